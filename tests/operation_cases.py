@@ -6,7 +6,7 @@ They use the variables of `tools/operation_table/samples.py`.
 import torch
 from operation_table.samples import Call, Sample, plain_samples
 
-from flake8_torchsync.operations import lookup
+from flake8_torchsync.knowledge.operations import lookup
 
 # With the plain samples, these put each condition of each wait to the test both ways.
 CONDITIONS = {

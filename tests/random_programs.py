@@ -2,7 +2,7 @@
 
 import random
 
-from flake8_torchsync import operations
+from flake8_torchsync.knowledge import operations
 
 HEADER = """\
 import contextlib, functools, math, time

@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 import write_rule_docs
 
+from flake8_torchsync.config import Settings
 from flake8_torchsync.engine import check
 from flake8_torchsync.findings import CODES
 from flake8_torchsync.rules import RULES
-from flake8_torchsync.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -4,9 +4,9 @@ import sys
 import libcst
 import pytest
 
-from flake8_torchsync import linting
+from flake8_torchsync.config import Settings
 from flake8_torchsync.engine import check
-from flake8_torchsync.settings import Settings
+from flake8_torchsync.rules import apply as linting
 from flake8_torchsync.syntax import limits
 
 FAULT = "def f(loss: torch.Tensor):\n    if loss > 0:\n        pass\n"
@@ -136,8 +136,8 @@ def test_a_long_call_chain_is_followed_to_its_end():
 )
 def test_linting_imports_no_more_than_it_needs(source, unwanted):
     script = (
-        "import sys; from flake8_torchsync import engine, settings; "
-        f"engine.check({source!r}, settings.Settings()); sys.exit({unwanted!r} in sys.modules)"
+        "import sys; from flake8_torchsync import config, engine; "
+        f"engine.check({source!r}, config.Settings()); sys.exit({unwanted!r} in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from flake8_torchsync.config import Settings
 from flake8_torchsync.engine import check
 from flake8_torchsync.findings import CODES
-from flake8_torchsync.settings import Settings
 
 FOLDER = Path(__file__).with_name("fixtures")
 FIXTURES = sorted(FOLDER.rglob("*.py"))

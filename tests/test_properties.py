@@ -11,10 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from random_programs import random_program
 
+from flake8_torchsync.config import Settings
 from flake8_torchsync.engine import check
-from flake8_torchsync.inference import values
-from flake8_torchsync.inference.values import Device, Kind, Value, join
-from flake8_torchsync.settings import Settings
+from flake8_torchsync.model import values
+from flake8_torchsync.model.values import Device, Kind, Value, join
 
 STRICT = Settings(strict=True)
 FIXTURES = sorted(Path(__file__).with_name("fixtures").rglob("*.py"))

@@ -6,9 +6,9 @@ import torch
 from operation_table.catalog import public_names
 from operation_table.describe import describe
 
-from flake8_torchsync.operations.model import Operation, Parameter
+from flake8_torchsync.knowledge.operations.model import Operation, Parameter
 
-TABLE = Path(__file__).parents[1] / "src/flake8_torchsync/operations/table.tsv"
+TABLE = Path(__file__).parents[1] / "src/flake8_torchsync/knowledge/operations/table.tsv"
 FLAGS = ("factory", "takes_tensor", "tensor_only")
 COLUMNS = ("name", "result", "memory", "dtype", "rank", "flags", "dim", "sizes_from", "numbers")
 

@@ -8,13 +8,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from flake8_torchsync.findings import CODES
-from flake8_torchsync.settings import Settings
 
 KEYS = ("strict", "hot", "cold", "select", "ignore", "exclude", "per-file-ignores", "baseline")
 
 
 class ConfigError(Exception):
     """A setting cannot be used. The text names the file and the cause."""
+
+
+class Settings(NamedTuple):
+    """What the user can tell the engine."""
+
+    strict: bool = False
+    # Shell-style patterns over `name` or `Class.name` that override the inferred heat.
+    hot: tuple[str, ...] = ()
+    cold: tuple[str, ...] = ()
 
 
 class Config(NamedTuple):

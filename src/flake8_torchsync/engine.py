@@ -7,8 +7,8 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from flake8_torchsync.config import Settings
 from flake8_torchsync.findings import Finding
-from flake8_torchsync.settings import Settings
 from flake8_torchsync.syntax import limits
 
 _SIGNS_OF_TORCH = ("torch", ".cuda(", "non_blocking")
@@ -29,7 +29,7 @@ def check(source: str, settings: Settings, tree: ast.Module | None = None) -> li
         with room_to_work():
             tree, lines = read(source, tree)
             # LibCST takes a quarter of a second to import, so only files that need it pay.
-            from flake8_torchsync.linting import lint
+            from flake8_torchsync.rules.apply import lint
             from flake8_torchsync.syntax.parsing import parse, without_validation
 
             with without_validation():

@@ -9,10 +9,9 @@ from typing import Any, ClassVar
 from flake8.options.manager import OptionManager  # type: ignore[import-untyped]
 from flake8.style_guide import Decision, DecisionEngine  # type: ignore[import-untyped]
 
-from flake8_torchsync.config import ConfigError, Loader, absolute
+from flake8_torchsync.config import ConfigError, Loader, Settings, absolute
 from flake8_torchsync.engine import check, uses_torch
 from flake8_torchsync.findings import CODES, Finding
-from flake8_torchsync.settings import Settings
 
 
 class Plugin:

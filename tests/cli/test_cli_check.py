@@ -7,9 +7,8 @@ from pathlib import Path
 import pytest
 from cli_samples import CONDITION, TWO_FAULTS, configure, put
 
-from flake8_torchsync.config import load
+from flake8_torchsync.config import Settings, load
 from flake8_torchsync.findings import CODES
-from flake8_torchsync.settings import Settings
 
 
 def test_clean_run(torchsync):

@@ -119,7 +119,8 @@ def test_output_survives_a_narrow_encoding_and_a_closed_pipe():
 
 
 def on_terminal(setup="", **variables):
-    code = f"from flake8_torchsync.cli import main, terminal\n{setup}\nmain.main(['check'])"
+    imports = "from flake8_torchsync import terminal"
+    code = f"{imports}\nfrom flake8_torchsync.cli import main\n{setup}\nmain.main(['check'])"
     ours, theirs = os.openpty()
     environment = {**os.environ, "TERM": "xterm", "NO_COLOR": "", **variables}
     output = b""

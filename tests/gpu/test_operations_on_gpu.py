@@ -12,7 +12,7 @@ from operation_cases import ADVICE, cases, table_says_it_waits
 from operation_table import catalog, parameters, results
 from operation_table.samples import Call, Inputs, argument_lists, evaluate, plain_samples
 
-from flake8_torchsync.operations import lookup, names
+from flake8_torchsync.knowledge.operations import lookup, names
 
 pytestmark = pytest.mark.cuda
 

@@ -14,9 +14,9 @@ import torch
 from instruments import count_syncs, queue_long_kernel, stalls
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from flake8_torchsync.config import Settings
 from flake8_torchsync.engine import check
 from flake8_torchsync.findings import CODES
-from flake8_torchsync.settings import Settings
 
 cuda = pytest.mark.cuda
 STRICT_ONLY = ("TSY106", "TSY108")

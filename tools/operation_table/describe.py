@@ -9,7 +9,7 @@ import pandas as pd
 import PIL.Image
 import torch
 
-from flake8_torchsync.operations.model import Operation
+from flake8_torchsync.knowledge.operations.model import Operation
 
 from . import catalog, facts, parameters, results
 from .samples import Sample, plain_samples, samples

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from flake8_torchsync.operations.model import Parameter
+from flake8_torchsync.knowledge.operations.model import Parameter
 
 
 def _each(groups: dict[str, Any]) -> dict[str, Any]:

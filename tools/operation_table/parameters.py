@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from flake8_torchsync.operations.model import Operation, Parameter
+from flake8_torchsync.knowledge.operations.model import Operation, Parameter
 
 from . import catalog, facts
 from .samples import REFUSALS, Call, Sample

@@ -6,13 +6,14 @@ import os
 import sys
 from pathlib import Path
 
-from flake8_torchsync.cli import arguments, baseline, formats, sources, terminal, workers
-from flake8_torchsync.cli.lint import Job, Result
-from flake8_torchsync.cli.project import Project
+from flake8_torchsync import terminal
+from flake8_torchsync.cli import arguments, baseline, formats, sources, workers
+from flake8_torchsync.cli.jobs import Job, Result
 from flake8_torchsync.cli.reports import UNANALYSED, shown
-from flake8_torchsync.cli.terminal import counted, printable, tell
+from flake8_torchsync.cli.selection import Project
 from flake8_torchsync.config import absolute
 from flake8_torchsync.findings import CODES
+from flake8_torchsync.terminal import counted, printable, tell
 
 STALE_SHOWN = 10
 

@@ -4,10 +4,10 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from flake8_torchsync.cli.patterns import Patterns, from_file
 from flake8_torchsync.cli.reports import shown
-from flake8_torchsync.cli.terminal import tell
 from flake8_torchsync.config import ConfigError, absolute
+from flake8_torchsync.project.patterns import Patterns, from_file
+from flake8_torchsync.terminal import tell
 
 SUFFIXES = (".py", ".ipynb")
 SKIPPED_FOLDERS = frozenset(

@@ -3,9 +3,9 @@
 import argparse
 import sys
 
-from flake8_torchsync.cli.terminal import has_colour
 from flake8_torchsync.config import ConfigError
 from flake8_torchsync.rules import RULES
+from flake8_torchsync.terminal import has_colour
 
 
 def run(argv: list[str]) -> int:

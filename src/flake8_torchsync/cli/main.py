@@ -7,8 +7,8 @@ import sys
 from collections.abc import Sequence
 
 from flake8_torchsync import __version__
-from flake8_torchsync.cli.terminal import tell
 from flake8_torchsync.config import ConfigError
+from flake8_torchsync.terminal import tell
 
 COMMANDS = """\
 commands:

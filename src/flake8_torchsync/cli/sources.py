@@ -10,7 +10,7 @@ import tokenize
 from pathlib import Path
 from typing import NamedTuple
 
-from flake8_torchsync.cli.terminal import printable
+from flake8_torchsync.terminal import printable
 
 
 class Source(NamedTuple):

@@ -13,7 +13,7 @@ from collections.abc import Generator, Sequence
 from multiprocessing.connection import Connection, wait
 
 from flake8_torchsync import engine
-from flake8_torchsync.cli import lint
+from flake8_torchsync.cli import jobs as lint
 
 _FORKS = sys.platform == "linux"
 _GRACE_SECONDS = 5

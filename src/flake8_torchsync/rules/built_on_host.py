@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
-from flake8_torchsync.analysis import Analysis
-from flake8_torchsync.inference.events import Cause
-from flake8_torchsync.inference.values import Mark
+from flake8_torchsync.model.events import Cause
+from flake8_torchsync.model.values import Mark
 from flake8_torchsync.rules import rewrites
+from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
 
 DOCUMENTATION = """

@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 
-from flake8_torchsync.analysis import Analysis
-from flake8_torchsync.heat import Level
-from flake8_torchsync.inference.events import Cause
-from flake8_torchsync.inference.values import Device, Kind
+from flake8_torchsync.heat.spread import Level
+from flake8_torchsync.model.events import Cause
+from flake8_torchsync.model.values import Device, Kind
 from flake8_torchsync.rules import rewrites
+from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
 
 DOCUMENTATION = """

@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
-from flake8_torchsync.analysis import Analysis
-from flake8_torchsync.inference.events import Averaged
+from flake8_torchsync.model.events import Averaged
+from flake8_torchsync.model.hazards import ColdCall
+from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
-from flake8_torchsync.timeline.hazards import ColdCall
 
 DOCUMENTATION = """
 `torch.compile` does its work on the first call, which then dwarfs the others. Not reported: a

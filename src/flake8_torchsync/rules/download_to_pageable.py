@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
-from flake8_torchsync.analysis import Analysis
-from flake8_torchsync.inference.events import AsyncCopy
+from flake8_torchsync.model.events import AsyncCopy
+from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
 
 DOCUMENTATION = """

@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
-from flake8_torchsync.analysis import Analysis
-from flake8_torchsync.inference.events import UntimedEvent
+from flake8_torchsync.model.events import UntimedEvent
+from flake8_torchsync.model.hazards import UnfinishedEvent
+from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
-from flake8_torchsync.timeline.hazards import UnfinishedEvent
 
 DOCUMENTATION = """
 It raises unless both events are done and were made with `enable_timing=True`. With little work

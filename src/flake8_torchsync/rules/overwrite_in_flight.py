@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
-from flake8_torchsync.analysis import Analysis
+from flake8_torchsync.model.hazards import Overwrite
+from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
-from flake8_torchsync.timeline.hazards import Overwrite
 
 DOCUMENTATION = """
 An upload from pinned memory reads the buffer when the GPU gets to it, which can be much later. A

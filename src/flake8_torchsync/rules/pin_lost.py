@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
-from flake8_torchsync.analysis import Analysis
-from flake8_torchsync.inference.events import PinLost, PinRestored
+from flake8_torchsync.model.events import PinLost, PinRestored
 from flake8_torchsync.rules import rewrites
+from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
 
 DOCUMENTATION = """

@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
-from flake8_torchsync.analysis import Analysis
+from flake8_torchsync.model.hazards import EarlyRead
+from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
-from flake8_torchsync.timeline.hazards import EarlyRead
 
 DOCUMENTATION = """
 The call returns at once, and nothing waits when the host touches the tensor. It reads whatever the

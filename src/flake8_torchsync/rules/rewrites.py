@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import libcst as cst
 
-from flake8_torchsync.inference.events import PinDiscarded, PinLost, Wait
+from flake8_torchsync.model.events import PinDiscarded, PinLost, Wait
 from flake8_torchsync.rules.rule import Rewrite
 from flake8_torchsync.syntax.locator import ATOMS
 

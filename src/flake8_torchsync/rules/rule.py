@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from flake8_torchsync.analysis import Analysis
+from flake8_torchsync.rules.analysis import Analysis
 
 
 class Rewrite(NamedTuple):

@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
-from flake8_torchsync.analysis import Analysis
+from flake8_torchsync.model.hazards import EarlyStart
 from flake8_torchsync.rules import rewrites
+from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
-from flake8_torchsync.timeline.hazards import EarlyStart
 
 DOCUMENTATION = """
 The first wait inside the timed region also waits for the earlier work, which is then counted. A

@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
-from flake8_torchsync.analysis import Analysis
+from flake8_torchsync.model.hazards import EarlyStop
 from flake8_torchsync.rules import rewrites
+from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
-from flake8_torchsync.timeline.hazards import EarlyStop
 
 DOCUMENTATION = """
 GPU calls return as soon as they are queued, so the timer measures the queueing. It covers

@@ -12,10 +12,10 @@ import warnings
 from pathlib import Path
 
 from flake8_torchsync import config
+from flake8_torchsync.config import Settings
 from flake8_torchsync.runtime import program, report, watcher
 from flake8_torchsync.runtime.predictions import Predictor
 from flake8_torchsync.runtime.records import Recording
-from flake8_torchsync.settings import Settings
 
 _ASK_OBSTACLE = f"from {watcher.__name__} import obstacle; print('\\n', obstacle() or '')"
 

@@ -5,9 +5,9 @@ import re
 from typing import NamedTuple
 
 from flake8_torchsync import engine
+from flake8_torchsync.config import Settings
 from flake8_torchsync.findings import Finding
 from flake8_torchsync.runtime.records import Kind, Sync
-from flake8_torchsync.settings import Settings
 
 # The rules that can explain each kind of wait. Others may share its line by chance.
 _EXPLAINED_BY: dict[Kind, tuple[str, ...]] = {

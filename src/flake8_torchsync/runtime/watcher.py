@@ -29,7 +29,7 @@ def obstacle() -> str | None:
 
 @contextmanager
 def watching(recording: Recording) -> Iterator[None]:
-    from flake8_torchsync.runtime import hooks  # imports torch
+    from flake8_torchsync.runtime import hooks
 
     with _lock:
         if not _recordings:

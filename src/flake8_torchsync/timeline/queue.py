@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from flake8_torchsync.inference.steps import Launch, Touch
+from flake8_torchsync.model.steps import Launch, Touch
 
 # Older copies and events are forgotten, which can only lose findings.
 MAX_IN_FLIGHT = 16

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from libcst import CSTNode
 
-from flake8_torchsync.inference.program import Program
-from flake8_torchsync.inference.steps import (
+from flake8_torchsync.interpreter.program import Program
+from flake8_torchsync.model.hazards import ColdCall, EarlyRead, Hazard, Overwrite, UnfinishedEvent
+from flake8_torchsync.model.steps import (
     Act,
     Choice,
     Elapsed,
@@ -22,15 +23,8 @@ from flake8_torchsync.inference.steps import (
     Step,
     Touch,
 )
-from flake8_torchsync.inference.symbols import Run
-from flake8_torchsync.inference.values import Mark
-from flake8_torchsync.timeline.hazards import (
-    ColdCall,
-    EarlyRead,
-    Hazard,
-    Overwrite,
-    UnfinishedEvent,
-)
+from flake8_torchsync.model.symbols import Run
+from flake8_torchsync.model.values import Mark
 from flake8_torchsync.timeline.queue import InFlight, Queue, join
 from flake8_torchsync.timeline.timers import Reading, Turns, judge, times_launch
 

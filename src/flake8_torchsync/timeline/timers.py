@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from libcst import CSTNode
 
-from flake8_torchsync.timeline.hazards import EarlyStart, EarlyStop
+from flake8_torchsync.model.hazards import EarlyStart, EarlyStop
 from flake8_torchsync.timeline.queue import Queue
 
 # The loops that are open, each as the time at which its present turn began.

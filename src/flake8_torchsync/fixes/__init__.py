@@ -1,0 +1,1 @@
+"""Rewrites of source text."""

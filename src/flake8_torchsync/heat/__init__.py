@@ -1,0 +1,1 @@
+"""How often each region of code runs."""

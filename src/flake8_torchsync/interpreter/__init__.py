@@ -1,0 +1,1 @@
+"""An abstract interpreter over lowered nodes. It knows no rule."""

@@ -1,0 +1,172 @@
+"""Calls that make a tensor from sizes, numbers or arrays."""
+
+from math import prod
+
+import libcst as cst
+
+from flake8_torchsync.interpreter.calls.pinning import with_pin_option
+from flake8_torchsync.interpreter.calls.transfers import device_argument, legacy_type, upload
+from flake8_torchsync.interpreter.core.arguments import Argument, Arguments
+from flake8_torchsync.interpreter.core.effects import new_on_host, read_on_host
+from flake8_torchsync.interpreter.core.frame import Frame
+from flake8_torchsync.knowledge import facts
+from flake8_torchsync.knowledge.operations.model import Operation
+from flake8_torchsync.model.events import Cause
+from flake8_torchsync.model.steps import Signal
+from flake8_torchsync.model.values import (
+    DTYPE,
+    SEQUENCES,
+    SHAPE,
+    UNKNOWN,
+    Device,
+    Kind,
+    Mark,
+    Value,
+    innermost,
+    tensor,
+)
+
+FROM_DATA = frozenset(
+    {"Tensor.new_tensor", "torch.as_tensor", "torch.asarray", "torch.from_numpy", "torch.tensor"}
+)
+
+
+# They return their argument if it is a fitting tensor already.
+_CONVERTERS = ("torch.as_tensor", "torch.asarray")
+FIXED_RANKS = {"0": 0, "1": 1, "2": 2}
+
+
+# Up to 64 kB, an upload from pageable memory costs only microseconds more.
+TINY_ELEMENTS = 16384
+
+
+def dtype_option(frame: Frame, arguments: Arguments) -> Value | None:
+    option = arguments.keywords.get("dtype")
+    if option:
+        frame.prove(option.node, option.value, DTYPE)
+    if option and option.value.ref == "builtins.bool":
+        return Value(Kind.DTYPE, const="bool")
+    return option.value if option else None
+
+
+def sizes_of(op: Operation, arguments: Arguments) -> list[Value] | None:
+    if arguments.unplaced:
+        return None
+    start = 1 if op.name.startswith("Tensor.") or op.name == "torch.reshape" else 0
+    size = arguments.get("size", start)
+    if size and size.value.kind in SEQUENCES:
+        return None if size.value.items is None else list(size.value.items)
+    if not op.name.endswith(tuple(facts.SIZED_BY_ARGUMENTS)):
+        return None
+    sizes = [argument.value for argument in arguments.positional[start:]]
+    return None if len(sizes) < 2 and not (sizes and sizes[0].kind is Kind.NUMBER) else sizes
+
+
+def create(frame: Frame, op: Operation, name: str, arguments: Arguments) -> Value:
+    """A factory, or an operation that takes only a shape and a device from its input."""
+    model = None if op.factory else arguments.first
+    given = arguments.keywords.get("device")
+    device = model.device if model else frame.program.default_device
+    if model and not model.is_data and not model.may_be_tensor:
+        device = Device.UNKNOWN
+    if given:
+        device = device_argument(frame, given)
+    elif arguments.open_keywords or "out" in arguments.keywords:
+        device = max(device, Device.UNKNOWN)
+
+    option = dtype_option(frame, arguments)
+    exact = option.const if option else model.const if model else None
+    if not option and not model and name in facts.FLOAT_FACTORIES:
+        exact = "float32"
+    dtype = facts.dtype_class(exact) if option else model.dtype if model else None
+    if not option and not model:
+        dtype = op.dtype if op.dtype in ("int", "float") else None
+        if name == "arange" and all(a.value.dtype != "float" for a in arguments.positional):
+            dtype = "int"
+    sizes = None if name.endswith("_like") else sizes_of(op, arguments)
+    rank = (
+        model.rank
+        if model and name.endswith("_like")
+        else FIXED_RANKS.get(op.rank, None if sizes is None else len(sizes))
+    )
+    result = tensor(device, dtype, rank)
+    if device is not Device.HOST:
+        return result
+
+    counts = [size.const for size in sizes or () if isinstance(size.const, int)]
+    tiny = sizes is not None and len(counts) == len(sizes) and prod(counts) <= TINY_ELEMENTS
+    # A host generator is how people get the same numbers on every device.
+    movable = op.factory and "generator" not in arguments.keywords
+    result = result._replace(
+        pinned=False,
+        const=exact,
+        marks=result.marks | (Mark.TINY if tiny else 0),
+        ref=frame.region.enclosing_loop() if movable else None,
+    )
+    if model and model.pinned and model.marks & Mark.STAGING:
+        result = result._replace(lost=new_on_host(arguments.node, result, [model]).lost)
+    return with_pin_option(frame, arguments, result)
+
+
+def from_data(frame: Frame, name: str, arguments: Arguments) -> Value:
+    """`torch.tensor`, `as_tensor`, `asarray`, `from_numpy`, `new_tensor` and the legacy types."""
+    node, legacy = arguments.node, legacy_type(name)
+    is_method = name == "Tensor.new_tensor"
+    source = arguments.get("data", int(is_method))
+    device = _destination(frame, name, arguments, source.value if source else UNKNOWN)
+    if source is None:
+        return tensor(device)
+    value, inner = source.value, innermost(source.value)
+    option = arguments.get("dtype", 1 + is_method)
+    dtype = facts.dtype_class(option.value.const) if option else (legacy or inner).dtype
+    if value.items == () or (legacy and (value.kind is Kind.NUMBER or value is SHAPE)):
+        return tensor(device, dtype)  # nothing to copy, or sizes rather than data
+    if value.kind in SEQUENCES and inner.is_device_data:
+        frame.wait(Cause.READ, node, source.node, inner, "building a tensor from a list")
+        return tensor(device, dtype)
+    result = tensor(device, dtype, value.depth if inner.kind is Kind.NUMBER else value.rank)
+    if value.is_device_data:
+        return result
+    if value.kind is Kind.UNKNOWN and name in _CONVERTERS:
+        frame.steps.append(Signal.MAY_WAIT)  # it may be there already
+        return result
+    host = _host_source(frame, name, node, source, result._replace(device=Device.HOST))
+    if device is Device.HOST:
+        return with_pin_option(frame, arguments, host)
+    upload(frame, node, Argument(host, source.node), non_blocking=False)
+    return result
+
+
+def _destination(frame: Frame, name: str, arguments: Arguments, source: Value) -> Device:
+    given = arguments.get("device", 2 if name == "torch.as_tensor" else None)
+    if given:
+        return device_argument(frame, given)
+    if legacy := legacy_type(name):
+        device = legacy.device
+    elif name == "torch.from_numpy":
+        device = Device.HOST
+    elif name == "Tensor.new_tensor":
+        device = arguments.first.device
+    elif source.is_data or (source.kind is Kind.UNKNOWN and name in _CONVERTERS):
+        device = source.device
+    else:
+        device = frame.program.default_device
+    return max(device, Device.UNKNOWN) if arguments.open_keywords else device
+
+
+def _host_source(frame: Frame, name: str, node: cst.Call, source: Argument, host: Value) -> Value:
+    """The tensor as it is on the host, before any upload."""
+    value = source.value
+    is_memory = value.is_data or value.kind is Kind.ARRAY
+    if name == "torch.from_numpy" or (name in _CONVERTERS and is_memory):
+        # The same memory. An array that we did not see made may be a view of a pinned tensor.
+        pinned = bool(value.pinned) if value.kind is Kind.ARRAY else value.pinned
+        return host._replace(pinned=pinned, sites=value.sites).marked(value.marks & Mark.PART)
+    if is_memory:
+        read_on_host(frame, node, source.node, value)
+        return new_on_host(node, host, [value])._replace(ref=None, marks=Mark.TORCH)
+    host = host._replace(pinned=False)
+    if innermost(value).kind is not Kind.NUMBER and value.items is None:
+        return host
+    tiny = Mark.TINY if value.kind is Kind.NUMBER or value.items is not None else 0
+    return host._replace(ref=frame.region.enclosing_loop()).marked(Mark.FROM_NUMBERS | tiny)

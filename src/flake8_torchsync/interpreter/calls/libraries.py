@@ -1,0 +1,290 @@
+"""Calls to imported names."""
+
+import libcst as cst
+
+from flake8_torchsync.interpreter.calls import creation, measuring, transfers
+from flake8_torchsync.interpreter.calls.builtins import BUILTINS, Handler, make_range, to_number
+from flake8_torchsync.interpreter.calls.operations import apply_operation
+from flake8_torchsync.interpreter.core import guards
+from flake8_torchsync.interpreter.core.arguments import Argument, Arguments
+from flake8_torchsync.interpreter.core.effects import device_of, new_on_host, read_on_host
+from flake8_torchsync.interpreter.core.frame import Frame
+from flake8_torchsync.knowledge import facts, operations
+from flake8_torchsync.model.events import Cause
+from flake8_torchsync.model.regions import ON_GPU, RARELY
+from flake8_torchsync.model.steps import Act, Signal
+from flake8_torchsync.model.symbols import Function
+from flake8_torchsync.model.values import (
+    ARRAY,
+    BOOLEAN,
+    GPU_DEVICE,
+    MODULE,
+    NONE,
+    OPTIMIZER,
+    OTHER,
+    TENSOR,
+    TEXT,
+    UNKNOWN,
+    Device,
+    Kind,
+    Mark,
+    Value,
+    fixed,
+    innermost,
+    many,
+    refine,
+    tensor,
+)
+
+
+def call_library(frame: Frame, name: str, arguments: Arguments) -> Value | None:
+    """The result of calling a dotted name, or None if we know nothing of it."""
+    package, _, rest = name.partition(".")
+    last = name.rpartition(".")[2]
+    handler = _HANDLERS.get(name)
+    if handler:
+        return handler(frame, name, arguments)
+    if package == "builtins":
+        handler = BUILTINS.get(rest)
+        return handler(frame, rest, arguments) if handler else UNKNOWN
+    if last in facts.EXPORT_TESTS:
+        return BOOLEAN._replace(ref=RARELY)
+    if package == "torch" and rest:
+        return _call_torch(frame, name, last, arguments)
+    if package == "math":
+        return to_number(frame, name, arguments)
+    if package in facts.ARRAY_LIBRARIES:
+        out = arguments.get("dst", 0) if name == "numpy.copyto" else arguments.get("out")
+        for value, node in arguments.all():
+            read_on_host(frame, arguments.node, node, value)
+        write_on_host(frame, arguments.node, [out] if out else [])
+        return ARRAY if package == "numpy" else Value(Kind.UNKNOWN, Device.HOST, Mark.NUMPY)
+    if package == "random":
+        return Value(Kind.UNKNOWN, Device.HOST)
+    if name.startswith("torchvision.models.") or name == "timm.create_model":
+        return MODULE
+    return None
+
+
+def write_on_host(frame: Frame, node: cst.Call, targets: list[Argument]) -> None:
+    for value, subject in targets:
+        frame.touch(Act.WRITE, node, subject, value)
+
+
+def _call_torch(frame: Frame, name: str, last: str, arguments: Arguments) -> Value | None:
+    op = operations.lookup(name) or operations.lookup(name.removeprefix("torch."))
+    if op:
+        return apply_operation(frame, op, arguments)
+    if transfers.legacy_type(name):
+        return creation.from_data(frame, name, arguments)
+    if last in facts.PARALLEL_WRAPPERS:
+        return MODULE._replace(device=Device.GPU)
+    if name.startswith("torch.nn.") and last[0].isupper():
+        given = arguments.keywords.get("device")
+        device = transfers.device_argument(frame, given) if given else Device.UNKNOWN
+        returns_tensor = name not in facts.MODULE_CONTAINERS and not last.startswith(
+            facts.RECURRENT
+        )
+        rank = 0 if last.endswith("Loss") and "reduction" not in arguments.keywords else None
+        return Value(Kind.MODULE, device, rank=rank, const=returns_tensor)
+    if name == f"torch.optim.{last}":
+        return OPTIMIZER
+    if name.startswith("torch.distributions.") and last[0].isupper():
+        return _distribution(frame, last, arguments)
+    if name.split(".")[1] in facts.OTHER_BACKENDS or name.startswith("torch.backends.mps."):
+        return BOOLEAN._replace(ref=guards.OTHER_BACKEND) if last == "is_available" else OTHER
+    if name.startswith(("torch.distributed.", "torch.ops.", "torch.utils.checkpoint.")):
+        return None
+    if name.startswith("torch.autograd.grad"):
+        return many(Kind.TUPLE, tensor(device_of(a.value for a in arguments.all()), "float"))
+    return None if last == "synchronize" else UNKNOWN
+
+
+def _distribution(frame: Frame, name: str, arguments: Arguments) -> Value:
+    tensors = [argument for argument in arguments.all() if argument.value.is_data]
+    values = [argument.value for argument in arguments.all()]
+    device = device_of(values)
+    plain = (Kind.NUMBER, Kind.UNKNOWN) if name in facts.SCALAR_DISTRIBUTIONS else (Kind.NUMBER,)
+    if values and all(value.kind in plain and not value.may_be_tensor for value in values):
+        device = frame.program.default_device
+    validates = "validate_args" not in arguments.keywords and not arguments.open_keywords
+    if (
+        tensors
+        and validates
+        and device is not Device.HOST
+        and frame.program.validates_distributions
+    ):
+        value, node = tensors[0]
+        frame.wait(
+            Cause.CHECK, arguments.node, node, value, f"`{name}`", "pass `validate_args=False`"
+        )
+    return Value(Kind.DISTRIBUTION, device)
+
+
+def _stop_validating(frame: Frame, name: str, arguments: Arguments) -> Value:
+    frame.program.validates_distributions = False
+    return NONE
+
+
+def _synchronize(frame: Frame, name: str, arguments: Arguments) -> Value:
+    frame.steps.append(Signal.SYNCHRONIZE if name.endswith("synchronize") else Signal.MAY_WAIT)
+    return NONE
+
+
+def _device(frame: Frame, name: str, arguments: Arguments) -> Value:
+    given = arguments.get("type", 0)
+    if given is None:
+        return GPU_DEVICE
+    return Value(Kind.DEVICE, transfers.device_argument(frame, given), const=given.value.const)
+
+
+def _set_default_device(frame: Frame, name: str, arguments: Arguments) -> Value:
+    if name.endswith("tensor_type"):
+        legacy = transfers.legacy_type(arguments.first.ref or arguments.first.const)
+        device = legacy.device if legacy else Device.UNKNOWN
+    else:
+        device = _device(frame, name, arguments).device
+    frame.program.default_device = max(frame.program.default_device, device)
+    return NONE
+
+
+def compile_function(frame: Frame, name: str, arguments: Arguments) -> Value:
+    model = arguments.get("model", 0)
+    if model is None:
+        return UNKNOWN
+    value = model.value
+    if isinstance(value.ref, Function):
+        value.ref.compiled = True
+    elif value.kind is not Kind.INSTANCE and value.kind is not Kind.MODULE:
+        value = MODULE._replace(device=max(value.device, Device.UNKNOWN))
+    value = value._replace(sites=frozenset({arguments.node}))
+    frame.touch(Act.COMPILE, arguments.node, model.node, value)
+    return value
+
+
+def _loader(frame: Frame, name: str, arguments: Arguments) -> Value:
+    collate = arguments.keywords.get("collate_fn")
+    device = Device.HOST
+    if collate and isinstance(collate.value.ref, Function):
+        collate.value.ref.collates = True
+    dataset = arguments.get("dataset", 0)
+    if dataset and dataset.value.is_data:
+        device = dataset.value.device
+    pinned = arguments.flag("pin_memory", 7)
+    if collate and not pinned:
+        pinned = None  # it may pin by itself
+    return Value(Kind.LOADER, device, pinned=pinned, origin=arguments.node)
+
+
+def _tensor_dataset(frame: Frame, name: str, arguments: Arguments) -> Value:
+    on_gpu = any(argument.value.device is Device.GPU for argument in arguments.all())
+    return Value(Kind.DATA, Device.GPU if on_gpu else Device.HOST)
+
+
+def _parameter(frame: Frame, name: str, arguments: Arguments) -> Value:
+    value = refine(TENSOR, arguments.first)
+    if value.kind is not Kind.TENSOR:
+        return TENSOR
+    return value if value.pinned else follows_module(value)
+
+
+def follows_module(value: Value) -> Value:
+    """Parameters and buffers go wherever `model.to()` sends them."""
+    return tensor(max(value.device, Device.UNKNOWN), value.dtype, value.rank)
+
+
+def _is_tensor(frame: Frame, name: str, arguments: Arguments) -> Value:
+    if not arguments.positional:
+        return BOOLEAN
+    value, node = arguments.positional[0]
+    return BOOLEAN._replace(ref=guards.instance_test(node, value, [TENSOR]))
+
+
+def _copy(frame: Frame, name: str, arguments: Arguments) -> Value:
+    value = arguments.first
+    if value.kind is Kind.TENSOR and value.device is Device.HOST:
+        read_on_host(frame, arguments.node, arguments.positional[0].node, value)
+        return new_on_host(arguments.node, tensor(Device.HOST, value.dtype, value.rank), [value])
+    return UNKNOWN if innermost(value).sites else value._replace(origin=None)
+
+
+def _save(frame: Frame, name: str, arguments: Arguments) -> Value:
+    saved = arguments.get("obj", 0)
+    if saved:
+        read_on_host(frame, arguments.node, saved.node, saved.value)
+    if not saved or innermost(saved.value).device is not Device.HOST:
+        frame.steps.append(Signal.MAY_WAIT)
+    return NONE
+
+
+def _load(frame: Frame, name: str, arguments: Arguments) -> Value:
+    location = arguments.get("map_location", 1)
+    on_host = (
+        location
+        and location.value.kind in (Kind.TEXT, Kind.DEVICE)
+        and location.value.device is Device.HOST
+    )
+    return Value(Kind.UNKNOWN, Device.HOST if on_host else Device.UNKNOWN)
+
+
+def _pass_through(frame: Frame, name: str, arguments: Arguments) -> Value:
+    first = arguments.get("iterable", 0)
+    if first is None:
+        return UNKNOWN
+    if name == "torch.autograd.Variable":
+        return frame.prove(first.node, first.value, TENSOR)
+    if first.value.kind is Kind.UNKNOWN:
+        return first.value._replace(origin=None)
+    return (
+        many(Kind.LIST, first.value.element)
+        if first.value.items and first.value.kind is not Kind.DICT
+        else first.value
+    )
+
+
+_HANDLERS: dict[str, Handler] = {
+    **dict.fromkeys(facts.AVERAGES, measuring.average),
+    **dict.fromkeys(facts.CLOCKS, measuring.read_clock),
+    **dict.fromkeys(facts.GPU_AVAILABLE, lambda *_: BOOLEAN._replace(const=True, ref=ON_GPU)),
+    **dict.fromkeys(facts.GPU_DEVICES, lambda *_: GPU_DEVICE),
+    **dict.fromkeys(facts.LOADERS, _loader),
+    **dict.fromkeys(facts.PASS_THROUGH, _pass_through),
+    **dict.fromkeys(facts.PROFILERS, measuring.profiler),
+    **dict.fromkeys(facts.RANGES, make_range),
+    **dict.fromkeys(facts.SCALERS, lambda *_: Value(Kind.SCALER)),
+    **dict.fromkeys(facts.SYNCHRONIZERS, _synchronize),
+    **dict.fromkeys(creation.FROM_DATA, creation.from_data),
+    "collections.OrderedDict": BUILTINS["dict"],
+    "copy.deepcopy": _copy,
+    "torch.Event": measuring.new_event,
+    "torch._shape_as_tensor": lambda *_: tensor(Device.HOST, "int", 1),
+    "torch.compile": compile_function,
+    "torch.cuda.Event": measuring.new_event,
+    "torch.device": _device,
+    "torch.distributions.Distribution.set_default_validate_args": _stop_validating,
+    "torch.is_tensor": _is_tensor,
+    "torch.load": _load,
+    "torch.save": _save,
+    "pickle.dump": _save,
+    "pickle.dumps": _save,
+    "collections.deque": BUILTINS["list"],
+    "torch.cuda.CUDAGraph": lambda frame, name, arguments: OTHER._replace(const=name),
+    "torch.nn.Buffer": _parameter,
+    "torch.nn.Parameter": _parameter,
+    "torch.nn.parameter.Parameter": _parameter,
+    "torch.set_default_device": _set_default_device,
+    "torch.set_default_tensor_type": _set_default_device,
+    "torch.utils.data.TensorDataset": _tensor_dataset,
+}
+
+
+def call_module_method(name: str, module: Value) -> Value | None:
+    """The methods that every `nn.Module` has."""
+    weight = tensor(max(module.device, Device.UNKNOWN))
+    if name in facts.MODULE_SELF:
+        return module
+    if name in facts.MODULE_TENSORS:
+        return many(Kind.LIST, weight)
+    if name in facts.MODULE_NAMED_TENSORS:
+        return many(Kind.LIST, fixed(Kind.TUPLE, [TEXT, weight]))
+    return many(Kind.DICT, weight) if name == "state_dict" else None

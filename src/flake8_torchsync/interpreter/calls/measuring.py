@@ -1,0 +1,71 @@
+"""Calls that measure time: clocks, CUDA events, profilers, and averages of durations."""
+
+from flake8_torchsync.interpreter.core.arguments import Argument, Arguments
+from flake8_torchsync.interpreter.core.effects import read_on_host
+from flake8_torchsync.interpreter.core.frame import Frame
+from flake8_torchsync.model.events import Averaged, UntimedEvent
+from flake8_torchsync.model.steps import Act, Elapsed, Meter, ReadClock, Touch
+from flake8_torchsync.model.values import (
+    ARRAY,
+    NUMBER,
+    OTHER,
+    UNKNOWN,
+    Kind,
+    Mark,
+    Value,
+    innermost,
+)
+
+
+def read_clock(frame: Frame, name: str, arguments: Arguments) -> Value:
+    frame.steps.append(ReadClock(arguments.node))
+    frame.run.allocated.add(arguments.node)
+    return Value(Kind.CLOCK, sites=frozenset({arguments.node}))
+
+
+def new_event(frame: Frame, name: str, arguments: Arguments) -> Value:
+    untimed = arguments.flag("enable_timing", 0 if name == "torch.cuda.Event" else None) is False
+    frame.run.allocated.add(arguments.node)
+    return Value(
+        Kind.EVENT, marks=Mark.UNTIMED if untimed else 0, sites=frozenset({arguments.node})
+    )
+
+
+def record_event(frame: Frame, arguments: Arguments) -> Value:
+    """`stream.record_event()`, which makes an event that keeps no time unless it is given one."""
+    node = arguments.node
+    event = arguments.get("event", 0) or Argument(new_event(frame, "", arguments), node)
+    frame.touch(Act.RECORD, node, event.node, event.value)
+    return event.value
+
+
+def profiler(frame: Frame, name: str, arguments: Arguments) -> Value:
+    # A schedule brings its own warm-up steps.
+    return OTHER if "schedule" in arguments.keywords or arguments.unplaced else Value(Kind.PROFILER)
+
+
+def average(frame: Frame, name: str, arguments: Arguments) -> Value:
+    for value, node in arguments.positional[:1]:
+        read_on_host(frame, arguments.node, node, value)
+        element = innermost(value)
+        if element.kind is Kind.NUMBER and element.sites:
+            frame.record(Averaged(element.sites))
+    return ARRAY if name.startswith("numpy.") else NUMBER
+
+
+def call_event_method(frame: Frame, name: str, event: Argument, arguments: Arguments) -> Value:
+    node = arguments.node
+    if name == "record":
+        frame.touch(Act.RECORD, node, event.node, event.value)
+    elif name in ("synchronize", "query"):
+        frame.steps.append(Touch(Act.AWAIT, node, event.node, event.value))
+    elif name == "elapsed_time" and (end := arguments.get("end_event", 0)):
+        for value, subject in (event, end):
+            if value.marks & Mark.UNTIMED:
+                frame.record(UntimedEvent(node, subject))
+                break
+        frame.steps.append(
+            Elapsed(node, Meter.EVENTS, event.value.sites, end.value.sites, end.node)
+        )
+        return Value(Kind.NUMBER, sites=frozenset({node}))
+    return UNKNOWN

@@ -1,0 +1,256 @@
+"""Method calls, by the kind of their receiver."""
+
+import libcst as cst
+
+from flake8_torchsync.interpreter.calls import creation, pinning, transfers
+from flake8_torchsync.interpreter.calls.builtins import (
+    call_container_method,
+    call_text_method,
+    mapping_method,
+)
+from flake8_torchsync.interpreter.calls.callees import (
+    call_model,
+    call_opaque,
+    call_value,
+    hand_over,
+)
+from flake8_torchsync.interpreter.calls.libraries import (
+    call_module_method,
+    compile_function,
+    follows_module,
+    write_on_host,
+)
+from flake8_torchsync.interpreter.calls.measuring import call_event_method, record_event
+from flake8_torchsync.interpreter.calls.operations import apply_operation
+from flake8_torchsync.interpreter.core.arguments import Argument, Arguments
+from flake8_torchsync.interpreter.core.attributes import attribute_of, remember, replace
+from flake8_torchsync.interpreter.core.effects import formatted
+from flake8_torchsync.interpreter.core.frame import Frame
+from flake8_torchsync.interpreter.core.iteration import piece_of
+from flake8_torchsync.knowledge import facts, operations
+from flake8_torchsync.model.regions import RARELY
+from flake8_torchsync.model.steps import Act, Signal
+from flake8_torchsync.model.symbols import Class, Function
+from flake8_torchsync.model.values import (
+    ARRAY,
+    BOOLEAN,
+    CONTAINERS,
+    NONE,
+    NUMBER,
+    SHAPE,
+    SIZE,
+    TENSOR,
+    TEXT,
+    UNKNOWN,
+    Device,
+    Kind,
+    Mark,
+    Value,
+    data,
+    many,
+    refine,
+    tensor,
+)
+
+_TRANSFERS = {
+    **dict.fromkeys(("cpu", "cuda", "to", "type", "type_as"), transfers.convert),
+    "copy_": transfers.copy_into,
+    "numpy": pinning.to_numpy,
+    "pin_memory": pinning.pin_memory,
+}
+
+
+def call_method(
+    frame: Frame, func: cst.Attribute, receiver: Argument, arguments: Arguments
+) -> Value:
+    name, base = func.attr.value, receiver.value
+    kind = base.kind
+    if kind in CONTAINERS:
+        return call_container_method(frame, name, receiver, arguments)
+    if kind is Kind.TEXT:
+        return call_text_method(frame, name, base, arguments)
+    if kind is Kind.ARRAY:
+        return _call_array_method(frame, name, receiver, arguments)
+    if kind is Kind.EVENT:
+        return call_event_method(frame, name, receiver, arguments)
+    if kind is Kind.DISTRIBUTION:
+        return tensor(base.device)
+    if kind is Kind.NUMBER or kind is Kind.CLOCK:
+        return base if name in ("timestamp", "total_seconds") else NUMBER
+    if name in facts.HOOK_REGISTRARS and isinstance(arguments.first.ref, Function):
+        arguments.first.ref.hook = True
+    if isinstance(base.ref, Class):
+        result = _call_member(frame, func, receiver, arguments)
+    elif kind in (Kind.MODULE, Kind.SCALER):
+        result = _call_torch_object_method(frame, name, receiver, arguments)
+    else:
+        result = _call_tensor_method(frame, name, receiver, arguments)
+    return _call_unknown_method(frame, name, receiver, arguments) if result is None else result
+
+
+def _call_member(
+    frame: Frame, func: cst.Attribute, receiver: Argument, arguments: Arguments
+) -> Value | None:
+    name, base = func.attr.value, receiver.value
+    cls = base.ref
+    assert isinstance(cls, Class)
+    forward = cls.method("forward")
+    if name == "apply" and base.kind is Kind.CLASS and forward:
+        arguments.positional.insert(0, Argument(UNKNOWN, func))  # autograd's `ctx`
+        return call_model(frame, UNKNOWN._replace(kind=Kind.MODULE), arguments, forward)
+    callee = attribute_of(frame, func, base)
+    if callee.kind is not Kind.UNKNOWN or cls.attribute(name).is_set:
+        return call_value(frame, callee, arguments)
+    attribute = arguments.get("name", 0)
+    if name in facts.STATE_REGISTRARS and attribute and isinstance(attribute.value.const, str):
+        given = arguments.get(facts.STATE_REGISTRARS[name], 1)
+        initial = given.value if given else UNKNOWN
+        state = many(Kind.LIST, TENSOR) if initial.kind is Kind.LIST else follows_module(initial)
+        remember(frame, arguments.node, base, attribute.value.const, state)
+        return NONE
+    if base.kind is Kind.INSTANCE and (cls.is_module or name in _TRANSFERS):
+        return _call_torch_object_method(frame, name, receiver, arguments)
+    if not name.startswith("_") and any(a.value.marks & Mark.TORCH for a in arguments.all()):
+        frame.region.enclosing_loop().runs_model = True  # a model that the base class holds
+    return None
+
+
+def _call_torch_object_method(
+    frame: Frame, name: str, receiver: Argument, arguments: Arguments
+) -> Value | None:
+    base = receiver.value
+    if base.kind is Kind.SCALER:
+        if name == "step":
+            loop = frame.region.enclosing_loop()
+            loop.trains = loop.steps = True
+            frame.steps.append(Signal.WAIT)  # it reads whether a gradient overflowed
+        return refine(TENSOR, arguments.first) if name == "scale" else None
+    if name in ("cpu", "cuda", "to"):
+        arguments.positional.insert(0, receiver)
+        return transfers.convert(frame, name, arguments)
+    if name == "forward":
+        return call_model(frame, base, arguments)
+    if name == "compile":
+        arguments.positional.insert(0, receiver)
+        replace(frame, receiver.node, compile_function(frame, name, arguments))
+        return NONE
+    return call_module_method(name, base)
+
+
+def _call_array_method(frame: Frame, name: str, receiver: Argument, arguments: Arguments) -> Value:
+    if name in ("reshape", "ravel", "view"):
+        return receiver.value
+    act = Act.WRITE if name in ("fill", "put", "sort") else Act.READ
+    frame.touch(act, arguments.node, receiver.node, receiver.value)
+    return NUMBER if name == "item" else ARRAY
+
+
+def _call_tensor_method(
+    frame: Frame, name: str, receiver: Argument, arguments: Arguments
+) -> Value | None:
+    """A method of a tensor, or of something that this very call shows to be one."""
+    base = receiver.value
+    if base.kind is Kind.NONE:
+        base = UNKNOWN
+    if not base.is_data and base.kind is not Kind.UNKNOWN:
+        return None
+    op = operations.lookup(f"Tensor.{name}")
+    if op is None:
+        return None
+    if base.kind is not Kind.TENSOR:
+        if name == "size":
+            return SIZE if arguments.positional else SHAPE
+        if name in facts.DTYPES and not arguments.all() and not base.may_be_tensor:
+            return base._replace(dtype=facts.dtype_class(facts.DTYPES[name]), origin=None)
+        if (op.tensor_only and name not in facts.MOVING_METHODS) or (
+            name == "backward" and not arguments.all()
+        ):
+            base = frame.prove(receiver.node, base, TENSOR)
+        elif name in facts.MOVING_METHODS:
+            pass  # modules and batches have these too, and each handler allows for that
+        elif _is_used_as_tensor(frame, name, base):
+            base = refine(TENSOR, base)
+        elif name != "item" or base.marks & Mark.NUMPY:
+            return None
+    if name == "data_ptr" and base.pinned is False:
+        frame.learn(receiver.node, base._replace(pinned=None))  # as for `cudaHostRegister`
+    arguments.positional.insert(0, Argument(base, receiver.node))
+    if name in _TRANSFERS:
+        return _TRANSFERS[name](frame, name, arguments)
+    if op.name in creation.FROM_DATA:
+        return creation.from_data(frame, op.name, arguments)
+    if name == "backward":
+        _train(frame, arguments.node, base.device)
+        return NONE
+    return apply_operation(frame, op, arguments)
+
+
+def _is_used_as_tensor(frame: Frame, method: str, value: Value) -> bool:
+    if value.may_be_tensor:
+        return method not in facts.COMMON_METHODS
+    # Without NumPy, the only arrays that a file knows are tensors.
+    knows_others = frame.program.uses_arrays or value.marks & Mark.NUMPY
+    return method in facts.ARRAY_METHODS and not knows_others
+
+
+def _train(frame: Frame, node: cst.Call, device: Device) -> None:
+    frame.region.enclosing_loop().trains = True
+    frame.steps.append(Signal.TRAIN)
+    frame.launch(node, device, heavy=True)
+
+
+def _call_unknown_method(
+    frame: Frame, name: str, receiver: Argument, arguments: Arguments
+) -> Value:
+    base, node = receiver.value, arguments.node
+    if name == "backward":
+        _train(frame, node, arguments.first.device if arguments.first.is_data else Device.UNKNOWN)
+        return NONE
+    if name == "step":
+        frame.region.enclosing_loop().steps = True
+    if name == "step" and base.kind is Kind.OPTIMIZER:
+        frame.region.enclosing_loop().trains = True
+        hand_over(frame, arguments)
+        return UNKNOWN
+    if name == "step" and not arguments.all():
+        return UNKNOWN  # an optimizer or a scheduler: more of the work that `backward` queued
+    if name == "replay" and not arguments.all() and base.const == "torch.cuda.CUDAGraph":
+        frame.launch(node, Device.GPU, heavy=True)
+        return NONE
+    if name == "record_event":
+        return record_event(frame, arguments)
+    if name == "readinto":
+        write_on_host(frame, node, arguments.positional[:1])
+    if name == "synchronize":
+        frame.steps.append(Signal.SYNCHRONIZE)
+        return NONE
+    if "return_tensors" in arguments.keywords:
+        return call_value(frame, UNKNOWN, arguments)
+    if name in facts.EXPORT_TESTS:
+        return BOOLEAN._replace(ref=RARELY)
+    if name == "format" and base.kind is Kind.UNKNOWN:
+        for value, argument in arguments.all():
+            formatted(frame, argument, argument, value, "formatting")
+        return TEXT
+    if name in facts.MODULE_TENSORS | facts.MODULE_NAMED_TENSORS or (
+        name in ("eval", "train") and not arguments.all()
+    ):
+        return call_module_method(name, base._replace(origin=None)) or UNKNOWN
+    if base.kind in (Kind.UNKNOWN, Kind.DATA):
+        entry = mapping_method(name, base if base.kind is Kind.DATA else piece_of(base))
+        if entry is not None:
+            return entry
+        op = operations.lookup(f"Tensor.{name}")
+        if op and name not in facts.COMMON_METHODS:
+            frame.doubt(base)
+            frame.steps.append(Signal.MAY_WAIT)
+            return piece_of(base)._replace(dtype="bool" if op.dtype == "bool" else None)
+    if name in facts.CONTAINER_METHODS:
+        return piece_of(base)
+    if base.device is Device.HOST and base.marks & Mark.NUMPY and not arguments.all():
+        return UNKNOWN  # an object of OpenCV or the like, which knows nothing of torch's queue
+    if base.sites and base.kind is Kind.MODULE:
+        frame.touch(Act.HAND_OVER, node, receiver.node, base)
+    return call_opaque(
+        frame, name, arguments, data(Device.GPU) if base.device is Device.GPU else NONE
+    )

@@ -1,0 +1,220 @@
+"""Calls that move data between the host and the GPU."""
+
+import libcst as cst
+
+from flake8_torchsync.interpreter.core.arguments import Argument, Arguments
+from flake8_torchsync.interpreter.core.attributes import replace
+from flake8_torchsync.interpreter.core.effects import new_on_host, read_on_host
+from flake8_torchsync.interpreter.core.frame import Frame
+from flake8_torchsync.knowledge import facts
+from flake8_torchsync.model.events import AsyncCopy, Cause, PinLost, Wait
+from flake8_torchsync.model.steps import Act, Launch, Signal
+from flake8_torchsync.model.values import (
+    DTYPE,
+    GPU_DEVICE,
+    TENSOR,
+    TEXT,
+    UNKNOWN,
+    Device,
+    Kind,
+    Mark,
+    Value,
+    tensor,
+)
+
+
+def device_argument(frame: Frame, argument: Argument) -> Device:
+    """Where a `device=` points. Nobody passes a device around in order to stay on the host."""
+    value, node = argument
+    if value.kind is Kind.UNKNOWN:
+        value = frame.prove(node, value, GPU_DEVICE)
+    if value.kind is Kind.NONE:
+        return frame.program.default_device
+    if value.kind is Kind.DEVICE or value.is_data:
+        return value.device
+    return Device.HOST if value.kind is Kind.TEXT and value.device is Device.HOST else Device.GPU
+
+
+def legacy_type(name: object) -> Value | None:
+    """A tensor like those that `torch.cuda.FloatTensor` makes."""
+    module, _, last = str(name).rpartition(".")
+    if module not in ("torch", "torch.cuda") or not (
+        last == "Tensor" or last in facts.TENSOR_TYPES
+    ):
+        return None
+    dtype = facts.dtype_class(facts.TENSOR_TYPES.get(last, "float32"))
+    return tensor(Device.HOST if module == "torch" else Device.GPU, dtype)
+
+
+def convert(frame: Frame, name: str, arguments: Arguments) -> Value:
+    """`to`, `cuda`, `cpu`, `type` and `type_as`. The receiver is the first argument."""
+    receiver = arguments.positional[0]
+    if name == "type" and len(arguments.all()) == 1:
+        return TEXT
+    target, dtype = _target(frame, name, arguments)
+    value = receiver.value
+    if value.kind in (Kind.MODULE, Kind.INSTANCE):
+        return _move_module(frame, receiver, target)
+    if dtype:
+        value = cast(frame, arguments.node, Argument(value, receiver.node), dtype)
+    if target is None:
+        return value if value.is_data else value.marked(Mark.TORCH)._replace(origin=None)
+    non_blocking = arguments.flag("non_blocking", 2 if name == "cuda" else None)
+    source = Argument(value, receiver.node)
+    if target is Device.HOST:
+        moved = _to_host(frame, arguments.node, source, non_blocking, name)
+    else:
+        moved = _to_device(frame, arguments, source, target, non_blocking)
+    if frame.discarded is arguments.node and not receiver.value.is_data:
+        replace(frame, receiver.node, moved)  # only a module is moved for the effect
+    return moved
+
+
+def _target(frame: Frame, name: str, arguments: Arguments) -> tuple[Device | None, Value | None]:
+    """The device and the dtype that a conversion asks for, each None if it stays as it is."""
+    dtype = next((a.value for a in arguments.positional[1:] if a.value.kind is Kind.DTYPE), None)
+    if option := arguments.keywords.get("dtype"):
+        dtype = frame.prove(option.node, option.value, DTYPE)
+    if name in ("cpu", "cuda"):
+        return Device.HOST if name == "cpu" else Device.GPU, None
+    given = arguments.get("device", 1) or arguments.get("other")
+    if given is None or given.value.kind is Kind.DTYPE:
+        return Device.UNKNOWN if arguments.unplaced else None, dtype
+    value = given.value
+    if name == "type":
+        legacy = legacy_type(value.ref or value.const)
+        return legacy.device if legacy else None, legacy or UNKNOWN
+    if value.is_data or name == "type_as":
+        return value.device, value
+    if value.kind is Kind.UNKNOWN and "device" not in arguments.keywords:
+        frame.doubt(value)  # a later use may show that it is a dtype
+        return Device.UNKNOWN if value.may_be_tensor else Device.GPU, dtype
+    return device_argument(frame, given), dtype
+
+
+def _move_module(frame: Frame, receiver: Argument, target: Device | None) -> Value:
+    if target is None:
+        return receiver.value
+    moved = receiver.value._replace(device=target)
+    replace(frame, receiver.node, moved)
+    frame.steps.append(Signal.WAIT)
+    return moved
+
+
+def cast(frame: Frame, node: cst.CSTNode, source: Argument, dtype: Value) -> Value:
+    """A change of dtype, which returns the tensor itself if it has that dtype already."""
+    value = source.value
+    exact = dtype.const if dtype.kind is Kind.DTYPE else None
+    category = facts.dtype_class(exact) or (dtype.dtype if dtype.is_data else None)
+    if not value.is_data:
+        return value._replace(dtype=category)
+    if value.device is not Device.HOST:
+        return value._replace(dtype=category, ref=None)
+    if exact and exact == value.const:
+        return value
+    result = value._replace(dtype=category, const=exact, sites=frozenset())
+    if exact and (value.const or (value.dtype and category and value.dtype != category)):
+        read_on_host(frame, node, source.node, value)
+        return new_on_host(node, result, [value])
+    return result._replace(pinned=None) if value.pinned else result
+
+
+def _to_device(
+    frame: Frame, arguments: Arguments, source: Argument, target: Device, non_blocking: bool | None
+) -> Value:
+    node, value = arguments.node, source.value
+    from_loader = value.marks & Mark.ITEM and value.device is Device.UNKNOWN
+    may_be_module = frame.discarded is node and not value.is_data
+    if (from_loader and not may_be_module) or (value.is_data and value.device is Device.HOST):
+        options = [argument.value.kind for argument in arguments.all()[1:]]
+        upload(frame, node, source, non_blocking, options in ([Kind.DEVICE], [Kind.TEXT]))
+    elif value.device is not Device.GPU and target is Device.GPU:
+        # It may have come from the host, with or without a wait.
+        frame.steps.append(Launch(node, False, False) if non_blocking else Signal.MAY_WAIT)
+    kind = Kind.TENSOR if value.kind is Kind.TENSOR else Kind.DATA
+    return Value(kind, max(target, value.device), Mark.TORCH, value.dtype, value.rank)
+
+
+def _to_host(
+    frame: Frame, node: cst.Call, source: Argument, non_blocking: bool | None, method: str
+) -> Value:
+    value = source.value
+    kind = Kind.TENSOR if value.kind is Kind.TENSOR else Kind.DATA
+    if value.device is Device.HOST:
+        return value if value.is_data else Value(kind, Device.HOST, Mark.TORCH)
+    result = Value(kind, Device.HOST, Mark.TORCH, value.dtype, value.rank)
+    if non_blocking:
+        result = result._replace(pinned=True, sites=frozenset({node}))
+        frame.touch(Act.DOWNLOAD, node, source.node, result)
+        frame.launch(node, value.device)
+    elif non_blocking is None:
+        frame.steps.append(Signal.MAY_WAIT)
+    else:
+        if value.is_data or frame.discarded is not node:
+            what = "`.cpu()`" if method == "cpu" else f"`.{method}()` to the host"
+            frame.wait(Cause.READ, node, source.node, value, what)
+        result = result._replace(pinned=False if value.device is Device.GPU else None)
+    return result
+
+
+def upload(
+    frame: Frame,
+    node: cst.CSTNode,
+    source: Argument,
+    non_blocking: bool | None,
+    plain_target: bool = False,
+) -> None:
+    value = source.value
+    if value.marks & Mark.ITEM:
+        frame.region.enclosing_loop().uploads_items = True
+    if non_blocking:
+        _copy_async(frame, node, source, is_upload=True)
+    elif non_blocking is None:
+        frame.steps.append(Signal.MAY_WAIT)
+    else:
+        built_here = value.ref is frame.region.enclosing_loop()
+        cause = Cause.BUILT if built_here else Cause.UPLOAD
+        frame.record(Wait(cause, node, source.node, value, "move", plain_target=plain_target))
+        frame.steps.append(Signal.WAIT)
+
+
+def _copy_async(frame: Frame, node: cst.CSTNode, host: Argument, is_upload: bool) -> None:
+    value = host.value
+    if value.lost:
+        frame.record(PinLost(*value.lost, copied_at=node))
+    else:
+        frame.record(AsyncCopy(node, is_upload, host.node, value))
+    if value.pinned is False:
+        frame.steps.append(Signal.MAY_WAIT if is_upload else Signal.WAIT)
+    else:
+        frame.touch(Act.UPLOAD if is_upload else Act.DOWNLOAD, node, host.node, value)
+        frame.launch(node, Device.GPU)
+
+
+def copy_into(frame: Frame, name: str, arguments: Arguments) -> Value:
+    """`destination.copy_(source)`."""
+    node, destination, source = arguments.node, arguments.positional[0], arguments.get("src", 1)
+    into = frame.prove(destination.node, destination.value, TENSOR)
+    if source is None:
+        return into
+    value = source.value
+    non_blocking = arguments.flag("non_blocking", 2)
+    if into.device is not Device.HOST:
+        if (
+            value.is_data
+            and value.device is Device.HOST
+            and (non_blocking or into.device is Device.GPU)
+        ):
+            upload(frame, node, source, non_blocking)
+        else:
+            frame.launch(node, into.device)
+    elif value.device is Device.HOST or not (non_blocking or value.is_device_data):
+        read_on_host(frame, node, source.node, value)
+        frame.touch(Act.WRITE, node, destination.node, into)
+        if value.device is not Device.HOST:
+            frame.steps.append(Signal.MAY_WAIT)
+    elif non_blocking:
+        _copy_async(frame, node, Argument(into, destination.node), is_upload=False)
+    elif non_blocking is False:
+        frame.wait(Cause.READ, node, source.node, value, "`.copy_()` into a host tensor")
+    return into._replace(ref=None)

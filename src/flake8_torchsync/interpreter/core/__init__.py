@@ -1,0 +1,1 @@
+"""The state of a run, and what all kinds of syntax share."""

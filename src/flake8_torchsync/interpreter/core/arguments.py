@@ -1,0 +1,85 @@
+"""The evaluated arguments of one call."""
+
+from typing import NamedTuple
+
+import libcst as cst
+
+from flake8_torchsync.interpreter.core.frame import Frame
+from flake8_torchsync.knowledge.operations.model import Parameter
+from flake8_torchsync.model.values import UNKNOWN, Kind, Value
+
+
+class Argument(NamedTuple):
+    value: Value
+    node: cst.BaseExpression
+
+
+class Arguments:
+    __slots__ = ("keywords", "node", "open_keywords", "positional", "unplaced")
+
+    def __init__(self, node: cst.Call) -> None:
+        self.node = node
+        self.positional: list[Argument] = []
+        self.keywords: dict[str, Argument] = {}
+        self.unplaced: list[Argument] = []  # `*args`, what follows it, and unknown `**kwargs`
+        self.open_keywords = False  # any keyword may have been given
+
+    def get(self, name: str, position: int | None = None) -> Argument | None:
+        if position is not None and position < len(self.positional):
+            return self.positional[position]
+        return self.keywords.get(name)
+
+    def find(self, parameter: Parameter) -> Argument | None:
+        return self.get(parameter.name, parameter.position)
+
+    def flag(self, name: str, position: int | None = None) -> bool | None:
+        """An option that is off by default. None if we cannot tell."""
+        argument = self.get(name, position)
+        if argument is None:
+            return None if self.open_keywords else False
+        return None if argument.value.const is None else bool(argument.value.const)
+
+    @property
+    def first(self) -> Value:
+        return self.positional[0].value if self.positional else UNKNOWN
+
+    def all(self) -> list[Argument]:
+        return [*self.positional, *self.keywords.values(), *self.unplaced]
+
+
+class Partial(NamedTuple):
+    """What `functools.partial` returns."""
+
+    callee: Value
+    given: Arguments
+
+    def fill(self, arguments: Arguments) -> None:
+        arguments.positional[:0] = self.given.positional[1:]
+        arguments.keywords = self.given.keywords | arguments.keywords
+        arguments.unplaced += self.given.unplaced
+        arguments.open_keywords |= self.given.open_keywords
+
+
+def evaluate_arguments(frame: Frame, node: cst.Call) -> Arguments:
+    arguments = Arguments(node)
+    for arg in node.args:
+        argument = Argument(frame.evaluate(arg.value), arg.value)
+        value = argument.value
+        if arg.keyword is not None:
+            arguments.keywords[arg.keyword.value] = argument
+        elif arg.star == "**":
+            if (
+                value.kind is Kind.DICT
+                and isinstance(value.const, tuple)
+                and value.items is not None
+            ):
+                for key, item in zip(value.const, value.items, strict=True):
+                    arguments.keywords[str(key)] = Argument(item, arg.value)
+            else:
+                arguments.open_keywords = True
+                arguments.unplaced.append(argument)
+        elif arg.star or arguments.unplaced:
+            arguments.unplaced.append(argument)
+        else:
+            arguments.positional.append(argument)
+    return arguments

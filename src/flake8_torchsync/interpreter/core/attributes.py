@@ -1,0 +1,160 @@
+"""Reading and setting attributes."""
+
+import libcst as cst
+
+from flake8_torchsync.interpreter.core import guards
+from flake8_torchsync.interpreter.core.annotations import annotated
+from flake8_torchsync.interpreter.core.frame import Frame, key_of
+from flake8_torchsync.interpreter.core.functions import call_function, initialize
+from flake8_torchsync.interpreter.core.iteration import piece_of
+from flake8_torchsync.knowledge import facts
+from flake8_torchsync.model.symbols import Class, Function
+from flake8_torchsync.model.values import (
+    ARRAY,
+    BOOLEAN,
+    DTYPE,
+    FROM_TENSORS,
+    GPU_DEVICE,
+    NUMBER,
+    SHAPE,
+    SIZE,
+    TENSOR,
+    TEXT,
+    UNKNOWN,
+    Device,
+    Kind,
+    Mark,
+    Value,
+    many,
+    refine,
+    tensor,
+)
+
+_METADATA = {"shape": SHAPE, "ndim": SIZE, "dtype": DTYPE}
+_PROPERTIES = frozenset({"property", "cached_property"})
+
+
+def evaluate_attribute(frame: Frame, node: cst.Attribute) -> Value:
+    return attribute_of(frame, node, frame.evaluate(node.value))
+
+
+def attribute_of(frame: Frame, node: cst.Attribute, base: Value) -> Value:
+    name, kind = node.attr.value, base.kind
+    if kind is Kind.NAME:
+        return _imported(str(base.ref), name)
+    if kind is Kind.INSTANCE:
+        frame.attributes_tested.append(name)
+    if type(node.value) is cst.Name:
+        known = frame.names.values.get((node.value.value, name))
+        if known is not None:
+            return known
+    if isinstance(base.ref, Class):
+        found = member_of(frame, node, base, name)
+        if found.kind is not Kind.UNKNOWN or name not in ("device", "dtype"):
+            return found
+    if name in _METADATA:
+        return _METADATA[name]
+    if name == "device":
+        is_tensor = base.is_data or base.may_be_tensor
+        return Value(Kind.DEVICE, base.device) if is_tensor else GPU_DEVICE
+    if kind is Kind.DEVICE:
+        return TEXT._replace(device=base.device) if name == "type" else NUMBER
+    if kind is Kind.MODULE:
+        if name == "weight":  # `bias` may be a flag
+            return tensor(base.device)
+        return base if name == "module" else FROM_TENSORS._replace(device=base.device)
+    if kind is Kind.ARRAY:
+        return base if name == "T" else ARRAY
+    if kind is Kind.TUPLE and base.items and len(base.items) == 2 and name in ("values", "indices"):
+        return base.items[name == "indices"]
+    if name in ("is_cuda", "is_cpu"):
+        guard = guards.on_gpu(node.value, base)
+        return BOOLEAN._replace(ref=guard if name == "is_cuda" else guard.negated())
+    if name in facts.TENSOR_FLAGS:
+        return BOOLEAN
+    if name == "grad" and kind in (Kind.TENSOR, Kind.DATA, Kind.UNKNOWN):
+        return tensor(base.device, "float")
+    if name in facts.TENSOR_VIEWS and kind is Kind.TENSOR:
+        return base.marked(Mark.STRIDED) if name in facts.TRANSPOSES else base
+    if kind is Kind.DATA and (name in facts.OUTPUT_TENSORS or name in facts.TENSOR_VIEWS):
+        return refine(TENSOR, base)
+    return piece_of(base)
+
+
+def _imported(module: str, name: str) -> Value:
+    if module == "torch" and name in facts.DTYPES:
+        return Value(Kind.DTYPE, const=facts.DTYPES[name])
+    if module in ("math", "numpy", "torch") and name in ("e", "inf", "nan", "pi"):
+        return NUMBER
+    if name == "device" and module != "torch" and not module.startswith("torch."):
+        return GPU_DEVICE
+    return Value(Kind.NAME, Device.HOST, 0, None, None, None, None, f"{module}.{name}")
+
+
+def member_of(frame: Frame, node: cst.BaseExpression, base: Value, name: str) -> Value:
+    """An attribute of one of the file's classes, or of an instance."""
+    cls = base.ref
+    assert isinstance(cls, Class)
+    member = cls.member(name)
+    if member and isinstance(member.ref, Function):
+        if not _PROPERTIES.isdisjoint(member.ref.decorators):
+            return call_function(frame, node, member.ref, None, base)
+        unbound = base.kind is Kind.CLASS and "classmethod" not in member.ref.decorators
+        return member if unbound else member._replace(element=base)
+    if base.kind is Kind.CLASS:
+        return member or UNKNOWN
+    initialize(frame.program, cls)
+    attribute = cls.attribute(name)
+    value = attribute.value()
+    frame.run.attributes_read.setdefault(attribute, value)
+    if member and not attribute.is_set:
+        value = member
+    if value.kind is Kind.NONE:
+        value = UNKNOWN  # then something outside the file sets it
+    for owner in cls.lineage:
+        if name in owner.fields:
+            return refine(annotated(owner.closure, owner.fields[name]), value)
+    if value is UNKNOWN and not attribute.is_set and cls.is_module and name in ("weight", "bias"):
+        return TENSOR if name == "weight" else FROM_TENSORS
+    return value
+
+
+def store_attribute(frame: Frame, target: cst.Attribute, value: Value) -> None:
+    base = frame.evaluate(target.value)
+    key = key_of(target)
+    if base.kind is Kind.TENSOR and target.attr.value == "data":
+        frame.learn(target.value, refine(TENSOR, value))
+        return
+    if key is not None:
+        frame.names.update(key, value)
+        if isinstance(base.ref, Class):
+            _drop_overwritten(frame, target, base.ref)
+    remember(frame, target, base, target.attr.value, value)
+
+
+def remember(frame: Frame, node: cst.CSTNode, base: Value, name: str, value: Value) -> None:
+    """Tell the other methods of a class what an attribute holds."""
+    if base.kind is Kind.INSTANCE and isinstance(base.ref, Class):
+        if value.kind is Kind.UNKNOWN:
+            value = value._replace(origin=None)
+        elif value.kind is Kind.TENSOR:
+            value = value._replace(ref=None)
+        elif value.kind is Kind.LIST:
+            value = many(Kind.LIST, value.element)
+        base.ref.attribute(name).store(node, frame.run, value)
+
+
+def _drop_overwritten(frame: Frame, target: cst.Attribute, cls: Class) -> None:
+    """Other methods see only the last of several stores in a row."""
+    key = key_of(target)
+    earlier = frame.last_stores.get(key)
+    if earlier and earlier[0] is not target and earlier[1].is_within(frame.region):
+        cls.attribute(target.attr.value).retract(earlier[0], frame.run)
+    frame.last_stores[key] = target, frame.region
+
+
+def replace(frame: Frame, node: cst.BaseExpression, value: Value) -> None:
+    """The object that `node` names has changed in place."""
+    frame.learn(node, value)
+    if isinstance(node, cst.Attribute) and isinstance(node.value, cst.Name):
+        remember(frame, node, frame.lookup(node.value.value), node.attr.value, value)

@@ -1,0 +1,134 @@
+"""Truth tests, and the alternatives that they choose between."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import libcst as cst
+
+from flake8_torchsync.interpreter.core import caches, guards
+from flake8_torchsync.interpreter.core.effects import read_on_host
+from flake8_torchsync.interpreter.core.frame import Frame
+from flake8_torchsync.model.bindings import Changes
+from flake8_torchsync.model.events import Cause
+from flake8_torchsync.model.regions import NEUTRAL, Guard, Outcome, Pace, Region
+from flake8_torchsync.model.steps import Choice, Step
+from flake8_torchsync.model.values import UNKNOWN, Kind, Value, join_all
+
+
+class Alternative(NamedTuple):
+    outcome: Outcome
+    body: Callable[[], object] | None = None
+    tested: tuple[str, ...] = ()
+
+
+def truth(frame: Frame, node: cst.BaseExpression, what: str, advice: str = "") -> Guard:
+    """Evaluate `node` as a condition."""
+    if isinstance(node, cst.BooleanOperation):
+        left = truth(frame, node.left, what, advice)
+        found: list[Guard] = []
+        _after(frame, node, left, lambda: found.append(truth(frame, node.right, what, advice)))
+        return _combine(node, left, found[0])
+    frame.tested = node
+    return _truth_of(frame, node, frame.evaluate(node), what, advice)
+
+
+def _truth_of(
+    frame: Frame, node: cst.BaseExpression, value: Value, what: str, advice: str = ""
+) -> Guard:
+    if value.is_device_tensor:
+        frame.wait(Cause.CONDITION, node, node, value, what, advice)
+    elif value.sites and value.kind in (Kind.TENSOR, Kind.ARRAY):
+        read_on_host(frame, node, node, value)
+    elif type(node) is not cst.Attribute:
+        frame.doubt(value)
+    return value.ref if isinstance(value.ref, Guard) else guards.nonzero(value)
+
+
+def _after(
+    frame: Frame, node: cst.BooleanOperation, left: Guard, right: Callable[[], object]
+) -> None:
+    """Run the right operand under the outcome of the left one that leads to it."""
+    outcome = left.true if isinstance(node.operator, cst.And) else left.false
+    if outcome == Outcome():
+        right()
+        return
+    outer, mark = frame.region, frame.names.mark()
+    frame.region = Region(outer, outcome.pace)
+    for key, value in outcome.narrowed:
+        frame.names.update(key, value)
+    right()
+    changes = frame.names.changes(mark)
+    frame.names.undo(mark)
+    narrowed = dict(outcome.narrowed)
+    frame.names.merge([{k: v for k, v in changes.items() if k not in narrowed}, {}])
+    frame.region = outer
+
+
+def _combine(node: cst.BooleanOperation, left: Guard, right: Guard) -> Guard:
+    if left is NEUTRAL and right is NEUTRAL:
+        return NEUTRAL
+    if isinstance(node.operator, cst.And):
+        return guards.both(left, right)
+    return guards.both(left.negated(), right.negated()).negated()
+
+
+def evaluate_boolean_operation(frame: Frame, node: cst.BooleanOperation) -> Value:
+    values = [frame.evaluate(node.left)]
+    if isinstance(node.right, (cst.Dict, cst.List)) and values[0].kind is Kind.TENSOR:
+        values = [UNKNOWN]  # `cache or {}` shows that an annotation is wrong
+    word = "`and`" if isinstance(node.operator, cst.And) else "`or`"
+    left = _truth_of(frame, node.left, values[0], word)
+    _after(frame, node, left, lambda: values.append(frame.evaluate(node.right)))
+    right = values[1].ref if isinstance(values[1].ref, Guard) else NEUTRAL
+    guard = _combine(node, left, right)
+    result = join_all(values)
+    if values[1].kind is Kind.TENSOR and isinstance(node.operator, cst.And):
+        result = values[1]  # the left operand comes out only when it is false
+    return result if guard is NEUTRAL else result._replace(ref=guard, const=None)
+
+
+def evaluate_conditional(frame: Frame, node: cst.IfExp) -> Value:
+    guard = truth(frame, node.test, "a conditional expression")
+    values: list[Value] = []
+
+    def side(outcome: Outcome, expression: cst.BaseExpression) -> Alternative:
+        kept = [] if outcome.pace is Pace.NO_GPU else values
+        return Alternative(outcome, lambda: kept.append(frame.evaluate(expression)))
+
+    branch(frame, [side(guard.true, node.body), side(guard.false, node.orelse)])
+    return join_all(values) if values else UNKNOWN
+
+
+def branch(frame: Frame, alternatives: Sequence[Alternative]) -> Region | None:
+    """Run each alternative from the same state, and join those that go on.
+
+    If only one goes on, what follows belongs to it, and its region is returned.
+    """
+    names, outer, steps = frame.names, frame.region, frame.steps
+    mark = names.mark()
+    going_on: list[tuple[Region, Changes]] = []
+    paths: list[list[Step]] = []
+    for outcome, body, tested in alternatives:
+        region = frame.region = Region(outer, outcome.pace)
+        region.tested = tested
+        frame.steps, frame.reachable = [], True
+        for key, value in outcome.narrowed:
+            names.update(key, value)
+        if body:
+            body()
+        if outcome.pace is not Pace.NO_GPU:
+            paths.append(frame.steps)
+        if frame.reachable:
+            going_on.append((region, names.changes(mark)))
+        names.undo(mark)
+    frame.region, frame.steps, frame.reachable = outer, steps, bool(going_on)
+    if any(paths):
+        steps.append(Choice(paths))
+    for region, changes in going_on:
+        if region.tested:
+            for key, entry in caches.filled_entries(region, changes).items():
+                for _, others in going_on:
+                    others.setdefault(key, entry)
+    on_gpu = [changes for region, changes in going_on if region.pace is not Pace.NO_GPU]
+    names.merge(on_gpu or [changes for _, changes in going_on])
+    return going_on[0][0] if len(going_on) == 1 else None

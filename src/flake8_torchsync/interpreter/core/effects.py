@@ -1,0 +1,98 @@
+"""What several kinds of syntax do alike to the values they are given."""
+
+from collections.abc import Iterable
+
+import libcst as cst
+
+from flake8_torchsync.interpreter.core.frame import Frame
+from flake8_torchsync.model.events import Cause
+from flake8_torchsync.model.steps import Act
+from flake8_torchsync.model.values import CONTAINERS, Device, Kind, Mark, Value, innermost
+
+BUFFERS = (Kind.TENSOR, Kind.DATA, Kind.ARRAY)
+
+
+def formatted(
+    frame: Frame, node: cst.CSTNode, subject: cst.BaseExpression, value: Value, what: str
+) -> None:
+    if isinstance(subject, cst.Tuple) and value.items:
+        for element, item in zip(subject.elements, value.items, strict=False):
+            formatted(frame, element.value, element.value, item, what)
+        return
+    parts = [innermost(item) for item in value.items or [value]]
+    inner = next((part for part in parts if part.is_device_data), parts[0])
+    if inner.is_device_data:
+        frame.wait(Cause.FORMAT, node, subject, inner, what)
+    frame.doubt(inner)
+    read_on_host(frame, node, subject, value)
+
+
+def as_number(frame: Frame, subject: cst.BaseExpression, value: Value, what: str) -> None:
+    """Python or torch wants a number here, or a list of them."""
+    if isinstance(subject, (cst.Tuple, cst.List)) and value.items:
+        for element, item in zip(subject.elements, value.items, strict=False):
+            as_number(frame, element.value, item, what)
+        return
+    inner = innermost(value)
+    if inner.is_device_tensor:
+        frame.wait(Cause.NUMBER, subject, subject, inner, what)
+    elif inner.sites:
+        read_on_host(frame, subject, subject, inner)
+    frame.doubt(inner)
+
+
+def read_on_host(
+    frame: Frame, node: cst.CSTNode, subject: cst.BaseExpression, value: Value
+) -> None:
+    """The CPU reads this memory, which matters if a copy may still be filling it."""
+    if value.kind in CONTAINERS:
+        value = innermost(value)
+    if value.sites and value.kind in BUFFERS:
+        frame.touch(Act.READ, node, subject, value)
+
+
+def give_out(frame: Frame, node: cst.BaseExpression, value: Value) -> None:
+    """Whoever gets an array will read it, and without an event cannot know when to."""
+    inner = innermost(value)
+    if inner.kind is Kind.ARRAY:
+        frame.touch(Act.GIVE_OUT, node, node, inner)
+
+
+def device_of(operands: Iterable[Value]) -> Device:
+    """Where an operation on these values runs. Only a 0-dim host tensor mixes with GPU ones."""
+    on_host = may_be_elsewhere = False
+    seen_tensor = False
+    for value in operands:
+        if value.kind in CONTAINERS:
+            value = innermost(value)
+        if value.is_data or value.kind is Kind.UNKNOWN:
+            if value.device is Device.GPU:
+                return Device.GPU
+            if value.device is Device.HOST:
+                seen_tensor = seen_tensor or value.kind is not Kind.UNKNOWN or value.may_be_tensor
+                on_host = on_host or (value.is_data and value.rank != 0)
+            elif value.marks & Mark.TORCH:
+                may_be_elsewhere = True
+    if on_host or (seen_tensor and not may_be_elsewhere):
+        return Device.HOST
+    return Device.UNKNOWN
+
+
+def new_on_host(node: cst.CSTNode, result: Value, operands: Iterable[Value]) -> Value:
+    """An operation's fresh host tensor: pageable, whatever it was made from."""
+    lost = built_in = None
+    tiny = Mark.TINY
+    from_numbers = True
+    for value in map(innermost, operands):
+        if value.is_data:
+            if value.pinned and lost is None:
+                lost = node, next(iter(value.sites)) if len(value.sites) == 1 else value.origin
+            lost = lost or value.lost
+            tiny &= value.marks
+            built_in = value.ref
+            from_numbers = from_numbers and built_in is not None
+    if result.rank == 0:
+        lost, tiny = None, Mark.TINY
+    return result._replace(
+        pinned=False, lost=lost, marks=result.marks | tiny, ref=built_in if from_numbers else None
+    )

@@ -1,0 +1,183 @@
+"""Tests that say how often a branch runs, or what a value is inside it."""
+
+import libcst as cst
+
+from flake8_torchsync.interpreter.core.caches import measured_by
+from flake8_torchsync.interpreter.core.frame import Frame, key_of
+from flake8_torchsync.knowledge import facts
+from flake8_torchsync.model.regions import NEUTRAL, ON_GPU, RARELY, Guard, Outcome, Pace
+from flake8_torchsync.model.values import (
+    CONTAINERS,
+    Device,
+    Kind,
+    Mark,
+    Value,
+    fixed,
+    join_all,
+    refine,
+)
+
+_BELOW = (cst.LessThan, cst.LessThanEqual)
+_ABOVE = (cst.GreaterThan, cst.GreaterThanEqual)
+_NONZERO = (cst.NotEqual, cst.GreaterThan)
+_FEW = Guard(Outcome(Pace.FEW_ITERATIONS))
+OTHER_BACKEND = Guard(Outcome(Pace.NO_GPU))
+# Unless `n` counts a loop's turns, `n % 2` tests for an even number rather than throttles.
+_MIN_PERIOD = 4
+_MAX_FIRST_TURNS = 10
+
+
+def remainder(left: Value, right: Value) -> Guard | None:
+    """`step % n` is true on nearly every step. The remainder of a size says nothing."""
+    if left.marks & Mark.SIZE or right.marks & Mark.SIZE:
+        return None
+    shortest = 2 if left.marks & Mark.COUNTER else _MIN_PERIOD
+    if isinstance(right.const, int) and right.const < shortest:
+        return None
+    return (_FEW if left.marks & Mark.COUNTER else RARELY).negated()
+
+
+def nonzero(value: Value) -> Guard:
+    """A number as a condition: `if not step`."""
+    counts = value.kind is Kind.NUMBER and value.marks & Mark.COUNTER
+    return _FEW.negated() if counts else NEUTRAL
+
+
+def throttle(op: cst.BaseCompOp, left: Value, right: Value) -> Guard | None:
+    """For a comparison of numbers: `step % n == 0`, `step == 0`, `elapsed > limit`."""
+    if left.const is not None and isinstance(op, (cst.Equal, cst.NotEqual)):
+        left, right = right, left
+    if isinstance(left.ref, Guard) and left.dtype != "bool":
+        seldom = left.ref.negated()
+        if isinstance(op, cst.LessThan) and right.const == 1:
+            return seldom
+    elif left.marks & Mark.COUNTER and not right.marks & Mark.COUNTER:
+        if isinstance(op, _BELOW) and isinstance(right.const, int):
+            return _FEW if right.const <= _MAX_FIRST_TURNS else None
+        seldom = _FEW
+        if isinstance(op, _ABOVE):
+            return None
+    elif left.sites and left.kind is Kind.NUMBER:
+        return RARELY if isinstance(op, _ABOVE) else None
+    else:
+        return None
+    if isinstance(op, cst.Equal):
+        return seldom
+    return seldom.negated() if isinstance(op, _NONZERO) else None
+
+
+def _is_device(value: Value) -> bool:
+    return value.kind is Kind.DEVICE or (value.kind is Kind.TEXT and value.device is Device.GPU)
+
+
+def _backend_guard(name: object, of_device: bool = True) -> Guard | None:
+    backend = str(name).partition(":")[0]
+    if backend == "cuda":
+        return ON_GPU
+    if backend in ("cpu", "meta") and not of_device:
+        # It may be any setting, such as where to offload to.
+        return RARELY if backend == "cpu" else None
+    return OTHER_BACKEND if backend == "cpu" or backend in facts.OTHER_BACKENDS else None
+
+
+def backend_test(
+    frame: Frame,
+    op: cst.BaseCompOp,
+    first: tuple[cst.BaseExpression, Value],
+    second: tuple[cst.BaseExpression, Value],
+) -> Guard | None:
+    """`device.type == "cuda"` and the like."""
+    if not isinstance(op, (cst.Equal, cst.NotEqual)):
+        return None
+    if isinstance(first[0], cst.SimpleString):
+        first, second = second, first
+    owner = _owner_of_device(first[0])
+    is_type = isinstance(first[0], cst.Attribute) and first[0].attr.value == "type"
+    guard = _backend_guard(second[1].const, is_type or _is_device(first[1]))
+    if guard and owner and second[1].const in ("cpu", "cuda"):
+        guard = on_gpu(owner, frame.lookup(owner.value))
+        if second[1].const == "cpu":
+            guard = guard.negated()
+    return guard.negated() if guard and isinstance(op, cst.NotEqual) else guard
+
+
+def _owner_of_device(node: cst.BaseExpression) -> cst.Name | None:
+    """The `x` of `x.device` or `x.device.type`, unless it is an object that merely has one."""
+    if isinstance(node, cst.Attribute) and node.attr.value == "type":
+        node = node.value
+    if isinstance(node, cst.Attribute) and node.attr.value == "device":
+        return node.value if isinstance(node.value, cst.Name) else None
+    return None
+
+
+def on_gpu(node: cst.BaseExpression, value: Value) -> Guard:
+    """`x.is_cuda`. Of a tensor it says where that tensor is; of anything else, where we run."""
+    key = key_of(node)
+    if key is None or not (value.is_data or value.may_be_tensor):
+        return ON_GPU
+    on_device = value._replace(device=Device.GPU, pinned=None, sites=frozenset(), lost=None)
+    on_host = value._replace(device=Device.HOST)
+    return Guard(Outcome(narrowed=((key, on_device),)), Outcome(narrowed=((key, on_host),)))
+
+
+def membership(op: cst.BaseCompOp, left: Value, right: Value) -> Guard | None:
+    """`"cuda" in device`, `device.type in ("mps", "npu")`, or `step in milestones`."""
+    guard = _FEW if left.marks & Mark.COUNTER else None
+    if left.kind is Kind.TEXT and right.kind is not Kind.DICT:
+        guard = _backend_guard(left.const, _is_device(right))
+    if guard is None and right.items and right.kind is not Kind.DICT:
+        guards = [_backend_guard(item.const) for item in right.items]
+        guard = ON_GPU if ON_GPU in guards else OTHER_BACKEND if all(guards) else None
+    return guard.negated() if guard and isinstance(op, cst.NotIn) else guard
+
+
+def instance_test(node: cst.BaseExpression, value: Value, classes: list[Value]) -> Guard:
+    """`isinstance(x, classes)`, with each class given as a value of it."""
+    key = key_of(node)
+    if key is None:
+        return NEUTRAL
+    expected = join_all(classes)
+    if value.kind is Kind.UNKNOWN:
+        value = value._replace(origin=None)  # no later use proves what it always is
+    true, false = value, value
+    if_true = if_false = Pace.USUAL
+    if expected.kind is not Kind.TENSOR:
+        holds_tensors = value.kind is Kind.DATA and expected.kind in CONTAINERS
+        if not holds_tensors and (value.kind is not expected.kind or value.kind is Kind.UNKNOWN):
+            true = expected
+        if value.kind is Kind.TENSOR and expected.kind in (*CONTAINERS, Kind.NUMBER):
+            if_true = Pace.UNEXPECTED
+        elif value.may_be_tensor and expected.kind is Kind.NUMBER:
+            if_true = Pace.FALLBACK
+    elif value.kind in (*CONTAINERS, Kind.NUMBER):
+        true, if_true = expected, Pace.UNEXPECTED
+    else:
+        true = refine(expected, value) if value.is_data or value.kind is Kind.UNKNOWN else expected
+        if value.kind is Kind.TENSOR:
+            false, if_false = Value(Kind.UNKNOWN, Device.HOST), Pace.UNEXPECTED
+        elif value.kind is Kind.UNKNOWN:
+            false, if_false = Value(Kind.UNKNOWN, value.device), Pace.FALLBACK
+    return Guard(Outcome(if_true, ((key, true),)), Outcome(if_false, ((key, false),)))
+
+
+def emptiness(
+    frame: Frame, op: cst.BaseCompOp, size: tuple[cst.BaseExpression, Value], bound: Value
+) -> Guard | None:
+    """`len(items) == 0` or `x.numel() > 0`. The empty side is the exception, and holds nothing."""
+    measured = measured_by(size[0])
+    counts = isinstance(size[0], (cst.Call, cst.Subscript)) and size[1].marks & Mark.SIZE
+    if bound.const != 0 or not counts or not isinstance(op, (cst.Equal, *_NONZERO)):
+        return None
+    empty = Outcome(Pace.FALLBACK)
+    if isinstance(measured, cst.Name) and frame.lookup(measured.value).kind is Kind.LIST:
+        empty = empty._replace(narrowed=((measured.value, fixed(Kind.LIST, [])),))
+    return Guard(true=empty) if isinstance(op, cst.Equal) else Guard(false=empty)
+
+
+def both(left: Guard, right: Guard) -> Guard:
+    """`left and right`."""
+    true = Outcome(max(left.true.pace, right.true.pace), left.true.narrowed + right.true.narrowed)
+    paces = (left.false.pace, right.false.pace)
+    # What is added to a throttle with `or` is the last step or a verbose mode.
+    seldom = [pace for pace in paces if pace in (Pace.FEW_ITERATIONS, Pace.RARE)]
+    return Guard(true, Outcome(max(seldom) if seldom else min(paces)))

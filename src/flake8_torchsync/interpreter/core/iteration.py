@@ -1,0 +1,54 @@
+"""What comes out of a value that is iterated or unpacked."""
+
+from flake8_torchsync.model.values import (
+    ARRAY,
+    MODULE,
+    SEQUENCES,
+    TEXT,
+    UNKNOWN,
+    Device,
+    Kind,
+    Mark,
+    Value,
+)
+
+
+def element_of(value: Value) -> Value:
+    kind = value.kind
+    if kind in SEQUENCES:
+        element = value.element or UNKNOWN
+        from_generator = value.ref is not None
+        return element.marked(Mark.PART) if element.sites and not from_generator else element
+    if kind is Kind.TENSOR:
+        rank = value.rank - 1 if value.rank else None
+        return value._replace(rank=rank, marks=value.marks | Mark.PART, ref=None)
+    if kind is Kind.DATA:
+        return value
+    if kind is Kind.LOADER:
+        if value.device is Device.UNKNOWN:
+            return Value(Kind.DATA, Device.UNKNOWN, Mark.TORCH | Mark.ITEM)
+        return Value(Kind.DATA, value.device, Mark.TORCH, pinned=value.pinned, origin=value.origin)
+    if kind is Kind.MODULE:
+        return MODULE._replace(device=value.device)
+    if kind is Kind.ARRAY:
+        return ARRAY
+    if kind is Kind.TEXT:
+        return TEXT
+    if kind is Kind.DICT:
+        return UNKNOWN
+    return piece_of(value)
+
+
+def piece_of(value: Value) -> Value:
+    """An item or attribute of something unknown. Its provenance is all that we know."""
+    if value.kind is not Kind.UNKNOWN and value.kind is not Kind.DATA:
+        return UNKNOWN
+    return Value(Kind.UNKNOWN, value.device, value.marks & (Mark.TORCH | Mark.NUMPY | Mark.ITEM))
+
+
+def taken_in_loop(iterable: Value) -> Value:
+    """The loop variable. Items of an unknown iterable may be batches from a loader."""
+    element = element_of(iterable)
+    if element.kind is Kind.UNKNOWN and not element.may_be_tensor:
+        return element.marked(Mark.ITEM)
+    return element

@@ -1,0 +1,1 @@
+"""Expressions other than calls."""

@@ -1,0 +1,1 @@
+"""Statements, and the expressions that bind names."""

@@ -1,0 +1,1 @@
+"""Facts about torch and its neighbours. Nothing here reads a program."""

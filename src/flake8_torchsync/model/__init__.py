@@ -1,0 +1,1 @@
+"""What inference knows and records, as plain data."""

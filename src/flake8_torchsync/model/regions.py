@@ -1,0 +1,95 @@
+"""The loops and branches of one run of a function. Heat is worked out over these later."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+from libcst import CSTNode
+
+from flake8_torchsync.model.values import Value
+
+# A variable, or a path below one such as ("self", "cache") or ("batch", "'ids'").
+Key = str | tuple[str, str]
+
+
+class Pace(IntEnum):
+    """How often a branch is taken."""
+
+    USUAL = 0
+    FALLBACK = 1  # for callers that pass something empty, or no tensor
+    LAST_TURN = 2  # it leaves the loop
+    FEW_ITERATIONS = 3  # on the first, last or every n-th turn of a loop in this function
+    RARE = 4
+    UNEXPECTED = 5  # it goes against what we know of a type
+    NO_GPU = 6  # only when the program does not run on CUDA
+
+
+class Over(IntEnum):
+    """What a loop runs over."""
+
+    STEPS = 0  # a range, a tensor, a loader, or nothing: `while`
+    INPUTS = 1  # a list, its indices, or something unknown
+    PARTS = 2  # a mapping, or a model's submodules
+
+
+class Outcome(NamedTuple):
+    """What follows from a test coming out one way."""
+
+    pace: Pace = Pace.USUAL
+    narrowed: tuple[tuple[Key, Value], ...] = ()
+
+
+class Guard(NamedTuple):
+    true: Outcome = Outcome()
+    false: Outcome = Outcome()
+
+    def negated(self) -> "Guard":
+        return Guard(self.false, self.true)
+
+
+NEUTRAL = Guard()
+RARELY = Guard(Outcome(Pace.RARE))
+ON_GPU = Guard(false=Outcome(Pace.NO_GPU))
+
+
+class Region:
+    __slots__ = (
+        "feeds",
+        "loop",
+        "over",
+        "pace",
+        "parent",
+        "runs_model",
+        "steps",
+        "tested",
+        "trains",
+        "uploads_items",
+    )
+
+    def __init__(
+        self, parent: "Region | None", pace: Pace = Pace.USUAL, loop: CSTNode | None = None
+    ) -> None:
+        self.parent = parent
+        self.pace = pace
+        self.loop = loop
+        # What the branch's test reads; see `caches`.
+        self.tested: tuple[str, ...] = ()
+        # What the code directly in this loop or function does.
+        self.over = Over.STEPS
+        self.feeds = False  # takes batches from a loader
+        self.runs_model = False  # and the same one on each turn, rather than a layer
+        self.steps = False  # calls `step()`, as of an optimizer or a scheduler
+        self.trains = False
+        self.uploads_items = False
+
+    def is_within(self, other: "Region") -> bool:
+        region: Region | None = self
+        while region is not None and region is not other:
+            region = region.parent
+        return region is other
+
+    def enclosing_loop(self) -> "Region":
+        """The nearest loop, or else the function's own region."""
+        region = self
+        while region.loop is None and region.parent is not None:
+            region = region.parent
+        return region

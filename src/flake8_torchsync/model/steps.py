@@ -1,0 +1,97 @@
+"""The order of what a function does to the GPU's queue, for the timeline to replay."""
+
+from enum import Enum, auto
+from typing import TYPE_CHECKING, NamedTuple
+
+from libcst import BaseExpression, CSTNode
+
+from flake8_torchsync.model.values import Value
+
+if TYPE_CHECKING:
+    from flake8_torchsync.model.symbols import Run
+
+
+class Signal(Enum):
+    WAIT = auto()  # a read or a blocking copy
+    SYNCHRONIZE = auto()
+    MAY_WAIT = auto()  # a call that we cannot see into
+    TRAIN = auto()
+    YIELD = auto()
+    RETURN = auto()
+    END_TURN = auto()  # `break` or `continue`
+    RAISE = auto()
+
+
+class Launch(NamedTuple):
+    node: CSTNode
+    heavy: bool  # a model, a backward pass or a matrix product
+    certain: bool  # known to be on the GPU
+
+
+class Act(Enum):
+    ALLOCATE = auto()
+    UPLOAD = auto()
+    DOWNLOAD = auto()
+    ALIAS = auto()  # `.numpy()`, which reads nothing yet
+    READ = auto()
+    GIVE_OUT = auto()  # an array is returned or yielded
+    WRITE = auto()
+    RECORD = auto()
+    AWAIT = auto()
+    COMPILE = auto()
+    CALL_COMPILED = auto()
+    HAND_OVER = auto()  # a compiled function goes to code that may warm it up
+
+
+class Touch(NamedTuple):
+    """Something is done to a value with an identity: a buffer, an event, a compiled function."""
+
+    act: Act
+    node: CSTNode
+    subject: BaseExpression
+    value: Value
+
+
+class ReadClock(NamedTuple):
+    node: CSTNode
+
+
+class Meter(Enum):
+    CLOCK = auto()
+    EVENTS = auto()
+    PROFILER = auto()
+
+
+class Elapsed(NamedTuple):
+    node: CSTNode
+    meter: Meter
+    starts: frozenset[CSTNode]
+    stops: frozenset[CSTNode]
+    end_event: BaseExpression | None = None
+
+
+class Choice(NamedTuple):
+    paths: "list[list[Step]]"
+
+
+class Repeat(NamedTuple):
+    body: "list[Step]"
+
+
+class Finally(NamedTuple):
+    """`cleanup` follows `body`, also when that returns."""
+
+    body: "list[Step]"
+    cleanup: "list[Step]"
+
+
+class Enter(NamedTuple):
+    """A call within the file. A generator runs `body` where it yields, a decorator's wrapper
+    where it calls the function."""
+
+    node: CSTNode
+    run: "Run"
+    body: "list[Step] | None" = None
+
+
+Step = Signal | Launch | Touch | ReadClock | Elapsed | Choice | Repeat | Finally | Enter

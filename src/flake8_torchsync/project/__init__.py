@@ -1,0 +1,1 @@
+"""From files on disk to the findings of a whole project."""
