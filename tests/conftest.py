@@ -17,6 +17,14 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "cuda: needs torch and a CUDA GPU")
 
 
+@pytest.fixture(autouse=True)
+def cache_folder(tmp_path_factory, monkeypatch):
+    """Each test has a cache of its own, and none touches the user's."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("TORCHSYNC_CACHE_DIR", str(folder))
+    return folder
+
+
 @functools.cache
 def why_no_cuda():
     # Imported late, so that the linter's tests start quickly and run without torch.

@@ -6,7 +6,6 @@ import pytest
 
 from flake8_torchsync.config import Settings
 from flake8_torchsync.engine import check
-from flake8_torchsync.rules import apply as linting
 from flake8_torchsync.syntax import limits
 
 FAULT = "def f(loss: torch.Tensor):\n    if loss > 0:\n        pass\n"
@@ -115,8 +114,9 @@ def test_what_cannot_be_analysed_says_why(code, line, cause):
     assert cause in finding.message
 
 
-def test_a_bug_of_ours_is_one_finding(monkeypatch):
-    monkeypatch.setattr(linting, "Analysis", lambda *_: {}["missing"])
+@pytest.mark.parametrize("part", ["rules.apply.findings_of", "project.summarising.interpret"])
+def test_a_bug_of_ours_is_one_finding(monkeypatch, part):
+    monkeypatch.setattr(f"flake8_torchsync.{part}", lambda *_: {}["missing"])
     limit = sys.getrecursionlimit()
     [finding] = check(f"import torch\n{FAULT}", Settings())
     assert finding.code == "TSY001"

@@ -1,39 +1,32 @@
-"""Each fixture says what must be found: `# TSY103`, `# strict: TSY106`, or both on a line.
-
-Every other line must be silent, in both modes.
-"""
-
-import re
-from pathlib import Path
-
 import pytest
+from samples import FIXTURES, FOLDER, PROJECTS, check_files, expected, lay_out, places
 
 from flake8_torchsync.config import Settings
 from flake8_torchsync.engine import check
 from flake8_torchsync.findings import CODES
 
-FOLDER = Path(__file__).with_name("fixtures")
-FIXTURES = sorted(FOLDER.rglob("*.py"))
+each_mode = pytest.mark.parametrize("strict", [False, True], ids=["default", "strict"])
 
 
-def expected(source, strict):
-    marks = set()
-    for number, line in enumerate(source.splitlines(), 1):
-        always, _, in_strict = line.partition("  # ")[2].partition("strict: ")
-        marks |= {(number, code) for code in re.findall(r"TSY\d+", always + in_strict * strict)}
-    return marks
+def assert_same(found, wanted):
+    wrong = {"false": sorted(found - wanted), "missed": sorted(wanted - found)}
+    assert not any(wrong.values()), wrong
 
 
-@pytest.mark.parametrize("strict", [False, True], ids=["default", "strict"])
+@each_mode
 @pytest.mark.parametrize("path", FIXTURES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_fixture(path, strict):
     source = path.read_text()
     found = {(finding.line, finding.code) for finding in check(source, Settings(strict))}
-    wanted = expected(source, strict)
-    assert {"false": sorted(found - wanted), "missed": sorted(wanted - found)} == {
-        "false": [],
-        "missed": [],
-    }
+    assert_same(found, expected(source, strict))
+
+
+@each_mode
+@pytest.mark.parametrize("files", PROJECTS.values(), ids=PROJECTS)
+def test_project(tmp_path, files, strict):
+    lay_out(tmp_path, files)
+    wanted = {(name, *mark) for name, text in files.items() for mark in expected(text, strict)}
+    assert_same(places(check_files(tmp_path, files, strict=strict)), wanted)
 
 
 @pytest.mark.parametrize("code", [code for code in CODES if code != "TSY001"])

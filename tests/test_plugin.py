@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from samples import PROJECTS, expected, lay_out
 
 # `train` has a TSY102, and a TSY108 when strict. `load` has a TSY103 only when named hot.
 SOURCE = """\
@@ -50,9 +51,9 @@ def test_place_and_status(flake8):
         ("", "", "--select=TSY", "TSY102"),
         ("", "", "--extend-ignore=TSY102", ""),
         ("", "", "--torchsync-strict", "TSY108 TSY102"),
-        ("", "", "--torchsync-hot=other,lo* --torchsync-cold=train", "TSY103"),
+        ("", "", "--torchsync-hot=tr*,lo* --torchsync-cold=train", "TSY103"),
         ("", "torchsync-strict = true", "", "TSY108 TSY102"),
-        ("", "torchsync-hot =\n  other,\n  load", "", "TSY102 TSY103"),
+        ("", "torchsync-hot =\n  lo*,\n  load", "", "TSY102 TSY103"),
         ("strict = true\nhot = ['load']", "", "", "TSY108 TSY102 TSY103"),
         ("cold = ['train']", "", "", ""),
         ("strict = true\nhot = ['load']", "torchsync-strict = false", "", "TSY102 TSY103"),
@@ -84,11 +85,36 @@ def test_a_bad_pyproject_is_named_and_other_checks_go_on(flake8, tmp_path):
     assert "pyproject.toml: tool.torchsync: unknown key 'stirct'" in run.stdout
 
 
-@pytest.mark.parametrize("arguments", [["plain.py"], ["--select=E", "a.py"]])
+@pytest.mark.parametrize("arguments", [["other/plain.py"], ["--select=E", "a.py"], ["a.py"]])
 def test_nothing_heavy_is_imported_without_work(flake8, tmp_path, arguments):
-    (tmp_path / "plain.py").write_text("x = 1\n")
-    (tmp_path / "pyproject.toml").write_text("[tool.torchsync]\nstrict = true\n")
+    lay_out(tmp_path / "other", {"plain.py": "x = 1\n"})
+    lay_out(tmp_path, {})
+    flake8("a.py")
     run = flake8(*arguments, python=("-X", "importtime"))
     imported = {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
-    assert "flake8_torchsync.engine" in imported
+    assert "flake8_torchsync.config" in imported
     assert not imported & {"libcst", "rich", "pathspec", "tomllib", "tomli", "torch"}
+
+
+@pytest.mark.parametrize("isolated", [[], ["--isolated"]])
+def test_every_host_gives_a_file_the_same_findings(flake8, tmp_path, isolated):
+    files, name = PROJECTS["objects"], "parts.py"
+    lay_out(tmp_path, files)
+    plugin = ["--select=TSY", *isolated]
+    command = [sys.executable, "-m", "flake8_torchsync", "check", "--format=concise", *isolated]
+    runs = [
+        flake8(*plugin, "-j3", *files),
+        flake8(*plugin, "--torchsync-no-cache", name),
+        flake8(*plugin, "-", f"--stdin-display-name={name}", stdin=files[name]),
+        subprocess.run([*command, name], cwd=tmp_path, capture_output=True, text=True),
+    ]
+    first, *others = ([x for x in run.stdout.splitlines() if x.startswith(name)] for run in runs)
+    assert len(first) == len(expected(files[name], strict=False))
+    assert "reached from the loop at line 32 of train.py" in first[0]
+    assert others == [first] * 3
+    assert flake8(*plugin, "--torchsync-single-file", name).stdout == ""
+
+
+def test_an_idle_pattern_is_named_once(flake8, tmp_path):
+    lay_out(tmp_path, PROJECTS["objects"])
+    assert flake8("-j3", "--torchsync-hot=typo").stderr.count("matches no function") == 1

@@ -3,21 +3,15 @@
 import ast
 import builtins
 import random
-from pathlib import Path
 
-import libcst
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from random_programs import random_program
+from samples import FIXTURES
 
 from flake8_torchsync.config import Settings
 from flake8_torchsync.engine import check
-from flake8_torchsync.model import values
-from flake8_torchsync.model.values import Device, Kind, Value, join
 
 STRICT = Settings(strict=True)
-FIXTURES = sorted(Path(__file__).with_name("fixtures").rglob("*.py"))
 PROGRAMS = {
     **{f"{path.parent.name}/{path.stem}": path.read_text() for path in FIXTURES},
     **{f"seed {seed}": random_program(seed) for seed in range(30)},
@@ -77,40 +71,3 @@ def test_comments_and_blank_lines_only_move_findings(source):
         lines.append(line)
         moved[number] = len(lines)
     assert faults("\n".join(lines)) == [(moved[line], code) for line, code in faults(source)]
-
-
-SITES = [libcst.Name("a"), libcst.Name("b")]
-LEAVES = st.just(values.NONE) | st.builds(
-    Value,
-    kind=st.sampled_from([k for k in Kind if k is not Kind.NONE and k not in values.CONTAINERS]),
-    device=st.sampled_from(Device),
-    marks=st.integers(0, 8191),
-    dtype=st.sampled_from([None, "bool", "int"]),
-    rank=st.sampled_from([None, 0, 1]),
-    pinned=st.sampled_from([None, True, False]),
-    const=st.sampled_from([None, 2, "cuda"]),
-    ref=st.sampled_from([None, "torch"]),
-    items=st.none(),
-    element=st.none(),
-    depth=st.just(0),
-    sites=st.frozensets(st.sampled_from(SITES)),
-    lost=st.sampled_from([None, tuple(SITES)]),
-    origin=st.sampled_from([None, *SITES]),
-)
-CONTAINER = st.sampled_from(values.CONTAINERS)
-VALUES = st.recursive(
-    LEAVES,
-    lambda inner: (
-        st.builds(values.many, CONTAINER, inner)
-        | st.builds(values.fixed, CONTAINER, st.lists(inner, max_size=2))
-    ),
-    max_leaves=4,
-)
-
-
-@settings(derandomize=True, max_examples=400, deadline=None, database=None)
-@given(VALUES, VALUES, VALUES)
-def test_join_is_commutative_associative_and_idempotent(a, b, c):
-    assert join(a, b) == join(b, a)
-    assert join(join(a, b), c) == join(a, join(b, c))
-    assert join(a, a._replace()) == a

@@ -2,7 +2,7 @@
 
 python tools/dev.py demo            lint the examples
 python tools/dev.py test [ARGS]     run the tests; ARGS go to pytest
-python tools/dev.py lint            run ruff and mypy
+python tools/dev.py lint            run ruff, mypy and import-linter
 """
 
 import os
@@ -13,11 +13,14 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 PYTHON = ROOT / ".venv" / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-# What each task installs, and the modules that it runs.
+# What each task installs, and the commands that it runs.
 TASKS = {
     "demo": (".", [["flake8", "--select=TSY", "--exit-zero", "examples"]]),
     "test": (".[test]", [["pytest", *sys.argv[2:]]]),
-    "lint": (".[test,lint]", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]]),
+    "lint": (
+        ".[test,lint]",
+        [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]],
+    ),
 }
 
 
@@ -29,7 +32,7 @@ def main():
         venv.create(ROOT / ".venv", with_pip=True)
     install = ["pip", "install", "--quiet", "--disable-pip-version-check", "-e", requirement]
     for command in (install, *commands):
-        status = subprocess.run([PYTHON, "-m", *command], cwd=ROOT).returncode
+        status = subprocess.run([PYTHON.with_name(command[0]), *command[1:]], cwd=ROOT).returncode
         if status:
             sys.exit(status)
 

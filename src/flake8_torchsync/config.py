@@ -9,7 +9,17 @@ from typing import Any, NamedTuple
 
 from flake8_torchsync.findings import CODES
 
-KEYS = ("strict", "hot", "cold", "select", "ignore", "exclude", "per-file-ignores", "baseline")
+KEYS = (
+    "strict",
+    "hot",
+    "cold",
+    "single-file",
+    "select",
+    "ignore",
+    "exclude",
+    "per-file-ignores",
+    "baseline",
+)
 
 
 class ConfigError(Exception):
@@ -23,6 +33,7 @@ class Settings(NamedTuple):
     # Shell-style patterns over `name` or `Class.name` that override the inferred heat.
     hot: tuple[str, ...] = ()
     cold: tuple[str, ...] = ()
+    single_file: bool = False  # analyse each file by itself
 
 
 class Config(NamedTuple):
@@ -54,6 +65,14 @@ class Loader:
 def load(start: Path) -> Config:
     """The configuration that applies to a file or folder. Raises ConfigError."""
     return Loader().for_folder(absolute(start))
+
+
+def has_table(path: Path) -> bool:
+    """Whether a pyproject.toml is meant to configure us, be it well or badly."""
+    try:
+        return _read(path) is not None
+    except ConfigError:
+        return True
 
 
 def absolute(path: str | Path) -> Path:
@@ -136,6 +155,7 @@ def _validate(table: Any, path: Path) -> Config:
             strict=get("strict", False, "true or false"),
             hot=strings(table.get("hot", []), "hot"),
             cold=strings(table.get("cold", []), "cold"),
+            single_file=get("single-file", False, "true or false"),
         ),
         select=codes(table.get("select", ["TSY"]), "select"),
         ignore=codes(table.get("ignore", []), "ignore"),

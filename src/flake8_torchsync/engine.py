@@ -1,78 +1,108 @@
-"""The one entry that the plugin and the command share."""
+"""The one way in, which the plugin and the commands share."""
 
-import ast
-import gc
-import sys
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+import contextlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
-from flake8_torchsync.config import Settings
+from msgspec import msgpack
+
+from flake8_torchsync.config import Settings, absolute
 from flake8_torchsync.findings import Finding
-from flake8_torchsync.syntax import limits
+from flake8_torchsync.project.cache import Cache, cache_folder
+from flake8_torchsync.project.files import File, Need, Project, Script
+from flake8_torchsync.project.verdicts import Reporter, Verdicts
+from flake8_torchsync.project.workspace import Document, Workspace
+from flake8_torchsync.syntax.outline import Outline
+from flake8_torchsync.terminal import shown, tell
 
-_SIGNS_OF_TORCH = ("torch", ".cuda(", "non_blocking")
-# Room for the deepest code that the limits allow, well within an 8 MB stack.
-_RECURSION_LIMIT = 8000
+if TYPE_CHECKING:
+    from flake8_torchsync.project.building import Builder
 
-
-def uses_torch(source: str) -> bool:
-    """A cheap screen. Nothing is reported for a file that fails it."""
-    return any(sign in source for sign in _SIGNS_OF_TORCH)
-
-
-def check(source: str, settings: Settings, tree: ast.Module | None = None) -> list[Finding]:
-    """The findings in `source`, in order. What goes wrong becomes one TSY001."""
-    if not uses_torch(source):
-        return []
-    try:
-        with room_to_work():
-            tree, lines = read(source, tree)
-            # LibCST takes a quarter of a second to import, so only files that need it pay.
-            from flake8_torchsync.rules.apply import lint
-            from flake8_torchsync.syntax.parsing import parse, without_validation
-
-            with without_validation():
-                return list(lint(parse("\n".join(lines), tree), tree, lines, settings))
-    except limits.Unanalysable as error:
-        failure = error
-    except (RecursionError, MemoryError):
-        failure = limits.too_deep()
-    except Exception as error:
-        # Only the type: formatting some of LibCST's errors recurses without end.
-        reason = f"flake8-torchsync failed with {type(error).__name__}"
-        failure = limits.Unanalysable(reason, "please report it, with the file")
-    problem = f"this file could not be analysed because {failure}"
-    return [Finding(failure.line, 0, failure.line, 0, "TSY001", problem, "", failure.advice)]
+__all__ = ["Document", "Engine", "check", "cores"]
 
 
-def read(source: str, tree: ast.Module | None = None) -> tuple[ast.Module, list[str]]:
-    """The `ast` and the lines of a source that is within the limits."""
-    limits.check_size(source)
-    lines = source.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    if tree is None:
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                tree = ast.parse("\n".join(lines))
-        except (SyntaxError, ValueError) as error:
-            cause = error.msg if isinstance(error, SyntaxError) else error
-            line = min(getattr(error, "lineno", None) or 1, len(lines))
-            reason = f"it is not valid Python {sys.version_info[0]}.{sys.version_info[1]} ({cause})"
-            raise limits.Unanalysable(reason, "fix it, or lint with a newer Python", line) from None
-    limits.check_shape(tree, lines)
-    return tree, lines
+def check(source: str, settings: Settings) -> list[Finding]:
+    """The findings in a source by itself."""
+    document = Document(absolute("source.py"), source, settings._replace(single_file=True))
+    return Engine(jobs=0, cached=False).check([document])[0]
 
 
-@contextmanager
-def room_to_work() -> Iterator[None]:
-    """Allow deep recursion, and spare the collector from scanning the tree again and again."""
-    limit, collecting = sys.getrecursionlimit(), gc.isenabled()
-    sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
-    gc.disable()
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(limit)
-        if collecting:
-            gc.enable()
+class Engine:
+    """Checks files in the light of their projects, as those were on disk when first seen."""
+
+    def __init__(self, jobs: int, cached: bool, run: str = "") -> None:
+        """With no jobs, all work is done in this process. Engines of one `run` say a thing once."""
+        self._jobs = jobs
+        self._run = run
+        self._cache = Cache(cache_folder() if cached else None)
+        self._workspace = Workspace(self._notify)
+        self._reporter = Reporter(self._cache, self._outline_of)
+        self._builder: Builder | None = None
+        self._verdicts = WeakKeyDictionary[Project, Verdicts]()
+        self._said: set[str] = set()
+
+    def check(self, documents: Sequence[Document]) -> list[list[Finding]]:
+        """The findings in each document, in order. What goes wrong in one becomes its TSY001."""
+        with contextlib.closing(self._cache):
+            placed = self._workspace.place(documents)
+            self._build([p for p in dict.fromkeys(p for p, _ in placed) if p not in self._verdicts])
+            return [self._reporter.findings(p, self._verdicts[p], path) for p, path in placed]
+
+    def _build(self, projects: list[Project]) -> None:
+        if scripts := [project for project in projects if isinstance(project, Script)]:
+            self._verdicts.update(zip(scripts, self._work().build(scripts), strict=True))
+        for project in projects:
+            if not isinstance(project, Script):
+                verdicts = self._verdicts[project] = self._stored(project) or self._refresh(project)
+                for pattern in verdicts.idle_patterns:
+                    key = "hot" if pattern in project.settings.hot else "cold"
+                    where = _described(project.base)
+                    self._notify(
+                        f"warning: `{key}` pattern {pattern!r} matches no function in {where}"
+                    )
+
+    def _stored(self, project: Project) -> Verdicts | None:
+        stored = self._cache.get("verdicts", project.key())
+        return msgpack.decode(stored, type=Verdicts) if stored else None
+
+    def _refresh(self, project: Project) -> Verdicts:
+        if not project.spelling_torch:
+            return Verdicts({}, [])
+        with self._cache.turn_at(project.base):
+            if verdicts := self._stored(project):  # another process has just built it
+                return verdicts
+            (verdicts,) = self._work().build([project])
+            if project.repeatable:
+                self._cache.put(msgpack.encode(verdicts), "verdicts", project.key())
+            return verdicts
+
+    def _outline_of(self, file: File) -> Outline:
+        return self._work().outline(Need(file, lower=True))
+
+    def _work(self) -> "Builder":
+        """It is slow to import, and a run in which nothing changed does without."""
+        if self._builder is None:
+            from flake8_torchsync.project.building import Builder
+
+            self._builder = Builder(self._cache, self._jobs)
+        return self._builder
+
+    def _notify(self, message: str) -> None:
+        if message not in self._said and (
+            not self._run or self._cache.is_first(self._run, message)
+        ):
+            tell(message)
+        self._said.add(message)
+
+
+def _described(folder: Path) -> str:
+    return "the project" if os.path.samefile(folder, ".") else shown(folder)
+
+
+def cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

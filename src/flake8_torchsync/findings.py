@@ -10,6 +10,18 @@ CODES = (
 )
 
 
+UNANALYSED = "TSY001"
+BUG = "please report it, with the file"
+
+
+class Edit(NamedTuple):
+    """A rewrite that mends a finding, for `fixes` to carry out."""
+
+    kind: str
+    address: tuple[int, int]  # of the node
+    text: str = ""
+
+
 class Finding(NamedTuple):
     """One fault. Lines count from 1; columns count characters from 0, the end exclusive."""
 
@@ -24,8 +36,14 @@ class Finding(NamedTuple):
     scope: str = ""  # the enclosing `Class.function`, empty at module level
     snippet: str = ""  # the reported expression, free of the file's layout
     fix: str = ""  # "safe" or "unsafe" when a rewrite exists
+    edit: Edit | None = None
 
     @property
     def message(self) -> str:
         evidence = f" ({self.evidence})" if self.evidence else ""
         return f"{self.problem}{evidence}; {self.advice}"
+
+
+def unanalysed(reason: str, advice: str, line: int = 1, what: str = "file") -> Finding:
+    problem = f"this {what} could not be analysed because {reason}"
+    return Finding(line, 0, line, 0, UNANALYSED, problem, "", advice)

@@ -2,25 +2,29 @@
 
 import argparse
 import ast
+import os
 import sys
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from flake8.options.manager import OptionManager  # type: ignore[import-untyped]
 from flake8.style_guide import Decision, DecisionEngine  # type: ignore[import-untyped]
 
 from flake8_torchsync.config import ConfigError, Loader, Settings, absolute
-from flake8_torchsync.engine import check, uses_torch
-from flake8_torchsync.findings import CODES, Finding
+from flake8_torchsync.findings import CODES, UNANALYSED, Finding
+
+if TYPE_CHECKING:
+    from flake8_torchsync.engine import Engine
 
 
 class Plugin:
     selected = True
     loader: Loader | None = None  # None under --isolated
     overrides: ClassVar[dict[str, Any]] = {}  # the settings that flake8 was given
+    engine: "Engine"
 
     def __init__(self, tree: ast.Module, lines: list[str], filename: str) -> None:
-        self.tree = tree
+        # Asking for `tree` is what makes flake8 run a plugin once for each file.
         self.lines = lines
         self.filename = filename
 
@@ -32,6 +36,19 @@ class Plugin:
             default=None,
             parse_from_config=True,
             help="Also report waits that are often hard to avoid.",
+        )
+        manager.add_option(
+            "--torchsync-single-file",
+            action="store_true",
+            default=None,
+            parse_from_config=True,
+            help="Analyse each file by itself, not with its project.",
+        )
+        manager.add_option(
+            "--torchsync-no-cache",
+            action="store_true",
+            parse_from_config=True,
+            help="Neither read nor write the cache.",
         )
         for heat, effect in (("hot", "run on every step"), ("cold", "run rarely")):
             manager.add_option(
@@ -54,19 +71,29 @@ class Plugin:
         # flake8 runs a plugin even when none of its codes is selected.
         decisions = DecisionEngine(options)
         cls.selected = any(decisions.decision_for(code) is Decision.Selected for code in CODES)
+        if cls.selected:
+            from flake8_torchsync.engine import Engine, cores
+
+            jobs = cores() if options.jobs.is_auto else max(options.jobs.n_jobs, 1)
+            cls.engine = Engine(jobs, not options.torchsync_no_cache, run=os.urandom(8).hex())
 
     def run(self) -> Iterator[tuple[int, int, str, type]]:
         for finding in self._findings() if self.selected else ():
             yield finding.line, finding.column, f"{finding.code} {finding.message}", type(self)
 
     def _findings(self) -> list[Finding]:
-        source = "".join(self.lines)
-        settings = Settings()
-        if self.loader and uses_torch(source):
-            try:
-                settings = self.loader.for_folder(absolute(self.filename).parent).settings
-            except ConfigError as error:
-                # An exception would cost the user all of flake8's other results.
-                problem = "this file could not be analysed because of a bad setting"
-                return [Finding(1, 0, 1, 0, "TSY001", problem, str(error), "correct it")]
-        return check(source, settings._replace(**self.overrides), self.tree)
+        from flake8_torchsync.engine import Document
+        from flake8_torchsync.syntax.text import spells_torch
+
+        source, path, settings = "".join(self.lines), absolute(self.filename), Settings()
+        if path.suffix == ".ipynb":
+            return []  # flake8 reads its JSON as Python
+        try:
+            if self.loader:
+                settings = self.loader.for_folder(path.parent).settings
+        except ConfigError as error:
+            # An exception would cost the user all of flake8's other results.
+            problem = "this file could not be analysed because of a bad setting"
+            failure = Finding(1, 0, 1, 0, UNANALYSED, problem, str(error), "correct it")
+            return [failure] if spells_torch(source) else []
+        return self.engine.check([Document(path, source, settings._replace(**self.overrides))])[0]

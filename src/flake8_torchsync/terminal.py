@@ -5,6 +5,7 @@ import sys
 import time
 import unicodedata
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import TextIO, TypeVar
 
 T = TypeVar("T")
@@ -34,6 +35,12 @@ def width(text: str) -> int:
     return cell_len(text)
 
 
+def shown(path: Path) -> str:
+    """An absolute path as output gives it: relative if it is under the current folder."""
+    here = Path.cwd()
+    return (path.relative_to(here) if path.is_relative_to(here) else path).as_posix()
+
+
 def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number} {noun if number == 1 else plural or noun + 's'}"
 
@@ -60,7 +67,7 @@ def write(pieces: Iterable[Styled], stream: TextIO) -> None:
     stream.flush()
 
 
-def with_progress(items: Iterator[T], total: int) -> Iterator[T]:
+def with_progress(items: Iterator[T], total: int, label: str) -> Iterator[T]:
     """Pass `items` on, with a progress bar on a terminal once the run has proved long."""
     started = time.monotonic()
     done = 0
@@ -74,7 +81,7 @@ def with_progress(items: Iterator[T], total: int) -> Iterator[T]:
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
-    columns = ("Checking", BarColumn(), MofNCompleteColumn())
+    columns = (label, BarColumn(), MofNCompleteColumn())
     # No refresh thread: replacing a dead worker forks this process.
     with Progress(
         *columns, console=Console(stderr=True), transient=True, auto_refresh=False

@@ -117,7 +117,7 @@ def test_file_that_libcst_would_change(torchsync, monkeypatch):
     def refuse(*_):
         raise fixes.CannotFix("it does not round-trip")
 
-    monkeypatch.setattr(fixes, "fix", refuse)
+    monkeypatch.setattr(fixes, "rewrite", refuse)
     put("a.py", UNPINNED)
     assert_left_alone(torchsync, "it does not round-trip", UNPINNED.encode())
 

@@ -142,7 +142,7 @@ def test_colour_and_progress_on_a_terminal():
     coloured = on_terminal("terminal.PROGRESS_AFTER_SECONDS = 0")
     assert "\x1b[1;31mTSY102" in coloured
     assert "[red]a.py:7:12" in coloured
-    assert "Checking" in coloured
+    assert "Reading" in coloured
     plain = on_terminal("terminal.PROGRESS_AFTER_SECONDS = 600", NO_COLOR="1")
     assert "TSY102" in plain
     assert "\x1b" not in plain

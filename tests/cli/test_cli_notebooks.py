@@ -6,9 +6,9 @@ from cli_samples import CONDITION, UNPINNED, notebook, put
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flake8_torchsync.cli.ipython import syntax_error, to_python
-from flake8_torchsync.cli.notebook import NotANotebook, Notebook
 from flake8_torchsync.findings import Finding
+from flake8_torchsync.syntax.ipython import syntax_error, to_python
+from flake8_torchsync.syntax.notebook import NotANotebook, Notebook
 
 SETUP = "import torch\nt = torch.ones(3, device='cuda')"
 MARKDOWN = {"cell_type": "markdown", "source": "any(t)"}
@@ -61,7 +61,7 @@ def test_facts_carry_across_cells_and_findings_name_theirs(torchsync, findings):
 
 
 def test_mentions_of_lines_name_the_cell():
-    book = Notebook("n.ipynb", notebook("import torch\nb", MARKDOWN, "c\nd").encode())
+    book = Notebook(notebook("import torch\nb", MARKDOWN, "c\nd").encode())
     finding = Finding(4, 0, 4, 1, "TSY103", "`f('line 1')` waits", "from `g`, line 3", "stop")
     message = "`f('line 1')` waits (from `g`, line 1 of cell 3); stop"
     assert book.place(finding).finding.message == message
@@ -141,7 +141,7 @@ seeded = settings(max_examples=300, derandomize=True, database=None, deadline=No
 @seeded
 @given(st.lists(CELLS, max_size=4))
 def test_no_cell_disturbs_the_one_after_it(cells):
-    book = Notebook("n.ipynb", notebook(*cells, "import torch\nlast = 1").encode())
+    book = Notebook(notebook(*cells, "import torch\nlast = 1").encode())
     assert syntax_error(book.source) is None
     line = book.source.split("\n").index("last = 1") + 1
     report = book.place(Finding(line, 0, line, 4, "TSY103", "", "", ""))
@@ -152,4 +152,4 @@ def test_no_cell_disturbs_the_one_after_it(cells):
 @given(JSON | st.fixed_dictionaries({"cells": st.lists(JSON, max_size=3), "metadata": JSON}))
 def test_any_json_is_read_or_refused(document):
     with contextlib.suppress(NotANotebook):
-        assert syntax_error(Notebook("n.ipynb", json.dumps(document).encode()).source) is None
+        assert syntax_error(Notebook(json.dumps(document).encode()).source) is None

@@ -6,7 +6,7 @@ import sys
 import pytest
 from cli_samples import CONDITION, TWO_FAULTS, UNPINNED, notebook, put
 
-from flake8_torchsync import engine
+from flake8_torchsync.syntax import parsing
 
 
 def python(*arguments, **variables):
@@ -28,8 +28,9 @@ def test_spawned_workers_as_on_windows_and_macos():
     put("a.py", CONDITION)
     put("b.py", CONDITION)
     code = (
-        "from flake8_torchsync.cli import main, workers\n"
-        "workers._FORKS = False\n"
+        "from flake8_torchsync.cli import main\n"
+        "from flake8_torchsync.project import building, workers\n"
+        "workers._FORKS, building._MIN_FILES_FOR_WORKERS = False, 1\n"
         "main.main(['check', '-j2'])"
     )
     assert python("-c", code).stdout.count(b"TSY102") == 2
@@ -38,22 +39,25 @@ def test_spawned_workers_as_on_windows_and_macos():
 @pytest.mark.skipif(sys.platform != "linux", reason="a patch reaches only forked workers")
 @pytest.mark.parametrize("jobs", ["-j1", "-j3"])
 def test_a_dying_worker_costs_only_its_file(findings, monkeypatch, jobs):
-    check = engine.check
+    parse = parsing.parse
 
-    def fragile(source, settings):
+    def fragile(source, tree):
         if "killed" in source:
             os.kill(os.getpid(), signal.SIGKILL)
         if "raises" in source:
             raise KeyError
-        return check(source, settings)
+        return parse(source, tree)
 
-    monkeypatch.setattr(engine, "check", fragile)
+    monkeypatch.setattr(parsing, "parse", fragile)
     for name, text in enumerate(["killed", CONDITION, "killed", "raises", "killed", CONDITION]):
-        put(f"{name}.py", text)
+        put(f"{name}.py", text + "\nimport torch")
     codes, messages = zip(*findings(jobs, fields="code message"), strict=True)
     assert codes == ("TSY001", "TSY102", "TSY001", "TSY001", "TSY001", "TSY102")
     assert "signal 9" in messages[0]
     assert "KeyError" in messages[3]
+    # A death may be the system's doing, so it is not remembered.
+    monkeypatch.setattr(parsing, "parse", parse)
+    assert findings(jobs, "0.py") == []
 
 
 def test_a_plain_run_imports_nothing_heavy():

@@ -6,7 +6,7 @@ import pytest
 
 from flake8_torchsync.config import Settings
 from flake8_torchsync.engine import check
-from flake8_torchsync.fixes.rounds import CannotFix, fix
+from flake8_torchsync.fixes.rounds import fix
 
 torch = pytest.importorskip("torch")
 
@@ -61,10 +61,16 @@ LEFT_ALONE = [
 ]
 
 
+def fix_one(source, unsafe=False, wanted=lambda finding: True):
+    def findings(texts):
+        return {"a": list(filter(wanted, check(texts["a"], Settings())))}
+
+    return fix({"a": source}, findings, unsafe)["a"]
+
+
 def fixed(source, unsafe=False):
-    result = fix(source, Settings(), lambda findings, _: findings, unsafe)
-    again = fix(result.source, Settings(), lambda findings, _: findings, unsafe)
-    assert (again.source, again.count) == (result.source, 0)
+    result = fix_one(source, unsafe)
+    assert fix_one(result.source, unsafe) == (result.source, 0, "")
     return result.source
 
 
@@ -211,8 +217,8 @@ def test_a_rewrite_that_fits_only_some_callers_is_not_safe(body, calls):
 
 def test_only_wanted_findings_are_rewritten():
     source = program("a = any(flat)\n    return all(flat)")
-    result = fix(source, Settings(), lambda found, _: [f for f in found if f.line == 8], False)
-    assert result == (program("a = any(flat)\n    return bool(flat.all())"), 1)
+    result = fix_one(source, wanted=lambda finding: finding.line == 8)
+    assert result == (program("a = any(flat)\n    return bool(flat.all())"), 1, "")
 
 
 @pytest.mark.parametrize(
@@ -223,5 +229,6 @@ def test_only_wanted_findings_are_rewritten():
     ],
 )
 def test_a_file_that_would_change_elsewhere_is_refused(prefix, reason):
-    with pytest.raises(CannotFix, match=reason):
-        fixed(prefix + program("return any(flat)"))
+    source = prefix + program("return any(flat)")
+    assert fix_one(source).source == source
+    assert reason in fix_one(source).obstacle

@@ -1,10 +1,10 @@
 """The options of `torchsync check`."""
 
 import argparse
-import os
 
 from flake8_torchsync.cli.formats import FORMATS
 from flake8_torchsync.config import code_prefixes
+from flake8_torchsync.engine import cores
 
 
 def parse(argv: list[str]) -> argparse.Namespace:
@@ -46,8 +46,10 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("paths", nargs="*", metavar="PATH", help="files or folders, or - for stdin (default: .)")
-    add("-j", "--jobs", type=int, default=_cores(), metavar="N", help="default: all cores")
+    add("-j", "--jobs", type=int, default=cores(), metavar="N", help="default: all cores")
     add("--isolated", action="store_true", help="ignore pyproject.toml")
+    add("--no-cache", action="store_true", help="neither read nor write the cache")
+    add("--single-file", action=argparse.BooleanOptionalAction, help="analyse each file by itself")
 
     def add_list(flag: str, metavar: str, help: str, default: list[str] | None = None) -> None:
         add(flag, type=_split, action="extend", metavar=metavar, help=help, default=default)
@@ -86,9 +88,3 @@ def _parser() -> argparse.ArgumentParser:
 
 def _split(value: str) -> list[str]:
     return [item.strip() for item in value.split(",") if item.strip()]
-
-
-def _cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

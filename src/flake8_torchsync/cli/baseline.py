@@ -8,9 +8,10 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from flake8_torchsync.cli.reports import Report, shown
+from flake8_torchsync.cli.reports import Report
 from flake8_torchsync.cli.sources import write_atomically
 from flake8_torchsync.config import ConfigError, absolute, decode
+from flake8_torchsync.terminal import shown
 
 VERSION = 1
 SOURCE_LIMIT = 120

@@ -1,19 +1,20 @@
 """`torchsync check`: run the jobs, print their results and choose the exit status."""
 
 import argparse
-import contextlib
 import os
 import sys
 from pathlib import Path
 
 from flake8_torchsync import terminal
-from flake8_torchsync.cli import arguments, baseline, formats, sources, workers
+from flake8_torchsync.cli import arguments, baseline, formats, sources
 from flake8_torchsync.cli.jobs import Job, Result
-from flake8_torchsync.cli.reports import UNANALYSED, shown
-from flake8_torchsync.cli.selection import Project
+from flake8_torchsync.cli.jobs import run as run_jobs
+from flake8_torchsync.cli.selection import Selection
 from flake8_torchsync.config import absolute
-from flake8_torchsync.findings import CODES
-from flake8_torchsync.terminal import counted, printable, tell
+from flake8_torchsync.engine import Engine
+from flake8_torchsync.findings import CODES, UNANALYSED
+from flake8_torchsync.syntax.text import decode, split_lines
+from flake8_torchsync.terminal import counted, printable, shown, tell
 
 STALE_SHOWN = 10
 
@@ -22,15 +23,20 @@ Outcomes = list[tuple[Job, Result]]
 
 def run(argv: list[str]) -> int:
     options = arguments.parse(argv)
-    project = Project(options)
-    jobs = project.jobs()
-    with contextlib.closing(workers.run_all(jobs, options.jobs)) as finished:
-        results = dict(terminal.with_progress(finished, len(jobs)))
-    outcomes = [(job, results[index]) for index, job in enumerate(jobs)]
+    selection = Selection(options)
+    jobs = selection.jobs()
+    engine = Engine(options.jobs, cached=not options.no_cache)
+    results = run_jobs(engine, jobs)
+    if (options.fix or options.diff) and any(r.finding.fix for x in results for r in x.reports):
+        from flake8_torchsync.cli.fixing import fix  # it needs LibCST
+
+        write = options.paths != ["-"] and not options.diff
+        results = fix(engine, jobs, results, options.unsafe_fixes, write)
+    outcomes = list(zip(jobs, results, strict=True))
 
     if options.write_baseline:
         _warn(options, outcomes)
-        _write_baseline(absolute(options.write_baseline), project, outcomes)
+        _write_baseline(absolute(options.write_baseline), selection, outcomes)
         return 0
     if options.diff:
         _warn(options, outcomes)
@@ -44,7 +50,7 @@ def run(argv: list[str]) -> int:
     render = formats.statistics if options.statistics else formats.FORMATS[options.format]
     terminal.write(render(reports), stream)
     _warn(options, outcomes)
-    _tell_stale(project, outcomes)
+    _tell_stale(selection, outcomes)
     if outcomes:
         _summarise(options, [result for _, result in outcomes])
     return 1 if reports else 0
@@ -93,8 +99,8 @@ def _print_patches(outcomes: Outcomes) -> int:
         if not sys.stdout.isatty():
             sys.stdout.buffer.write(patch)
             continue
-        text = patch.decode(sources.decode(result.before).encoding, "replace")
-        lines = (printable(line.rstrip("\n").expandtabs(4)) for line in sources.split_lines(text))
+        text = patch.decode(decode(result.before).encoding, "replace")
+        lines = (printable(line.rstrip("\n").expandtabs(4)) for line in split_lines(text))
         styles = {"+": "green", "-": "red", "@": "cyan"}
         terminal.write(((line + "\n", styles.get(line[:1], "")) for line in lines), sys.stdout)
     sys.stdout.flush()
@@ -103,12 +109,12 @@ def _print_patches(outcomes: Outcomes) -> int:
     return 1 if changed else 0
 
 
-def _write_baseline(file: Path, project: Project, outcomes: Outcomes) -> None:
+def _write_baseline(file: Path, selection: Selection, outcomes: Outcomes) -> None:
     new = [(job.path, baseline.Entry.of(r)) for job, result in outcomes for r in result.reports]
     # A run over some of the files or rules must not drop what was accepted for the others.
     checked = {job.path: (job, result) for job, result in outcomes}
     kept = []
-    for path, entries in project.baselines.get(file, {}).items():
+    for path, entries in selection.baselines.get(file, {}).items():
         if path in checked:
             job, result = checked[path]
             _, unmatched = baseline.compare(result.reports, entries)
@@ -120,7 +126,7 @@ def _write_baseline(file: Path, project: Project, outcomes: Outcomes) -> None:
     tell(f"Wrote {counted(len(new), 'finding')} to {shown(file)}{also}.")
 
 
-def _tell_stale(project: Project, outcomes: Outcomes) -> None:
+def _tell_stale(selection: Selection, outcomes: Outcomes) -> None:
     stale = [
         (job.name, entry)
         for job, result in outcomes
@@ -128,7 +134,7 @@ def _tell_stale(project: Project, outcomes: Outcomes) -> None:
         if _looked_for(entry, job, result)
     ]
     checked = {job.path for job, _ in outcomes}
-    for accepted in project.baselines.values():
+    for accepted in selection.baselines.values():
         for path, entries in accepted.items():
             if path not in checked and not os.path.exists(path):
                 stale += [(shown(path), entry) for entry in entries]

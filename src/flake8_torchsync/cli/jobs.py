@@ -1,16 +1,17 @@
-"""All the work on one file. It runs in a worker process."""
+"""From the files of a run to their reports: the engine, then `noqa`, selection and the baseline."""
 
-import codecs
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from flake8_torchsync import engine
-from flake8_torchsync.cli import baseline, sources
+from flake8_torchsync.cli import baseline
 from flake8_torchsync.cli.noqa import unsuppressed
-from flake8_torchsync.cli.notebook import NotANotebook, Notebook
-from flake8_torchsync.cli.reports import UNANALYSED, Report, unanalysed
+from flake8_torchsync.cli.reports import Report
 from flake8_torchsync.config import Settings
-from flake8_torchsync.findings import Finding
+from flake8_torchsync.engine import Document, Engine
+from flake8_torchsync.findings import UNANALYSED, Finding, unanalysed
+from flake8_torchsync.syntax.notebook import NotANotebook, Notebook
+from flake8_torchsync.syntax.text import Content, as_text, is_utf16, split_lines
 
 
 class Job(NamedTuple):
@@ -20,9 +21,6 @@ class Job(NamedTuple):
     codes: frozenset[str]  # those selected for this file
     accepted: list[baseline.Entry]
     stdin: bytes | None
-    fix: bool
-    unsafe: bool
-    write: bool  # whether fixes go to the file
 
 
 class Result(NamedTuple):
@@ -30,52 +28,67 @@ class Result(NamedTuple):
     accepted: int  # findings that the baseline hid
     unmatched: list[baseline.Entry]
     analysed: bool  # all of it, so an unmatched entry is really gone
+    before: bytes = b""
     fixes: int = 0
-    before: bytes = b""  # these two only for fixes that were not written
-    after: bytes = b""
+    after: bytes = b""  # only for fixes that were not written
     warning: str = ""
 
 
-def run(job: Job) -> Result:
-    try:
-        data = job.path.read_bytes() if job.stdin is None else job.stdin
-    except OSError as error:
-        return failed(
-            job, f"it cannot be read ({error.strerror})", "make it readable or exclude it"
-        )
+def run(engine: Engine, jobs: Sequence[Job]) -> list[Result]:
+    contents, results = {}, {}
+    for index, job in enumerate(jobs):
+        try:
+            contents[index] = job.path.read_bytes() if job.stdin is None else job.stdin
+        except OSError as error:
+            reason = f"it cannot be read ({error.strerror})"
+            failure = unanalysed(reason, "make it readable or exclude it")
+            results[index] = _result(job, [Report(job.name, failure)])
+    for index, result in check(engine, jobs, contents).items():
+        results[index] = result._replace(before=contents[index])
+    return [results[index] for index in range(len(jobs))]
+
+
+def check(
+    engine: Engine, jobs: Sequence[Job], contents: Mapping[int, Content]
+) -> dict[int, Result]:
+    """The results of those jobs whose content is given, by index."""
+    documents = [
+        Document(jobs[i].path, content, jobs[i].settings) for i, content in contents.items()
+    ]
+    return {
+        index: _result(jobs[index], _reports(jobs[index], contents[index], findings))
+        for index, findings in zip(contents, engine.check(documents), strict=True)
+    }
+
+
+def _reports(job: Job, content: Content, findings: list[Finding]) -> list[Report]:
     if job.path.suffix == ".ipynb":
-        return _notebook(job, data)
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return failed(job, "it is UTF-16, which Python cannot run", "save it as UTF-8")
-    source = sources.decode(data)
-    result = _script(job, source.text)
-    if job.fix and any(_fixable(report.finding, job) for report in result.reports):
-        return _fix(job, data, source, result)
-    return result
+        return _in_notebook(job, content, findings)
+    if is_utf16(content):
+        return [
+            Report(
+                job.name, unanalysed("it is UTF-16, which Python cannot run", "save it as UTF-8")
+            )
+        ]
+    if not findings:
+        return []
+    text = as_text(content)
+    lines = dict(enumerate(split_lines(text), 1))
+    return [
+        Report(job.name, f, lines.get(f.line, "").rstrip("\n"))
+        for f in unsuppressed(findings, text)
+    ]
 
 
-def failed(job: Job, reason: str, advice: str) -> Result:
-    return _result(job, [Report(job.name, unanalysed(reason, advice))])
-
-
-def _script(job: Job, text: str) -> Result:
-    return _result(job, _reports(job, engine.check(text, job.settings), text))
-
-
-def _reports(job: Job, findings: list[Finding], text: str) -> list[Report]:
-    findings = unsuppressed(findings, text)
-    lines = dict(enumerate(sources.split_lines(text), 1)) if findings else {}
-    return [Report(job.name, f, lines.get(f.line, "").rstrip("\n")) for f in findings]
-
-
-def _notebook(job: Job, data: bytes) -> Result:
+def _in_notebook(job: Job, content: Content, findings: list[Finding]) -> list[Report]:
     try:
-        notebook = Notebook(job.name, data)
+        notebook = Notebook(content)
     except NotANotebook as error:
-        return failed(job, str(error), "save it again from Jupyter or exclude it")
-    findings = unsuppressed(engine.check(notebook.source, job.settings), notebook.source)
-    reports = [*map(notebook.place, findings), *notebook.broken]
-    return _result(job, sorted(reports, key=lambda report: report.cell or 0))
+        return [
+            Report(job.name, unanalysed(str(error), "save it again from Jupyter or exclude it"))
+        ]
+    placed = [*map(notebook.place, unsuppressed(findings, notebook.source)), *notebook.broken]
+    return [Report(job.name, *found) for found in sorted(placed, key=lambda found: found.cell)]
 
 
 def _result(job: Job, reports: list[Report]) -> Result:
@@ -83,37 +96,3 @@ def _result(job: Job, reports: list[Report]) -> Result:
     selected = [report for report in reports if report.finding.code in job.codes]
     new, unmatched = baseline.compare(selected, job.accepted)
     return Result([selected[i] for i in new], len(selected) - len(new), unmatched, analysed)
-
-
-def _fixable(finding: Finding, job: Job) -> bool:
-    return finding.fix == "safe" or (job.unsafe and finding.fix == "unsafe")
-
-
-def _fix(job: Job, data: bytes, source: sources.Source, unfixed: Result) -> Result:
-    from flake8_torchsync.fixes import rounds as fixes
-
-    def wanted(findings: list[Finding], text: str) -> list[Finding]:
-        return [report.finding for report in _result(job, _reports(job, findings, text)).reports]
-
-    def left_alone(reason: object) -> Result:
-        return unfixed._replace(warning=f"{job.name} was not fixed: {reason}")
-
-    try:
-        if source.encode(source.text) != data:
-            return left_alone(f"its bytes would change when written as {source.encoding}")
-        fixed = fixes.fix(source.text, job.settings, wanted, job.unsafe)
-        after = source.encode(fixed.source)
-    except (fixes.CannotFix, UnicodeError) as error:
-        return left_alone(error)
-    if after == data:
-        return unfixed
-    result = _script(job, fixed.source)._replace(fixes=fixed.count)
-    if not job.write:
-        return result._replace(before=data, after=after)
-    try:
-        if job.path.read_bytes() != data:
-            return left_alone("it changed during the run")
-        sources.write_atomically(job.path, after)
-    except OSError as error:
-        return left_alone(error.strerror)
-    return result

@@ -2,8 +2,8 @@
 
 import tokenize
 
-from flake8_torchsync.cli.sources import split_lines
 from flake8_torchsync.findings import Finding
+from flake8_torchsync.syntax.text import split_lines
 
 
 def unsuppressed(findings: list[Finding], source: str) -> list[Finding]:

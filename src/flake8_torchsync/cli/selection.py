@@ -6,15 +6,16 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from flake8_torchsync.cli import baseline, discovery
+from flake8_torchsync.cli import baseline
 from flake8_torchsync.cli.jobs import Job
-from flake8_torchsync.cli.reports import shown
 from flake8_torchsync.config import Config, Loader, absolute
 from flake8_torchsync.findings import CODES
+from flake8_torchsync.project import discovery
 from flake8_torchsync.project.patterns import Patterns, from_setting
+from flake8_torchsync.terminal import shown
 
 
-class Project:
+class Selection:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
         self.baselines: dict[Path, baseline.Baseline] = {}  # those in use, by file
@@ -45,8 +46,9 @@ class Project:
     def _job(self, path: Path, stdin: bytes | None) -> Job:
         options, config = self.options, self._config(path.parent)
         settings = config.settings
-        if options.strict is not None:
-            settings = settings._replace(strict=options.strict)
+        for name in ("strict", "single_file"):
+            if getattr(options, name) is not None:
+                settings = settings._replace(**{name: getattr(options, name)})
         return Job(
             path=path,
             name=shown(path),
@@ -54,9 +56,6 @@ class Project:
             codes=self._codes(path, config),
             accepted=self._accepted(path, config),
             stdin=stdin,
-            fix=options.fix or options.diff,
-            unsafe=options.unsafe_fixes,
-            write=stdin is None and not options.diff,
         )
 
     def _codes(self, path: Path, config: Config) -> frozenset[str]:

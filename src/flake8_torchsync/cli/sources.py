@@ -1,41 +1,13 @@
-"""Source files as bytes: decoding, writing back and diffing."""
+"""Writing source files back, and their differences."""
 
-import codecs
 import contextlib
 import errno
 import io
 import os
 import stat
-import tokenize
 from pathlib import Path
-from typing import NamedTuple
 
 from flake8_torchsync.terminal import printable
-
-
-class Source(NamedTuple):
-    text: str  # without BOM, with its own line ends
-    encoding: str
-    bom: bytes
-
-    def encode(self, text: str) -> bytes:
-        return self.bom + text.encode(self.encoding)
-
-
-def decode(data: bytes) -> Source:
-    """Decode as flake8 does: by BOM or coding comment, and as Latin-1 if that fails."""
-    bom = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
-    body = data[len(bom) :]
-    try:
-        encoding = "utf-8" if bom else tokenize.detect_encoding(io.BytesIO(body).readline)[0]
-        return Source(body.decode(encoding), encoding, bom)
-    except (SyntaxError, UnicodeError, LookupError):
-        return Source(body.decode("latin-1"), "latin-1", bom)
-
-
-def split_lines(text: str) -> list[str]:
-    """Python's lines, each ending in \\n. `str.splitlines` also breaks at form feeds and more."""
-    return io.StringIO(text, newline=None).readlines()
 
 
 def write_atomically(path: Path, data: bytes) -> None:

@@ -1,83 +1,170 @@
-"""Drives inference over one file: which function runs when, and how often."""
+"""Drives inference from one file: which function runs when, and how often."""
 
 from collections import deque
 
-import libcst as cst
-
 from flake8_torchsync.interpreter.core.frame import Frame
-from flake8_torchsync.interpreter.core.functions import execute_function, is_informative
+from flake8_torchsync.interpreter.core.functions import execute_run, is_informative
 from flake8_torchsync.interpreter.handlers import HANDLERS
+from flake8_torchsync.interpreter.imports import Importer, Sources
 from flake8_torchsync.model import roles
-from flake8_torchsync.model.symbols import Class, Context, Function, Run
-from flake8_torchsync.model.values import Device, innermost
+from flake8_torchsync.model.steps import Signal
+from flake8_torchsync.model.symbols import Class, Context, Function, Inference, Run, on_host
+from flake8_torchsync.model.values import Device, Value
+from flake8_torchsync.syntax.nodes import Node
 
-# These keep the work linear in the size of the file.
+# These keep the work linear in the size of the project.
 MAX_CONTEXTS = 4
 MAX_RUNS = 12
 MAX_NESTED_RUNS = 12
+MAX_FILES_DEEP = 12
+MAX_RUNS_ELSEWHERE = 2000
 ATTRIBUTE_ROUNDS = 2
 
 
-class Program:
-    handlers = HANDLERS
+def interpret(path: str, sources: Sources) -> Inference:
+    """Run a file's own code, and follow its calls wherever in the project they lead."""
+    return Program(path, sources).infer()
 
-    def __init__(self, module: cst.Module) -> None:
-        self.functions: dict[cst.CSTNode, Function] = {}
-        self.classes: dict[cst.CSTNode, Class] = {}
-        self.star_imports: list[str] = []
-        self.default_device = Device.HOST
-        self.uses_arrays = False
-        self.validates_distributions = True
+
+class Program:
+    def __init__(self, path: str, sources: Sources) -> None:
+        self.handlers = HANDLERS
+        self.modules = Importer(self, sources)
+        self.functions: dict[Node, Function] = {}
+        self.classes: dict[Node, Class] = {}
+        self.all_runs: dict[int, Run] = {}
         self.unvisited: list[Function] = []
+        self.default_device = Device.HOST
+        self.validates_distributions = True
+        self.path = path
+        self.changed_globals = False
+        self._sources = sources
+        self._borrowed: list[Run] = []
         self._finished: list[Run] = []
         self._guessed: list[Run] = []
+        self._entered: list[Run] = []  # steps that a framework calls on this file's objects
         self._postponed: deque[Run] = deque()
         self._nesting = 0
+        self._runs_elsewhere = 0
+        self._beyond_reach = self._new_run(None, ())
+        self._beyond_reach.steps.append(Signal.MAY_WAIT)
+        self._finished.append(self._beyond_reach)
 
-        top = Run(None)
-        frame = Frame(self, top, None)
-        frame.execute(module.body)
-        names = [key for key, value in frame.names.values.items() if value.ref == "torch"]
-        self.torch_name = str(names[0]) if names else None
+    def infer(self) -> Inference:
+        top = self._new_run(None, ())
+        Frame(self, top, self.modules.scope_of(self.path)).execute(
+            self._sources.statements(self.path)
+        )
+        self._enter_inherited_steps()
         self._run_uncalled()
+        self._guess_methods_elsewhere()
         self._revisit_attribute_readers()
         self._run_uncalled()
-        # The runs that nothing in the file is known to call, and all runs, callees first.
-        self.roots, live = _live_runs(top, self._guessed)
-        self._finished.append(top)
-        self.runs = [run for run in self._finished if run in live]
+        roots, live = _live_runs([top, *self._entered], self._guessed)
+        return Inference(
+            roots, [run for run in (*self._borrowed, *self._finished, top) if run in live]
+        )
 
-    def release(self) -> None:
-        """Break the reference cycles, so that the tree goes at once and no collector scans it."""
-        for part in (*self.functions.values(), *self.classes.values(), *self._finished, self):
-            vars(part).clear()
-
-    def run_of(self, function: Function, context: Context) -> Run:
+    def run_of(self, function: Function, context: Context, caller: Run | None = None) -> Run:
         """Analyse `function` for these arguments, unless that is done, under way or too much."""
         if context not in function.runs and (
             len(function.runs) >= MAX_CONTEXTS or function.run_count >= MAX_RUNS
         ):
-            alike = (other for other in function.runs if _on_host(other) == _on_host(context))
-            context = next(alike, ()) if _on_host(context) else ()
+            alike = (other for other in function.runs if on_host(other) == on_host(context))
+            context = next(alike, ()) if on_host(context) else ()
         run = function.runs.get(context)
-        if run is None:
-            run = function.runs[context] = Run(function, context)
-            function.run_count += 1
-            if self._nesting < MAX_NESTED_RUNS:
-                self._execute(run)
-            else:
-                self._postponed.append(run)
+        if run is not None:
+            return run
+        files_deep = 0
+        if function.path != self.path:
+            if caller and caller.function:
+                files_deep = caller.files_deep + (caller.function.path != function.path)
+            if files_deep >= MAX_FILES_DEEP or self._runs_elsewhere >= MAX_RUNS_ELSEWHERE:
+                return self._beyond_reach
+            self._runs_elsewhere += 1
+            if run := self._borrow(function, context):
+                function.runs[context] = self.all_runs[run.id] = run
+                return run
+        run = function.runs[context] = self._new_run(function, context)
+        run.files_deep = files_deep
+        function.run_count += 1
+        if self._nesting < MAX_NESTED_RUNS:
+            self._execute(run)
+        else:
+            self._postponed.append(run)
         return run
 
     def guess(self, function: Function) -> None:
-        """Analyse `function` without knowing a caller."""
-        self._guessed.append(self.run_of(function, ()))
+        """Analyse `function` without knowing a caller. Another file's is that file's to report."""
+        run = self.run_of(function, ())
+        if function.path == self.path:
+            self._guessed.append(run)
+
+    def _new_run(self, function: Function | None, context: Context) -> Run:
+        run = Run(function, context)
+        self.all_runs[run.id] = run
+        return run
+
+    def _borrow(self, function: Function, context: Context) -> Run | None:
+        """Many files call the same helpers alike, and one run can serve them all."""
+        if function.owner or function.closure.parent or not (self.path and self._is_pristine()):
+            return None
+        if not all(
+            _is_portable(value) and not (value.sites or value.origin) for _, value in context
+        ):
+            return None
+        runs = self._sources.shared(
+            (function.node, context),
+            lambda sources: Program("", sources)._run_apart(function, context),
+        )
+        self._borrowed += runs
+        return runs[-1] if runs else None
+
+    def _run_apart(self, other: Function, context: Context) -> list[Run]:
+        """A top-level function's run after all that it calls. Empty if it leaves any trace."""
+        found = self.modules.global_of(other.path, other.name)
+        if found is None or found.function is not other.node:
+            return []
+        run = self.run_of(self.functions[other.node], context)
+        self._run_uncalled()
+        self._revisit_attribute_readers()
+        self._run_uncalled()
+        if not (self._is_pristine() and _is_portable(run.result)):
+            return []
+        reached = set(run.reach(set()))
+        return [*(r for r in self._finished if r in reached and r is not run), run]
+
+    def _is_pristine(self) -> bool:
+        as_at_start = self.default_device is Device.HOST and self.validates_distributions
+        return as_at_start and not self.changed_globals
 
     def _execute(self, run: Run) -> None:
         self._nesting += 1
-        execute_function(self, run)
+        execute_run(self, run)
         self._nesting -= 1
         self._finished.append(run)
+
+    def _enter_inherited_steps(self) -> None:
+        """A `forward` that a class inherits may call the methods that it adds."""
+        for cls in list(self.classes.values()):
+            if cls.closure.path != self.path or all(name[:2] == "__" for name in cls.methods):
+                continue
+            inherited = dict.fromkeys(name for base in cls.lineage[1:] for name in base.methods)
+            for method in map(cls.method, inherited):
+                if method and method.owner is not cls and roles.runs_every_step(method):
+                    self._enter(method, cls)
+
+    def _guess_methods_elsewhere(self) -> None:
+        """Only this file knows which tensors it gave to an object of another file's class."""
+        for cls in list(self.classes.values()):
+            if cls.given_tensors and cls.closure.path != self.path:
+                uncalled = (method for method in cls.methods.values() if not method.runs)
+                self._guessed += [self.run_of(method, ()) for method in uncalled]
+        self._run_uncalled()
+
+    def _enter(self, method: Function, cls: Class) -> None:
+        if method.takes_instance and method.positional:
+            self._entered.append(self.run_of(method, ((method.positional[0].name, cls.instance),)))
 
     def _run_uncalled(self) -> None:
         # Last defined first: callers tend to follow their helpers, and bring the arguments.
@@ -86,7 +173,7 @@ class Program:
                 self._execute(self._postponed.popleft())
                 continue
             function = self.unvisited.pop()
-            if not function.runs or _only_tried_on_host(function):
+            if function.path == self.path and (not function.runs or _only_tried_on_host(function)):
                 self.guess(function)
 
     def _revisit_attribute_readers(self) -> None:
@@ -96,35 +183,33 @@ class Program:
                 for attribute, seen in run.attributes_read.items():
                     now = attribute.value()
                     if now != seen and (is_informative(now) or is_informative(seen)):
-                        execute_function(self, run)
+                        execute_run(self, run)
                         break
 
 
-def _on_host(context: Context) -> set[str]:
-    held = ((name, innermost(value)) for name, value in context)
-    return {name for name, value in held if value.is_data and value.device is Device.HOST}
+def _is_portable(value: Value) -> bool:
+    """It refers to nothing that belongs to the analysis of one file."""
+    if value.function or value.cls or value.given or value.built_in or value.run is not None:
+        return False
+    narrows = value.guard and value.guard != value.guard.paces_only()
+    inner = (*(value.items or ()), *value.targets, *([value.element] if value.element else ()))
+    return not narrows and all(map(_is_portable, inner))
 
 
 def _only_tried_on_host(function: Function) -> bool:
-    """A `forward` that this file only smoke-tests on the CPU still runs on the GPU elsewhere."""
-    return roles.runs_every_step(function) and all(_on_host(c) for c in function.runs if c)
+    """A `forward` that is only smoke-tested on the CPU here still runs on the GPU elsewhere."""
+    return roles.runs_every_step(function) and all(on_host(c) for c in function.runs if c)
 
 
-def _live_runs(top: Run, guessed: list[Run]) -> tuple[list[Run], set[Run]]:
+def _live_runs(certain: list[Run], guessed: list[Run]) -> tuple[list[Run], set[Run]]:
     """Drop each guess at a function's arguments that a real call has since replaced."""
     roots: list[Run] = []
     live: set[Run] = set()
     called: set[Function | None] = set()
-    for root in (top, *reversed(guessed)):
+    for root in (*certain, *reversed(guessed)):
         function = root.function
-        if root in live or (function and function in called and not _only_tried_on_host(function)):
-            continue
-        roots.append(root)
-        stack = [root]
-        while stack:
-            run = stack.pop()
-            if run not in live:
-                live.add(run)
-                called.add(run.function)
-                stack += [call.callee for call in run.calls]
+        replaced = function and function in called and not _only_tried_on_host(function)
+        if root not in live and (root.context or not replaced) and (function or not roots):
+            roots.append(root)
+            called.update(run.function for run in root.reach(live))
     return roots, live

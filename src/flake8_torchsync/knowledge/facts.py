@@ -40,6 +40,16 @@ COMMON_METHODS = _words(
     "remove resize select size sort split type update values"
 )
 CONTAINER_METHODS = COMMON_METHODS - {"log", "put", "update"}
+# So many objects have these that the name says nothing of which one is called.
+EVERYDAY_METHODS = (
+    COMMON_METHODS
+    | {name for kind in (bytes, dict, list, set, str) for name in dir(kind)}
+    | _words(
+        "apply call close debug dump error eval execute exists fit flush forward info init load "
+        "load_state_dict match modules open parse process read register reset run save search "
+        "send set setup start state_dict step stop submit transform train wait warn warning write"
+    )
+)
 MOVING_METHODS = _words("copy_ cpu cuda pin_memory to type_as")
 ARRAY_METHODS = _words("all any argmax argmin cumsum max mean min nonzero sum tolist unique")
 TRANSPOSES = _words("H T mH mT movedim permute swapaxes swapdims t transpose")

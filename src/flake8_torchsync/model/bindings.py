@@ -64,3 +64,17 @@ class Bindings:
         self.values[key] = value
         if not isinstance(key, str):
             self._paths.setdefault(key[0], set()).add(key)
+
+
+class Scope:
+    """The variables of a module, a class body or one run of a function."""
+
+    __slots__ = ("names", "parent", "path")
+
+    def __init__(self, path: str, parent: "Scope | None" = None) -> None:
+        self.path = path  # of the file that the code is in
+        self.parent = parent
+        self.names = Bindings()
+
+    def inner(self) -> "Scope":
+        return Scope(self.path, self)

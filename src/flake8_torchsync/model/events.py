@@ -1,11 +1,12 @@
-"""What inference records for the rules. The order of events does not matter; see `steps`."""
+"""What inference and the timeline record for the rules. Each event is about its `node`."""
 
 from enum import Enum, auto
 from typing import NamedTuple
 
-from libcst import BaseExpression, CSTNode
+from msgspec import Struct
 
-from flake8_torchsync.model.values import Mark, Value
+from flake8_torchsync.model.values import Device, Kind, Mark, Value
+from flake8_torchsync.syntax.nodes import Expression, Node
 
 
 class Cause(Enum):
@@ -21,21 +22,38 @@ class Cause(Enum):
     UPLOAD = auto()
 
 
+class Traits(NamedTuple):
+    """The part of a value that rules read."""
+
+    kind: Kind
+    device: Device
+    marks: int
+    dtype: str | None
+    rank: int | None
+    pinned: bool | None
+
+    @classmethod
+    def of(cls, value: Value) -> "Traits":
+        return cls(value.kind, value.device, value.marks, value.dtype, value.rank, value.pinned)
+
+
+class Event(Struct, array_like=True, frozen=True, tag=True):
+    node: Node
+
+
 _COPIES = ("move", "`.cpu()`", "`.to()` to the host", "`.tolist()`")
 
 
-class Wait(NamedTuple):
-    """The host waits for the GPU at `node`, over the tensor `subject`."""
+class Wait(Event, frozen=True):
+    """The host waits for the GPU over the tensor `subject`."""
 
     cause: Cause
-    node: CSTNode
-    subject: BaseExpression
-    value: Value
+    subject: Expression
+    value: Traits
     what: str  # the operation or construct
     advice: str = ""  # where the operation table has some
     only_tested: bool = False  # nothing but the truth of the result is used
     plain_target: bool = False  # an upload whose one argument is known to be a device
-    always: bool = True  # every run of the function has this wait, over such a value
 
     @property
     def moves_data(self) -> bool:
@@ -45,42 +63,34 @@ class Wait(NamedTuple):
         return self.value.rank != 0 and (self.what in _COPIES or self.cause is Cause.UPLOAD)
 
 
-class AsyncCopy(NamedTuple):
+class AsyncCopy(Event, frozen=True):
     """A `non_blocking` copy. `host` is its host side."""
 
-    node: CSTNode
     upload: bool
-    subject: BaseExpression
-    host: Value
+    subject: Expression
+    host: Traits
+    loader: Node | None
 
 
-class PinLost(NamedTuple):
-    operation: CSTNode
-    pinned_at: CSTNode | None
-    rebound: BaseExpression | None = None  # the variable that held the pinned tensor
-    copied_at: CSTNode | None = None
+class PinLost(Event, frozen=True):
+    pinned_at: Node | None
+    rebound: Expression | None = None  # the variable that held the pinned tensor
+    copied_at: Node | None = None
 
 
-class PinRestored(NamedTuple):
-    operation: CSTNode
+class PinRestored(Event, frozen=True):
+    """The result of this operation is pinned again."""
 
 
-class PinDiscarded(NamedTuple):
-    node: CSTNode
-    subject: BaseExpression
+class PinDiscarded(Event, frozen=True):
+    subject: Expression
     local: bool  # a variable of this scope
     own: bool  # and one that no caller or container is known to share
 
 
-class UntimedEvent(NamedTuple):
-    node: CSTNode
-    subject: BaseExpression
+class UntimedEvent(Event, frozen=True):
+    subject: Expression
 
 
-class Averaged(NamedTuple):
-    """These durations are added up, none left out."""
-
-    durations: frozenset[CSTNode]
-
-
-Event = Wait | AsyncCopy | PinLost | PinRestored | PinDiscarded | UntimedEvent | Averaged
+class Averaged(Event, frozen=True):
+    """This duration is added to others, none left out."""

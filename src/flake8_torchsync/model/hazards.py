@@ -1,46 +1,36 @@
-"""What the timeline reports to the rules."""
+"""The events that depend on order, which the timeline finds."""
 
-from typing import NamedTuple
-
-from libcst import BaseExpression, CSTNode
-
-
-class EarlyRead(NamedTuple):
-    node: CSTNode
-    subject: BaseExpression
-    copy: CSTNode
+from flake8_torchsync.model.events import Event
+from flake8_torchsync.syntax.nodes import Expression, Node
 
 
-class Overwrite(NamedTuple):
-    node: CSTNode
-    subject: BaseExpression
-    copy: CSTNode
+class EarlyRead(Event, frozen=True):
+    subject: Expression
+    copy: Node
+
+
+class Overwrite(Event, frozen=True):
+    subject: Expression
+    copy: Node
     next_turn: bool
 
 
-class EarlyStop(NamedTuple):
-    clock: CSTNode
-    work: CSTNode
+class EarlyStop(Event, frozen=True):
+    work: Node
 
 
-class EarlyStart(NamedTuple):
-    clock: CSTNode
-    work: CSTNode | None  # None: only the `synchronize()` right after it shows that work is pending
+class EarlyStart(Event, frozen=True):
+    work: Node | None  # None: only the `synchronize()` right after it shows that work is pending
 
 
-class UnfinishedEvent(NamedTuple):
-    node: CSTNode
-    record: CSTNode
-    subject: BaseExpression
+class UnfinishedEvent(Event, frozen=True):
+    record: Node
+    subject: Expression
 
 
-class ColdCall(NamedTuple):
-    node: CSTNode
-    subject: BaseExpression
-    start: CSTNode
+class ColdCall(Event, frozen=True):
+    subject: Expression
+    start: Node
     profiled: bool
     # If each turn of a loop is timed apart, the first matters only when these are averaged.
-    lap: CSTNode | None
-
-
-Hazard = EarlyRead | Overwrite | EarlyStop | EarlyStart | UnfinishedEvent | ColdCall
+    lap: Node | None

@@ -1,11 +1,8 @@
 """The loops and branches of one run of a function. Heat is worked out over these later."""
 
 from enum import IntEnum
-from typing import NamedTuple
 
-from libcst import CSTNode
-
-from flake8_torchsync.model.values import Value
+from flake8_torchsync.syntax.nodes import Node
 
 # A variable, or a path below one such as ("self", "cache") or ("batch", "'ids'").
 Key = str | tuple[str, str]
@@ -31,55 +28,29 @@ class Over(IntEnum):
     PARTS = 2  # a mapping, or a model's submodules
 
 
-class Outcome(NamedTuple):
-    """What follows from a test coming out one way."""
+class Work:
+    """Bits for what the code directly in a loop or function does."""
 
-    pace: Pace = Pace.USUAL
-    narrowed: tuple[tuple[Key, Value], ...] = ()
-
-
-class Guard(NamedTuple):
-    true: Outcome = Outcome()
-    false: Outcome = Outcome()
-
-    def negated(self) -> "Guard":
-        return Guard(self.false, self.true)
-
-
-NEUTRAL = Guard()
-RARELY = Guard(Outcome(Pace.RARE))
-ON_GPU = Guard(false=Outcome(Pace.NO_GPU))
+    FEEDS = 1 << 0  # takes batches from a loader
+    RUNS_MODEL = 1 << 1  # and the same one on each turn, rather than a layer
+    STEPS = 1 << 2  # calls `step()`, as of an optimizer or a scheduler
+    TRAINS = 1 << 3
+    UPLOADS_ITEMS = 1 << 4
 
 
 class Region:
-    __slots__ = (
-        "feeds",
-        "loop",
-        "over",
-        "pace",
-        "parent",
-        "runs_model",
-        "steps",
-        "tested",
-        "trains",
-        "uploads_items",
-    )
+    __slots__ = ("loop", "over", "pace", "parent", "tested", "work")
 
     def __init__(
-        self, parent: "Region | None", pace: Pace = Pace.USUAL, loop: CSTNode | None = None
+        self, parent: "Region | None", pace: Pace = Pace.USUAL, loop: Node | None = None
     ) -> None:
         self.parent = parent
         self.pace = pace
         self.loop = loop
         # What the branch's test reads; see `caches`.
         self.tested: tuple[str, ...] = ()
-        # What the code directly in this loop or function does.
         self.over = Over.STEPS
-        self.feeds = False  # takes batches from a loader
-        self.runs_model = False  # and the same one on each turn, rather than a layer
-        self.steps = False  # calls `step()`, as of an optimizer or a scheduler
-        self.trains = False
-        self.uploads_items = False
+        self.work = 0
 
     def is_within(self, other: "Region") -> bool:
         region: Region | None = self

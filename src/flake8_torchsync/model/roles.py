@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from functools import cache
 
+from flake8_torchsync.model.regions import Work
 from flake8_torchsync.model.symbols import Function, Run
 
 _LIGHTNING_STEPS = frozenset({"predict_step", "test_step", "training_step", "validation_step"})
@@ -33,6 +35,7 @@ _OCCASIONAL_WORDS = frozenset({"checkpoint", "checkpoints", "prepare", "print", 
 # Fewer than `facts.OTHER_BACKENDS`: in a name, `meta` or `mps` often means something else.
 _BACKEND_WORDS = frozenset({"hpu", "npu", "tpu", "xla", "xpu"})
 _KERNEL_DECORATORS = frozenset({"jit", "kernel", "njit", "prim_func"})
+_TEST_FOLDERS = frozenset({"test", "tests"})
 _CACHES = frozenset({"cache", "cached_property"})
 
 
@@ -91,7 +94,7 @@ def adapts_another_runtime(run: Run) -> bool:
     """A `forward` outside any module that runs no model and hands its input on as NumPy arrays."""
     owner = run.function.owner if run.function and run.function.name == "forward" else None
     is_foreign = owner is not None and owner.imported_bases and not owner.derives_from("Module")
-    return bool(is_foreign and run.exports_input and not run.region.runs_model)
+    return bool(is_foreign and run.exports_input and not run.region.work & Work.RUNS_MODEL)
 
 
 def prepares_data(function: Function) -> bool:
@@ -115,3 +118,14 @@ def matches(function: Function, patterns: Iterable[str]) -> bool:
     if function.owner:
         names.append(f"{function.owner.name}.{function.name}")
     return any(fnmatchcase(name, pattern) for pattern in patterns for name in names)
+
+
+@cache
+def is_test_file(path: str) -> bool:
+    *folders, name = path.split("/")
+    named = (
+        name.startswith("test_")
+        or name.endswith(("_test.py", "_tests.py"))
+        or name == "conftest.py"
+    )
+    return named or not _TEST_FOLDERS.isdisjoint(folders)

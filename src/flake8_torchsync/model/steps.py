@@ -1,14 +1,10 @@
 """The order of what a function does to the GPU's queue, for the timeline to replay."""
 
 from enum import Enum, auto
-from typing import TYPE_CHECKING, NamedTuple
-
-from libcst import BaseExpression, CSTNode
+from typing import NamedTuple
 
 from flake8_torchsync.model.values import Value
-
-if TYPE_CHECKING:
-    from flake8_torchsync.model.symbols import Run
+from flake8_torchsync.syntax.nodes import Expression, Node
 
 
 class Signal(Enum):
@@ -23,7 +19,7 @@ class Signal(Enum):
 
 
 class Launch(NamedTuple):
-    node: CSTNode
+    node: Node
     heavy: bool  # a model, a backward pass or a matrix product
     certain: bool  # known to be on the GPU
 
@@ -47,13 +43,13 @@ class Touch(NamedTuple):
     """Something is done to a value with an identity: a buffer, an event, a compiled function."""
 
     act: Act
-    node: CSTNode
-    subject: BaseExpression
+    node: Node
+    subject: Expression
     value: Value
 
 
 class ReadClock(NamedTuple):
-    node: CSTNode
+    node: Node
 
 
 class Meter(Enum):
@@ -63,11 +59,11 @@ class Meter(Enum):
 
 
 class Elapsed(NamedTuple):
-    node: CSTNode
+    node: Node
     meter: Meter
-    starts: frozenset[CSTNode]
-    stops: frozenset[CSTNode]
-    end_event: BaseExpression | None = None
+    starts: frozenset[Node]
+    stops: frozenset[Node]
+    end_event: Expression | None = None
 
 
 class Choice(NamedTuple):
@@ -86,11 +82,11 @@ class Finally(NamedTuple):
 
 
 class Enter(NamedTuple):
-    """A call within the file. A generator runs `body` where it yields, a decorator's wrapper
+    """A call of the project's code. A generator runs `body` where it yields, a decorator's wrapper
     where it calls the function."""
 
-    node: CSTNode
-    run: "Run"
+    node: Node
+    run: int
     body: "list[Step] | None" = None
 
 

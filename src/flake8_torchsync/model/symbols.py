@@ -1,16 +1,15 @@
-"""The functions and classes of the file, and each analysis of a function."""
+"""The project's functions and classes, and each analysis of a function."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from itertools import count
+from typing import NamedTuple
 
-import libcst as cst
-
+from flake8_torchsync.model.bindings import Scope
 from flake8_torchsync.model.events import Event, PinLost
 from flake8_torchsync.model.regions import Region
 from flake8_torchsync.model.steps import Step
-from flake8_torchsync.model.values import UNKNOWN, Value, join, join_all
-
-if TYPE_CHECKING:
-    from flake8_torchsync.interpreter.core.frame import Frame
+from flake8_torchsync.model.values import UNKNOWN, Device, Kind, Value, innermost, join, join_all
+from flake8_torchsync.syntax import nodes
+from flake8_torchsync.syntax.nodes import Expression, Node
 
 # The arguments that tell a function something, by parameter name.
 Context = tuple[tuple[str, Value], ...]
@@ -19,25 +18,34 @@ Context = tuple[tuple[str, Value], ...]
 MAX_STORES = 64  # to one attribute; more would add time and no knowledge
 
 
+def on_host(context: Context) -> set[str]:
+    """The parameters that hold host tensors."""
+    held = ((name, innermost(value)) for name, value in context)
+    return {name for name, value in held if value.is_data and value.device is Device.HOST}
+
+
+_RUN_IDS = count()
+
+
 class Function:
-    def __init__(
-        self, node: cst.FunctionDef | cst.Lambda, closure: "Frame", owner: "Class | None"
-    ) -> None:
+    def __init__(self, node: nodes.Definition, closure: Scope, owner: "Class | None") -> None:
         self.node = node
-        self.name = node.name.value if isinstance(node, cst.FunctionDef) else "<lambda>"
+        self.name = node.name if isinstance(node, nodes.FunctionDef) else "<lambda>"
+        self.path = closure.path
         self.closure = closure
         self.owner = owner
         self.decorators: frozenset[str] = frozenset()  # the last part of each name
         self.compiled = False
         self.hook = False  # registered to run on each forward or backward pass
         self.collates = False
-        self.wrapper: Function | None = None  # what a decorator in this file runs around it
+        self.wrapper: Function | None = None  # what one of the project's decorators runs around it
         self.declared: dict[str, Value] | None = None
         self.runs: dict[Context, Run] = {}
         self.run_count = 0
-        params = node.params
-        self.positional = [*params.posonly_params, *params.params]
-        self.parameters = [*self.positional, *params.kwonly_params]
+        self.positional = [param for param in node.params if param.form == "positional"]
+        self.parameters = [
+            param for param in node.params if param.form in ("positional", "keyword")
+        ]
 
     @property
     def takes_instance(self) -> bool:
@@ -45,7 +53,7 @@ class Function:
 
 
 class Call(NamedTuple):
-    node: cst.CSTNode
+    node: Node
     region: Region
     callee: "Run"
 
@@ -54,12 +62,14 @@ class Run:
     """One analysis of a function under one context, or of the module's own code."""
 
     def __init__(self, function: Function | None, context: Context = ()) -> None:
+        self.id = next(_RUN_IDS)
         self.function = function
         self.context = context
         self.result = UNKNOWN
         self.is_generator = False
+        self.files_deep = 0  # how many files its first call passed through
         # Bindings of unknown values, and what a later use showed them to be.
-        self.proven: dict[cst.CSTNode, Value] = {}
+        self.proven: dict[Node, Value] = {}
         self.events: list[tuple[Event, Region]] = []
         self.clear()
 
@@ -70,8 +80,19 @@ class Run:
         self.calls: list[Call] = []
         self.steps: list[Step] = []
         self.exports_input = False  # it calls `parameter.cpu().numpy()`
-        self.allocated: set[cst.CSTNode] = set()
+        self.allocated: set[Node] = set()
         self.attributes_read: dict[Attribute, Value] = {}
+
+    def reach(self, seen: "set[Run]") -> "list[Run]":
+        """This run and all that it calls, but for those in `seen`, which gains them."""
+        found, stack = [], [self]
+        while stack:
+            run = stack.pop()
+            if run not in seen:
+                seen.add(run)
+                found.append(run)
+                stack += [call.callee for call in run.calls]
+        return found
 
     def forget_events(self, start: int) -> None:
         """Before code is run again. A pin is lost only the first time, so that is kept."""
@@ -79,24 +100,24 @@ class Run:
 
 
 class Attribute:
-    """Everything that the file stores in one attribute of one class's instances."""
+    """Everything that is stored in one attribute of one class's instances."""
 
     def __init__(self) -> None:
-        self._stores: dict[cst.CSTNode, dict[Run, Value]] = {}
+        self._stores: dict[Node, dict[Run, Value]] = {}
         self._joined: Value | None = None
 
     @property
     def is_set(self) -> bool:
         return bool(self._stores)
 
-    def store(self, node: cst.CSTNode, run: Run, value: Value) -> None:
+    def store(self, node: Node, run: Run, value: Value) -> None:
         if len(self._stores) >= MAX_STORES and node not in self._stores:
             return
         adds = self.is_set and node not in self._stores
         self._stores.setdefault(node, {})[run] = value
         self._joined = join(self._joined, value) if adds and self._joined else None
 
-    def retract(self, node: cst.CSTNode, run: Run) -> None:
+    def retract(self, node: Node, run: Run) -> None:
         if self._stores.get(node, {}).pop(run, None):
             self._joined = None
 
@@ -114,13 +135,16 @@ class Attribute:
 
 
 class Class:
-    def __init__(self, node: cst.ClassDef, closure: "Frame") -> None:
-        self.name = node.name.value
+    def __init__(self, node: nodes.ClassDef, closure: Scope) -> None:
+        self.node = node
+        self.name = node.name
         self.closure = closure
-        self.lineage: list[Class] = [self]  # itself, then its bases in this file
+        self.lineage: list[Class] = [self]  # itself, then its bases in the project
         self.imported_bases: list[str] = []
         self.members: dict[str, Value] = {}
-        self.fields: dict[str, cst.BaseExpression] = {}  # annotations in the class body
+        self.methods: dict[str, Function] = {}
+        self.given_tensors = False  # by a call of its constructor
+        self.fields: dict[str, Expression] = {}  # annotations in the class body
         self.attributes: dict[str, Attribute] = {}
 
     def member(self, name: str, skip: int = 0) -> Value | None:
@@ -130,8 +154,18 @@ class Class:
         return None
 
     def method(self, name: str, skip: int = 0) -> Function | None:
-        member = self.member(name, skip)
-        return member.ref if member and isinstance(member.ref, Function) else None
+        for cls in self.lineage[skip:]:
+            if name in cls.members:
+                return cls.methods.get(name)
+        return None
+
+    def setters(self, attribute: str) -> list[Function]:
+        """Its own methods that assign to an attribute of that name."""
+        return [m for m in self.methods.values() if attribute in getattr(m.node, "stores", ())]
+
+    @property
+    def instance(self) -> Value:
+        return Value(Kind.INSTANCE, Device.UNKNOWN, cls=self.node)
 
     def attribute(self, name: str) -> Attribute:
         for cls in self.lineage:
@@ -141,8 +175,16 @@ class Class:
         return self.attributes.setdefault(name, Attribute())
 
     def derives_from(self, *suffixes: str) -> bool:
-        return any(base.endswith(suffixes) for base in self.imported_bases)
+        bases = (*self.imported_bases, *(base.name for base in self.lineage[1:]))
+        return any(base.endswith(suffixes) for base in bases)
 
     @property
     def is_module(self) -> bool:
         return self.method("forward") is not None or self.derives_from("Module")
+
+
+class Inference(NamedTuple):
+    """What interpreting one file gives."""
+
+    roots: list[Run]  # the runs that nothing is known to call
+    runs: list[Run]  # all that these reach, callees first

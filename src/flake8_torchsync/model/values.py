@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Sequence
 from enum import IntEnum, auto
 from functools import reduce
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-from libcst import CSTNode
+from msgspec import Struct, structs
 
-T = TypeVar("T")
+from flake8_torchsync.model.regions import Key, Pace, Region
+from flake8_torchsync.syntax import nodes
+from flake8_torchsync.syntax.nodes import Expression, Node
 
 
 class Kind(IntEnum):
@@ -32,11 +34,12 @@ class Kind(IntEnum):
     CLOCK = auto()  # a clock reading
     EVENT = auto()
     PROFILER = auto()
-    NAME = auto()  # imported or built in; `ref` is the dotted name
-    FUNCTION = auto()  # `ref` is a Function, `element` the bound instance
+    NAME = auto()  # imported or built in
+    FUNCTION = auto()  # `element` is the bound instance
+    PARTIAL = auto()  # `element` is the callee
     CLASS = auto()
     INSTANCE = auto()
-    CONTEXT = auto()  # the result of calling a @contextmanager; `ref` is its Run
+    CONTEXT = auto()  # the result of calling a @contextmanager
 
 
 class Device(IntEnum):
@@ -66,9 +69,43 @@ class Mark:
     STAGING = 1 << 10  # pinned by an explicit request
     UNTIMED = 1 << 11  # an event without `enable_timing`
     FROM_NUMBERS = 1 << 12  # `torch.tensor` of Python numbers
+    FOREIGN = 1 << 13  # an instance of a class from outside the project
 
 
-class Value(NamedTuple):
+class Outcome(NamedTuple):
+    """What follows from a test coming out one way."""
+
+    pace: Pace = Pace.USUAL
+    narrowed: "tuple[tuple[Key, Value], ...]" = ()
+
+
+class Guard(NamedTuple):
+    true: Outcome = Outcome()
+    false: Outcome = Outcome()
+
+    def negated(self) -> "Guard":
+        return Guard(self.false, self.true)
+
+    def paces_only(self) -> "Guard":
+        """What a test says of other variables may be stale by the time it is used."""
+        return Guard(Outcome(self.true.pace), Outcome(self.false.pace))
+
+
+class Argument(NamedTuple):
+    value: "Value"
+    node: Expression
+
+
+class Given(NamedTuple):
+    """The arguments that `functools.partial` has fixed."""
+
+    positional: tuple[Argument, ...]
+    keywords: tuple[tuple[str, Argument], ...]
+    unplaced: tuple[Argument, ...]
+    open_keywords: bool
+
+
+class Value(Struct, frozen=True, gc=False):
     """`None` in a field means "not known", except that an `element` of `None` means "empty"."""
 
     kind: Kind
@@ -79,19 +116,30 @@ class Value(NamedTuple):
     pinned: bool | None = None
     # A literal's value, a dict's keys, or the exact dtype of a tensor.
     const: object = None
-    # What the kind refers to. A truth value may carry a Guard, and a tensor built on the host
-    # from nothing but numbers the Region that built it.
-    ref: object = None
+
     items: "tuple[Value, ...] | None" = None
     element: "Value | None" = None
     depth: int = 0
     # Identity, as the nodes that may have made it: of pinned memory, a clock reading, a duration,
     # an event or a compiled function.
-    sites: frozenset[CSTNode] = frozenset()
+    sites: frozenset[Node] = frozenset()
     # For an unpinned result of pinned memory: the operation, and where the memory was pinned.
-    lost: tuple[CSTNode, CSTNode | None] | None = None
+    lost: tuple[Node, Node | None] | None = None
     # The binding of an unknown value, or the DataLoader of a batch.
-    origin: CSTNode | None = None
+    origin: Node | None = None
+    guard: Guard | None = None  # what the truth of it says
+    built_in: Region | None = None  # the loop that built this host tensor from nothing but numbers
+    name: str | None = None  # dotted, of something imported or built in
+    module: str | None = None  # if that is one of the project's modules, its path without a suffix
+    function: nodes.Definition | None = None
+    cls: nodes.ClassDef | None = None  # of a class or an instance
+    run: int | None = None  # what a generator or a context manager will run
+    given: Given | None = None
+    # If it is one of a few functions, classes, instances or imports: each of them.
+    targets: "tuple[Value, ...]" = ()
+
+    def but(self, **changes: Any) -> "Value":
+        return structs.replace(self, **changes)
 
     @property
     def is_data(self) -> bool:
@@ -111,7 +159,7 @@ class Value(NamedTuple):
         return self.is_data and self.device is not Device.HOST
 
     def marked(self, marks: int) -> "Value":
-        return self._replace(marks=self.marks | marks)
+        return structs.replace(self, marks=self.marks | marks)
 
 
 UNKNOWN = Value(Kind.UNKNOWN, Device.UNKNOWN)
@@ -131,17 +179,29 @@ OPTIMIZER = Value(Kind.OPTIMIZER)
 GPU_DEVICE = Value(Kind.DEVICE, Device.GPU)
 SHAPE = Value(Kind.TUPLE, marks=Mark.SIZE, element=SIZE, depth=1)
 
+NEUTRAL = Guard()
+RARELY = Guard(Outcome(Pace.RARE))
+ON_GPU = Guard(false=Outcome(Pace.NO_GPU))
+
 SEQUENCES = (Kind.LIST, Kind.TUPLE)
 CONTAINERS = (*SEQUENCES, Kind.DICT)
 # Bounds that keep values small whatever the program builds.
 MAX_ITEMS = 16
 MAX_DEPTH = 3
 MAX_SITES = 64
+MAX_TARGETS = 8
+_IDENTIFIED = frozenset(
+    {Kind.NAME, Kind.FUNCTION, Kind.PARTIAL, Kind.CLASS, Kind.INSTANCE, Kind.MODULE}
+)
 _WIDER = {Kind.TENSOR: Kind.DATA, Kind.TUPLE: Kind.LIST, Kind.TEXT: Kind.DEVICE}
 
 
 def tensor(device: Device, dtype: str | None = None, rank: int | None = None) -> Value:
     return Value(Kind.TENSOR, device, Mark.TORCH, dtype, rank)
+
+
+def named(name: str) -> Value:
+    return Value(Kind.NAME, name=name)
 
 
 def data(device: Device) -> Value:
@@ -178,12 +238,12 @@ def refine(declared: Value, actual: Value) -> Value:
     if declared.kind is Kind.UNKNOWN:
         return actual.marked(declared.marks) if actual.kind is Kind.UNKNOWN else actual
     if declared.kind is Kind.TENSOR and actual.kind in (Kind.UNKNOWN, Kind.DATA):
-        return actual._replace(
+        return actual.but(
             kind=Kind.TENSOR,
             marks=actual.marks & ~Mark.NUMPY | Mark.TORCH,
             dtype=actual.dtype or declared.dtype,
         )
-    if actual.kind in (Kind.UNKNOWN, Kind.NONE, Kind.DATA):
+    if actual.kind in (Kind.UNKNOWN, Kind.NONE, Kind.DATA) and not actual.targets:
         return declared
     if actual.kind in CONTAINERS and declared.element is not None:
         if declared.items and actual.items:
@@ -218,23 +278,49 @@ def join(a: Value, b: Value) -> Value:
         kind,
         max(a.device, b.device),
         (a.marks | b.marks) & Mark.ANY_PATH | a.marks & b.marks,
-        _agreed(a.dtype, b.dtype),
-        _agreed(a.rank, b.rank),
-        _agreed(a.pinned, b.pinned),
-        _agreed(a.const, b.const),
-        _agreed(a.ref, b.ref),
+        a.dtype if a.dtype == b.dtype else None,
+        a.rank if a.rank == b.rank else None,
+        a.pinned if a.pinned == b.pinned else None,
+        a.const if a.const == b.const else None,
         items,
         element,
         depth,
         a.sites | b.sites if len(a.sites) + len(b.sites) <= MAX_SITES else frozenset(),
-        _agreed(a.lost, b.lost),
-        _agreed(a.origin, b.origin),
+        a.lost if a.lost == b.lost else None,
+        a.origin if a.origin is b.origin else None,
+        a.guard if a.guard == b.guard else None,
+        a.built_in if a.built_in is b.built_in else None,
+        a.name if a.name == b.name else None,
+        a.module if a.module == b.module else None,
+        a.function if a.function is b.function else None,
+        a.cls if a.cls is b.cls else None,
+        a.run if a.run == b.run else None,
+        a.given if a.given == b.given else None,
+        _targets(a, b) if (a.kind in _IDENTIFIED or a.targets) else (),
     )
+
+
+def _identity(value: Value) -> tuple[object, ...]:
+    node = value.function or value.cls
+    callee = _identity(value.element) if value.given and value.element else ()
+    return value.kind, value.name or "", node.id if node else 0, callee
+
+
+def _options(value: Value) -> tuple[Value, ...]:
+    is_known = value.name or value.function or value.cls or value.given or value.kind is Kind.MODULE
+    return value.targets or ((value,) if is_known else ())
+
+
+def _targets(a: Value, b: Value) -> tuple[Value, ...]:
+    first, second = _options(a), _options(b)
+    if not (first and second) or not (a.targets or b.targets or _identity(a) != _identity(b)):
+        return ()
+    merged: dict[tuple[object, ...], Value] = {}
+    for option in (*first, *second):
+        key = _identity(option)
+        merged[key] = join(merged.get(key, option), option)
+    return tuple(merged[key] for key in sorted(merged)) if len(merged) <= MAX_TARGETS else ()
 
 
 def join_all(values: Iterable[Value]) -> Value:
     return reduce(join, values, NONE)
-
-
-def _agreed(a: T, b: T) -> T | None:
-    return a if a == b else None

@@ -15,8 +15,8 @@ from flake8_torchsync.config import ConfigError, decode
 
 
 class _Pattern(NamedTuple):
-    name: Callable[[str], bool]  # matches the last part of a path
-    whole: Callable[[str], bool]
+    name: str  # matches the last part of a path
+    whole: str
     negated: bool
     folders_only: bool
     depth: int | None  # the number of parts that the path must have
@@ -26,6 +26,10 @@ class Patterns(NamedTuple):
     root: Path
     patterns: tuple[_Pattern, ...]
 
+    def may_match(self, name: str) -> bool:
+        """A quick test, which spares most names the slow one."""
+        return _any_name(self.patterns).search(name) is not None
+
     def verdict(self, path: Path, folder: bool) -> bool | None:
         """True if `path` itself matches, False if a `!` takes it back, None if none speaks."""
         if not self.patterns or path == self.root or not path.is_relative_to(self.root):
@@ -34,7 +38,7 @@ class Patterns(NamedTuple):
         relative = "/".join(parts)
         for name, whole, negated, folders_only, depth in reversed(self.patterns):
             fits = (folder or not folders_only) and depth in (None, len(parts))
-            if fits and name(parts[-1]) and whole(relative):
+            if fits and _translate(name)(parts[-1]) and _translate(whole)(relative):
                 return not negated
         return None
 
@@ -68,13 +72,22 @@ def _compile(line: str) -> _Pattern:
     """Raises ValueError for a malformed pattern, a blank line or a comment."""
     line = line if line.endswith("\\ ") else line.rstrip()
     body = line.removesuffix("/")
-    whole = _translate(body)
+    _translate(body)
     glob = body.removeprefix("!")
-    name = _translate("/" + glob.rpartition("/")[2])
+    name = "/" + glob.rpartition("/")[2]
+    _translate(name)
     depth = glob.lstrip("/").count("/") + 1 if "/" in glob and "**" not in glob else None
-    return _Pattern(name, whole, glob != body, body != line, depth)
+    return _Pattern(name, body, glob != body, body != line, depth)
 
 
+@functools.cache
+def _any_name(patterns: tuple[_Pattern, ...]) -> re.Pattern[str]:
+    """A name that matches a pattern holds the pattern's longest plain stretch."""
+    plain = (re.split(r"[*?\\ ]|\[.*\]", pattern.name[1:]) for pattern in patterns)
+    return re.compile("|".join(re.escape(max(parts, key=len)) for parts in plain) or "$^")
+
+
+@functools.cache
 def _translate(glob: str) -> Callable[[str], bool]:
     from pathspec import GitIgnoreSpec
 

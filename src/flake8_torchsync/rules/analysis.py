@@ -1,55 +1,52 @@
 """Everything that is known about one file, in the form that rules read."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-from typing import TypeVar
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
-import libcst as cst
-
-from flake8_torchsync.config import Settings
-from flake8_torchsync.heat.spread import Heat, HeatMap, Level
-from flake8_torchsync.interpreter.program import Program
 from flake8_torchsync.model.events import Cause, Event, Wait
-from flake8_torchsync.syntax.locator import Locator
-from flake8_torchsync.timeline.replay import find_hazards
+from flake8_torchsync.model.summaries import Level, Sighting, Site, unpacker
+from flake8_torchsync.syntax import nodes
+from flake8_torchsync.syntax.locator import Locator, one_line
+from flake8_torchsync.syntax.nodes import Node
+from flake8_torchsync.syntax.notebook import Notebook
+from flake8_torchsync.syntax.text import Content, as_text
 
 T = TypeVar("T")
 
 
-def _likeness(event: Event) -> object:
-    return (event.node, event.value.dtype, event.plain_target) if isinstance(event, Wait) else None
+class File(NamedTuple):
+    locator: Locator
+    notebook: Notebook | None
+
+    @classmethod
+    def of(cls, path: str, content: Content, top_level: Callable[[int], Node]) -> "File":
+        notebook = Notebook(content) if path.endswith(".ipynb") else None
+        source = notebook.source if notebook else as_text(content)
+        return cls(Locator(path, source, top_level), notebook)
 
 
 class Analysis:
-    def __init__(self, module: cst.Module, locator: Locator, settings: Settings) -> None:
-        self.strict = settings.strict
-        self.line = locator.line
-        self.quote = locator.quote
-        self.quote_new = locator.quote_new
-        self.operand = locator.operand
-        self.statement = locator.statement
-        program = Program(module)
-        self.torch_name = program.torch_name
-        heat = HeatMap(program, settings)
-        self._waits = defaultdict[Cause, list[tuple[Wait, Heat]]](list)
-        self._others: list[object] = [*find_hazards(program)]
-        runs_of = Counter(run.function for run in program.runs)
-        alike = Counter(
-            key for run in program.runs for key in {_likeness(e) for e, _ in run.events}
-        )
-        for run in program.runs:
-            for event, region in run.events:
-                there = heat.of(run, region)
-                if isinstance(event, Wait):
-                    if alike[_likeness(event)] < runs_of[run.function]:
-                        event = event._replace(always=False)
-                    if there.per_input and event.moves_data:
-                        # Moving each input once is what such a function is for.
-                        there = Heat(Level.UNKNOWN)
-                    self._waits[event.cause].append((event, there))
-                elif there.level is not Level.NO_GPU:
-                    self._others.append(event)
-        program.release()
+    def __init__(
+        self, path: str, sightings: Sequence[Sighting], files: Callable[[str], File], strict: bool
+    ) -> None:
+        self.strict = strict
+        self.locator = files(path).locator
+        self._path = path
+        self._files = files
+        self._homes: dict[Node, str] = {}
+        self._waits = defaultdict[Cause, list[tuple[Wait, Sighting]]](list)
+        self._others: list[Event] = []
+        self._sometimes: set[Node] = set()
+        unpack = unpacker(self._node_at)
+        for sighting in sightings:
+            event = unpack(sighting.event)
+            if isinstance(event, Wait):
+                self._waits[event.cause].append((event, sighting))
+            else:
+                self._others.append(event)
+            if not sighting.likeness:
+                self._sometimes.add(event.node)
 
     def events(self, kind: type[T]) -> list[T]:
         return [event for event in self._others if isinstance(event, kind)]
@@ -57,17 +54,50 @@ class Analysis:
     def waits(self, cause: Cause, at_least: Level | None = None) -> Iterator[tuple[Wait, str]]:
         """The waits in code that is hot enough, each with the evidence that a caller adds.
 
-        By default that is hot code and, in strict mode, functions that the file never calls.
+        By default that is hot code and, in strict mode, functions that nothing calls.
         """
         if at_least is None:
             at_least = Level.UNKNOWN if self.strict else Level.HOT
-        found = [(wait, heat) for wait, heat in self._waits[cause] if heat.level >= at_least]
+        found = [(wait, seen) for wait, seen in self._waits[cause] if seen.level >= at_least]
         # Of several runs of one function, the first to report a place is the one that is kept.
-        found.sort(key=lambda pair: (-pair[1].level, pair[1].caller is not None))
-        for wait, heat in found:
+        found.sort(key=lambda pair: (-pair[1].level, bool(pair[1].chain)))
+        for wait, seen in found:
             evidence = ""
-            if heat.caller:
-                name, call = heat.caller
-                origin = f"`{name}`," if name else "the loop at"
-                evidence = f"reached from {origin} line {self.line(call)}"
+            if seen.chain:
+                first = seen.chain[0]
+                origin = f"`{first.caller}`," if first.caller else "the loop at"
+                evidence = f"reached from {origin} line {self.line(self._node_at(first.site))}"
             yield wait, evidence
+
+    def always(self, event: Event) -> bool:
+        """Whether it happens for every caller, over the same kind of value."""
+        return event.node not in self._sometimes
+
+    def line(self, node: Node) -> str:
+        """The node's line, with its file if that is another."""
+        path = self._homes.get(node, self._path)
+        locator, notebook = self._files(path)
+        line = locator.line(node)
+        if path == self._path:
+            return str(line)
+        return f"{notebook.line_in_words(line) if notebook else line} of {one_line(path)}"
+
+    def statement(self, node: Node) -> Node:
+        return self._locator_of(node).statement(node)
+
+    def quote(self, node: Node) -> str:
+        return self._locator_of(node).quote(node)
+
+    def operand(self, node: Node) -> str:
+        """A quote that `.method()` can follow."""
+        text = self.quote(node)
+        return text if isinstance(node, nodes.ATOMS) and not text.endswith("...") else f"({text})"
+
+    def _locator_of(self, node: Node) -> Locator:
+        return self._files(self._homes.get(node, self._path)).locator
+
+    def _node_at(self, site: Site) -> Node:
+        path, number = site
+        node = self._files(path).locator.node(number)
+        self._homes[node] = path
+        return node

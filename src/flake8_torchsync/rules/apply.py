@@ -1,27 +1,16 @@
-"""Runs the rules over one parsed file."""
+"""Runs the rules over one file's analysis."""
 
-import ast
-
-import libcst as cst
-
-from flake8_torchsync.config import Settings
-from flake8_torchsync.findings import Finding
+from flake8_torchsync.findings import Edit, Finding
 from flake8_torchsync.rules import RULES
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Rewrite
-from flake8_torchsync.syntax.locator import Locator
 
 
-def lint(
-    module: cst.Module, tree: ast.Module, lines: list[str], settings: Settings
-) -> dict[Finding, Rewrite | None]:
-    """The findings in order, each with the rewrite that mends it."""
-    locator = Locator(module, tree, lines)
-    analysis = Analysis(module, locator, settings)
-    findings: dict[Finding, Rewrite | None] = {}
+def findings_of(analysis: Analysis) -> list[Finding]:
+    locator = analysis.locator
+    findings = []
     seen: set[object] = set()
     for rule in RULES.values():
-        if rule.strict and not settings.strict:
+        if rule.strict and not analysis.strict:
             continue
         for report in rule.check(analysis):
             # One finding for a node, and one for what a statement does several times over.
@@ -30,8 +19,10 @@ def lint(
                 continue
             seen.update(keys)
             *span, scope, snippet = locator.place(report.node)
-            rewrite = report.rewrite
-            fix = "" if rewrite is None else "safe" if rewrite.safe else "unsafe"
-            text = rule.code, report.problem, report.evidence, report.advice, scope, snippet, fix
-            findings[Finding._make((*span, *text))] = rewrite
-    return dict(sorted(findings.items(), key=lambda item: item[0]))
+            text = rule.code, report.problem, report.evidence, report.advice, scope, snippet
+            finding = Finding._make((*span, *text, "", None))
+            if rewrite := report.rewrite:
+                edit = Edit(rewrite.kind, locator.address(rewrite.target), rewrite.text)
+                finding = finding._replace(fix="safe" if rewrite.safe else "unsafe", edit=edit)
+            findings.append(finding)
+    return sorted(findings, key=lambda finding: finding[:-1])

@@ -49,7 +49,7 @@ def check(analysis: Analysis) -> Iterator[Report]:
             advice = "use the plain number, or `torch.full((), value, device=...)`"
         else:
             advice = "build it once, or pin it and upload with `non_blocking=True`"
-        yield Report(wait.node, problem, evidence, advice, rewrites.build_on_device(wait))
+        yield Report(wait.node, problem, evidence, advice, rewrites.build_on_device(analysis, wait))
 
 
 RULE = Rule(

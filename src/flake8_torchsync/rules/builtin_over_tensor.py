@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
-from flake8_torchsync.heat.spread import Level
 from flake8_torchsync.model.events import Cause
+from flake8_torchsync.model.summaries import Level
 from flake8_torchsync.model.values import Device, Kind
 from flake8_torchsync.rules import rewrites
 from flake8_torchsync.rules.analysis import Analysis
@@ -46,7 +46,7 @@ def check(analysis: Analysis) -> Iterator[Report]:
             problem = f"{builtin}() reads `{tensor}` one element at a time"
         method = {"sorted": "sort().values", "sum": "sum(0)"}.get(builtin, f"{builtin}()")
         advice = f"use `{analysis.operand(wait.subject)}.{method}`"
-        yield Report(wait.node, problem, evidence, advice, rewrites.reduce_in_torch(wait))
+        yield Report(wait.node, problem, evidence, advice, rewrites.reduce_in_torch(analysis, wait))
     for wait, evidence in analysis.waits(Cause.COMPARE, Level.ONCE):
         builtin = wait.what
         if wait.value.kind is Kind.TENSOR:

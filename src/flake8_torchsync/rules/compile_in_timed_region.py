@@ -37,7 +37,7 @@ def measure(model, x):
 
 
 def check(analysis: Analysis) -> Iterator[Report]:
-    averaged = {duration for event in analysis.events(Averaged) for duration in event.durations}
+    averaged = {event.node for event in analysis.events(Averaged)}
     for call in analysis.events(ColdCall):
         if call.lap is None or call.lap in averaged:
             region = "profiled" if call.profiled else "timed"

@@ -33,7 +33,7 @@ def check(analysis: Analysis) -> Iterator[Report]:
     for call in analysis.events(PinDiscarded):
         tensor = analysis.quote(call.subject)
         problem = f"`pin_memory()` returns a pinned copy and leaves `{tensor}` unpinned"
-        rewrite = rewrites.keep_pinned_copy(call, analysis.statement(call.node))
+        rewrite = rewrites.keep_pinned_copy(analysis, call)
         advice = f"write `{tensor} = {tensor}.pin_memory()`" if rewrite else "keep the result"
         yield Report(call.node, problem, "", advice, rewrite)
 

@@ -31,12 +31,12 @@ weights += 1
 
 
 def check(analysis: Analysis) -> Iterator[Report]:
-    restored = {event.operation for event in analysis.events(PinRestored)}
+    restored = {event.node for event in analysis.events(PinRestored)}
     # A rebinding comes first: it can name the variable, and be rewritten.
     for lost in sorted(analysis.events(PinLost), key=lambda event: event.rebound is None):
-        if lost.operation in restored and lost.copied_at is None:
+        if lost.node in restored and lost.copied_at is None:
             continue
-        problem = f"`{analysis.quote(lost.operation)}` makes a new, unpinned tensor"
+        problem = f"`{analysis.quote(lost.node)}` makes a new, unpinned tensor"
         facts = []
         if lost.pinned_at:
             source = f"`{analysis.quote(lost.rebound)}`" if lost.rebound else "its source"
@@ -47,10 +47,10 @@ def check(analysis: Analysis) -> Iterator[Report]:
             facts.append(
                 f"the `non_blocking` copy on line {analysis.line(lost.copied_at)} needs that"
             )
-        rewrite = rewrites.work_in_place(lost, analysis.statement(lost.operation))
+        rewrite = rewrites.work_in_place(analysis, lost)
         if rewrite:
-            advice = f"use `{analysis.quote_new(rewrite.build(rewrite.target))}`"
-        yield Report(lost.operation, problem, ", and ".join(facts), advice, rewrite)
+            advice = f"use `{rewrite.text}`"
+        yield Report(lost.node, problem, ", and ".join(facts), advice, rewrite)
 
 
 RULE = Rule(

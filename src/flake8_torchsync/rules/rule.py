@@ -3,22 +3,21 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-import libcst as cst
-
 from flake8_torchsync.rules.analysis import Analysis
+from flake8_torchsync.syntax.nodes import Node
 
 
 class Rewrite(NamedTuple):
-    """Replaces `target` by what `build` makes of it, or puts that statement on a line before it."""
+    """One of the edits that `fixes` can carry out at `target`."""
 
-    target: cst.CSTNode
-    build: Callable[[cst.CSTNode], cst.CSTNode]
+    kind: str
+    target: Node
     safe: bool
-    before: bool = False
+    text: str = ""
 
 
 class Report(NamedTuple):
-    node: cst.CSTNode
+    node: Node
     problem: str
     evidence: str
     advice: str

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
-from flake8_torchsync.heat.spread import Level
 from flake8_torchsync.model.events import Cause
+from flake8_torchsync.model.summaries import Level
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
 

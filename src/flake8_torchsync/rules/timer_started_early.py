@@ -41,13 +41,12 @@ def check(analysis: Analysis) -> Iterator[Report]:
     for start in analysis.events(EarlyStart):
         problem = "this timer also counts earlier GPU work"
         evidence = "the `synchronize()` comes after it"
-        statement = analysis.statement(start.clock)
-        rewrite = rewrites.synchronize_before(statement, analysis.torch_name)
+        rewrite = rewrites.synchronize_before(analysis, start.node, start.work)
         if start.work:
             evidence = f"the work on line {analysis.line(start.work)} is still pending"
-            rewrite = None if statement is analysis.statement(start.work) else rewrite
+
         advice = "call `torch.cuda.synchronize()` before reading the clock"
-        yield Report(start.clock, problem, evidence, advice, rewrite)
+        yield Report(start.node, problem, evidence, advice, rewrite)
 
 
 RULE = Rule(

@@ -41,13 +41,8 @@ def check(analysis: Analysis) -> Iterator[Report]:
     for stop in analysis.events(EarlyStop):
         problem = "this timer stops before the GPU has finished"
         evidence = f"the work on line {analysis.line(stop.work)} is only queued"
-        statement = analysis.statement(stop.clock)
-        rewrite = None
-        if statement is not analysis.statement(stop.work):
-            rewrite = rewrites.synchronize_before(statement, analysis.torch_name)
-        yield Report(
-            stop.clock, problem, evidence, "call `torch.cuda.synchronize()` first", rewrite
-        )
+        rewrite = rewrites.synchronize_before(analysis, stop.node, stop.work)
+        yield Report(stop.node, problem, evidence, "call `torch.cuda.synchronize()` first", rewrite)
 
 
 RULE = Rule(

@@ -43,11 +43,11 @@ def check(analysis: Analysis) -> Iterator[Report]:
             continue
         source = analysis.quote(copy.subject)
         problem = f"`{source}` is not pinned, so this `non_blocking` upload blocks if it is large"
-        if host.origin in loaders:
+        if copy.loader in loaders:
             continue  # one change to the loader mends them all
-        if host.origin:
-            loaders.add(host.origin)
-            evidence = f"it comes from the DataLoader on line {analysis.line(host.origin)}"
+        if copy.loader:
+            loaders.add(copy.loader)
+            evidence = f"it comes from the DataLoader on line {analysis.line(copy.loader)}"
             yield Report(copy.node, problem, evidence, "give the loader `pin_memory=True`")
         else:
             yield Report(copy.node, problem, "", "pin it first with `.pin_memory()`")

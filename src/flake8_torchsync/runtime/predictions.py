@@ -4,9 +4,10 @@ import linecache
 import re
 from typing import NamedTuple
 
-from flake8_torchsync import engine
-from flake8_torchsync.config import Settings
+from flake8_torchsync.config import Settings, absolute
+from flake8_torchsync.engine import Engine
 from flake8_torchsync.findings import Finding
+from flake8_torchsync.project.workspace import Document
 from flake8_torchsync.runtime.records import Kind, Sync
 
 # The rules that can explain each kind of wait. Others may share its line by chance.
@@ -29,6 +30,8 @@ class Prediction(NamedTuple):
 class Predictor:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        # No workers: this runs as the interpreter exits, in a process that uses CUDA.
+        self._engine = Engine(jobs=0, cached=True)
         self._findings: dict[tuple[str, bool], list[Finding]] = {}
 
     def __call__(self, sync: Sync) -> Prediction | None:
@@ -42,11 +45,12 @@ class Predictor:
         if (file, strict) not in self._findings:
             source = "".join(linecache.getlines(file))
             settings = self._settings._replace(strict=strict)
-            self._findings[file, strict] = engine.check(source, settings)
+            document = Document(absolute(file), source, settings)
+            self._findings[file, strict] = self._engine.check([document])[0]
         return self._findings[file, strict]
 
 
 def _covers(finding: Finding, sync: Sync) -> bool:
     # A lost pin is reported where it is lost, and names the copy that suffers.
-    names_copy = re.search(rf"copy on line {sync.line}\b", finding.evidence)
+    names_copy = re.search(rf"copy on line {sync.line}\b(?! of )", finding.evidence)
     return finding.line <= sync.line <= finding.end_line or bool(names_copy)

@@ -1,1 +1,1 @@
-"""From source text to a LibCST tree, and from its nodes back to places in the text."""
+"""From source text to plain nodes, and from those back to places in the text."""

@@ -1,4 +1,4 @@
-"""Finds where a LibCST node is by pairing it with the `ast`, which costs far less than metadata.
+"""Finds where a node is by pairing it with the `ast`, which costs far less than LibCST's metadata.
 
 The n-th statement of one tree is the n-th of the other, and within a statement so is the n-th
 call, attribute or name. If the counts ever differ, the statement itself is the answer.
@@ -6,47 +6,36 @@ call, attribute or name. If the counts ever differ, the statement itself is the 
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Callable
 from typing import NamedTuple
 
-import libcst as cst
+from flake8_torchsync.syntax import nodes
+from flake8_torchsync.syntax.nodes import ORDINAL_BITS, Node
+from flake8_torchsync.syntax.reading import first_ids, read, statements_in
 
-# Expressions that take a `.method()` without brackets.
-ATOMS = (cst.Name, cst.Attribute, cst.Call, cst.Subscript)
 _MAX_QUOTE = 40
-_LAYOUT = (
-    "_",
-    "whitespace",
-    "lpar",
-    "rpar",
-    "lbrac",
-    "rbrac",
-    "comma",
-    "leading_",
-    "trailing_",
-    "lines_",
-)
-_NOT_CODE = frozenset(
-    "asynchronous attr colon dot equal first_colon footer header keyword name names operator "
-    "pattern second_colon semicolon type_parameters".split()
-)
-_FIRST = ("decorators", "posonly_params")
-_STATEMENTS = (cst.BaseSmallStatement, cst.BaseCompoundStatement)
+# A finding points at these. At any other it points at the statement, which baselines then hold.
+_PLACED: dict[type, type] = {
+    nodes.Attribute: ast.Attribute,
+    nodes.Binary: ast.BinOp,
+    nodes.Call: ast.Call,
+    nodes.Comparison: ast.Compare,
+    nodes.Comprehension: ast.comprehension,
+    nodes.Dict: ast.Dict,
+    nodes.IfExp: ast.IfExp,
+    nodes.List: ast.List,
+    nodes.Name: ast.Name,
+    nodes.Subscript: ast.Subscript,
+    nodes.Unary: ast.UnaryOp,
+    nodes.Walrus: ast.NamedExpr,
+}
 _TWINS: dict[type, type] = {
-    cst.Attribute: ast.Attribute,
-    cst.BinaryOperation: ast.BinOp,
-    cst.Call: ast.Call,
-    cst.Comparison: ast.Compare,
-    cst.Dict: ast.Dict,
-    cst.DictComp: ast.DictComp,
-    cst.GeneratorExp: ast.GeneratorExp,
-    cst.IfExp: ast.IfExp,
-    cst.List: ast.List,
-    cst.ListComp: ast.ListComp,
-    cst.NamedExpr: ast.NamedExpr,
-    cst.Subscript: ast.Subscript,
-    cst.UnaryOperation: ast.UnaryOp,
+    **_PLACED,
+    nodes.Await: ast.Await,
+    nodes.Boolean: ast.BoolOp,
+    nodes.Lambda: ast.Lambda,
+    nodes.Starred: ast.Starred,
+    nodes.Tuple: ast.Tuple,
 }
 
 
@@ -60,52 +49,71 @@ class Place(NamedTuple):
 
 
 class Locator:
-    def __init__(self, module: cst.Module, tree: ast.Module, lines: list[str]) -> None:
-        self._module = module
-        self._tree = tree
-        self._lines = lines
-        self._owners: dict[cst.CSTNode, cst.CSTNode] = {}
-        self._statements: dict[cst.CSTNode, tuple[ast.stmt, str]] = {}
-        self._twins: dict[cst.CSTNode, dict[cst.CSTNode, ast.expr]] = {}
+    def __init__(self, path: str, source: str, top_level: Callable[[int], Node]) -> None:
+        """`top_level` gives the lowered form of the file's n-th statement."""
+        self._tree, self._lines = read(source)
+        self._top_level = top_level
+        starts = first_ids(path, self._tree, self._lines)
+        self._indices = {start >> ORDINAL_BITS: index for index, start in enumerate(starts)}
+        self._nodes: dict[int, Node] = {}
+        self._owners: dict[Node, Node] = {}
+        self._statements: dict[Node, tuple[ast.stmt, str]] = {}
+        self._twins: dict[Node, dict[Node, ast.expr]] = {}
 
-    def statement(self, node: cst.CSTNode) -> cst.CSTNode:
-        if not self._owners:
-            self._pair_statements()
+    def node(self, number: int) -> Node:
+        if number not in self._nodes:
+            index = self._indices[number >> ORDINAL_BITS]
+            self._pair_statements(self._top_level(index), self._tree.body[index])
+        return self._nodes[number]
+
+    def address(self, node: Node) -> tuple[int, int]:
+        """The index of the node's top-level statement, and its own number in that."""
+        return self._indices[node.id >> ORDINAL_BITS], node.id % (1 << ORDINAL_BITS)
+
+    def statement(self, node: Node) -> Node:
         return self._owners[node]
 
-    def line(self, node: cst.CSTNode) -> int:
-        return self._span(node)[0]
+    def line(self, node: Node) -> int:
+        return self._span(self._placed(node))[0]
 
-    def place(self, node: cst.CSTNode) -> Place:
-        line, column, end_line, end_column = self._span(node)
-        twin = self._twin(node)
+    def place(self, node: Node) -> Place:
+        twin = self._placed(node)
+        line, column, end_line, end_column = self._span(twin)
         return Place(
             line,
             self._characters(line, column),
             end_line,
             self._characters(end_line, end_column),
             self._statements[self.statement(node)][1],
-            ast.unparse(twin).partition("\n")[0],
+            _unparsed(twin).partition("\n")[0],
         )
 
-    def quote(self, node: cst.CSTNode) -> str:
+    def quote(self, node: Node) -> str:
         """The user's code on one line, shortened."""
         twin = self._twin(node)
-        if isinstance(twin, ast.stmt) and not isinstance(node, _STATEMENTS):
-            return self.quote_new(node)
-        return _shortened(ast.unparse(twin))
+        if isinstance(twin, ast.stmt) and not isinstance(node, nodes.Statement):
+            return shortened(_literal(node))
+        return shortened(_unparsed(twin))
 
-    def quote_new(self, node: cst.CSTNode) -> str:
-        """The same for a node that is not in the file."""
-        return _shortened(" ".join(self._module.code_for_node(node).split()))
-
-    def operand(self, node: cst.CSTNode) -> str:
-        """A quote that `.method()` can follow."""
-        text = self.quote(node)
-        return text if isinstance(node, ATOMS) and not text.endswith("...") else f"({text})"
-
-    def _span(self, node: cst.CSTNode) -> tuple[int, int, int, int]:
+    def lines(self, node: Node) -> list[str]:
+        """The lines that the node is on. The last one ends where the node does."""
         twin = self._twin(node)
+        last = twin.end_lineno or twin.lineno
+        end = self._characters(last, twin.end_col_offset or 0)
+        return [*self._lines[twin.lineno - 1 : last - 1], self._lines[last - 1][:end]]
+
+    def imported_as(self, module: str) -> str | None:
+        """The name that the file's top level gives to a module."""
+        for node, scope in statements_in(self._tree):
+            for alias in node.names if isinstance(node, ast.Import) and not scope else ():
+                if module == (alias.name if alias.asname else alias.name.partition(".")[0]):
+                    return alias.asname or module
+        return None
+
+    def _placed(self, node: Node) -> ast.expr | ast.stmt:
+        return self._twin(node if type(node) in _PLACED else self.statement(node))
+
+    def _span(self, twin: ast.expr | ast.stmt) -> tuple[int, int, int, int]:
         start = twin.lineno, twin.col_offset
         end = twin.end_lineno or twin.lineno, twin.end_col_offset or 0
         method = twin.func if isinstance(twin, ast.Call) else None
@@ -126,101 +134,82 @@ class Locator:
             return max(offset, 0)
         return len(text.encode(errors="replace")[: max(offset, 0)].decode(errors="ignore"))
 
-    def _twin(self, node: cst.CSTNode) -> ast.expr | ast.stmt:
+    def _twin(self, node: Node) -> ast.expr | ast.stmt:
         statement = self.statement(node)
         twin = self._statements[statement][0]
         if statement not in self._twins:
             self._twins[statement] = _pair_expressions(statement, twin)
         return self._twins[statement].get(node, twin)
 
-    def _pair_statements(self) -> None:
+    def _pair_statements(self, top: Node, twin: ast.stmt) -> None:
         statements = []
-        stack: list[tuple[cst.CSTNode, cst.CSTNode]] = [(self._module, self._module)]
+        stack = [(top, top)]
         while stack:
             node, owner = stack.pop()
-            if _is_statement(type(node)):
+            if isinstance(node, nodes.Statement):
                 statements.append(node)
                 owner = node
-            self._owners[node] = owner
-            stack += [(child, owner) for child in reversed(_children(node))]
-        self._statements = dict(zip(statements, _ast_statements(self._tree), strict=True))
+            self._nodes[node.id], self._owners[node] = node, owner
+            stack += [(child, owner) for child in reversed(nodes.children(node))]
+        self._statements.update(zip(statements, statements_in(twin), strict=True))
 
 
-def _shortened(text: str) -> str:
-    # Editors read `file:1:2: ` anywhere in a message as a location.
-    text = "".join(c if c.isprintable() else " " for c in text).replace(": ", ":")
+def shortened(text: str) -> str:
+    text = one_line(text)
     return text if len(text) <= _MAX_QUOTE else f"{text[: _MAX_QUOTE - 3]}..."
 
 
-@cache
-def _is_statement(node_type: type) -> bool:
-    return issubclass(node_type, _STATEMENTS)
+def one_line(text: str) -> str:
+    # Editors read `file:1:2: ` anywhere in a message as a location.
+    return "".join(c if c.isprintable() else " " for c in text).replace(": ", ":")
 
 
-@cache
-def _code_fields(node_type: type[cst.CSTNode]) -> tuple[str, ...]:
-    """The fields that can hold expressions or statements, in source order."""
-    if node_type is cst.IfExp:
-        return "body", "test", "orelse"
-    if node_type is cst.AsName:
-        return ("name",)
-    if node_type is cst.FunctionDef:
-        return "decorators", "params", "returns", "body"
-    if issubclass(node_type, (cst.Name, cst.SimpleString, cst.BaseNumber, cst.ImportFrom)):
-        return ()
-    names = [
-        n
-        for n in node_type.__dataclass_fields__
-        if n not in _NOT_CODE and not n.startswith(_LAYOUT)
-    ]
-    return tuple(sorted(names, key=lambda name: name not in _FIRST))
+def _unparsed(twin: ast.AST) -> str:
+    try:
+        return ast.unparse(twin)
+    except ValueError:  # Python refuses to print a huge integer
+        return "..."
 
 
-def _children(node: cst.CSTNode) -> list[cst.CSTNode]:
-    children: list[cst.CSTNode] = []
-    for name in _code_fields(type(node)):
-        value = getattr(node, name)
-        if type(value) in (tuple, list):
-            children += value
-        elif hasattr(value, "visit"):  # a node; `isinstance` is slow on an abstract class
-            children.append(value)
-    return children
+def _literal(node: Node) -> str:
+    if isinstance(node, nodes.Name):
+        return node.value
+    if isinstance(node, (nodes.Number, nodes.String)) and node.value is not None:
+        return repr(node.value)
+    return "..."
 
 
-def _ast_statements(tree: ast.Module) -> Iterator[tuple[ast.stmt, str]]:
-    stack: list[tuple[ast.AST, str]] = [(tree, "")]
-    while stack:
-        node, scope = stack.pop()
-        if isinstance(node, ast.stmt):
-            yield node, scope
-        if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
-            scope = f"{scope}.{node.name}" if scope else node.name
-        for block in ("cases", "finalbody", "orelse", "handlers", "body"):
-            stack += [(child, scope) for child in reversed(getattr(node, block, ()))]
-
-
-def _pair_expressions(statement: cst.CSTNode, twin: ast.stmt) -> dict[cst.CSTNode, ast.expr]:
-    ours = defaultdict[object, list[cst.CSTNode]](list)
-    stack = _children(statement)[::-1]
+def _pair_expressions(statement: Node, twin: ast.stmt) -> dict[Node, ast.expr]:
+    ours = defaultdict[object, list[Node]](list)
+    stack = nodes.children(statement)[::-1]
     while stack:
         node = stack.pop()
-        if not _is_statement(type(node)):
-            ours[node.value if isinstance(node, cst.Name) else _TWINS.get(type(node))].append(node)
-            stack += reversed(_children(node))
+        if not isinstance(node, (nodes.Statement, nodes.Quoted)):
+            ours[node.value if isinstance(node, nodes.Name) else _TWINS.get(type(node))].append(
+                node
+            )
+            stack += reversed(nodes.children(node))
 
     theirs = defaultdict[object, list[ast.expr]](list)
     pending = list(ast.iter_child_nodes(twin))[::-1]
+    indices: set[ast.AST] = set()
     while pending:
         other = pending.pop()
-        if isinstance(other, ast.expr):
-            theirs[other.id if isinstance(other, ast.Name) else type(other)].append(other)
+        if isinstance(other, ast.Subscript):
+            indices.add(other.slice)
+        if isinstance(other, ast.Name):
+            theirs[other.id].append(other)
+        elif isinstance(other, ast.BoolOp):
+            theirs[ast.BoolOp] += [other] * (len(other.values) - 1)  # ours have two operands
+        elif isinstance(other, ast.expr) and not (type(other) is ast.Tuple and other in indices):
+            theirs[ast.comprehension if hasattr(other, "generators") else type(other)].append(other)
         if not isinstance(other, (ast.stmt, ast.pattern)):
             pending += list(ast.iter_child_nodes(other))[::-1]
 
-    pairs: dict[cst.CSTNode, ast.expr] = {}
-    for key, nodes in ours.items():
-        if len(nodes) == len(theirs[key]):
+    pairs: dict[Node, ast.expr] = {}
+    for key, alike in ours.items():
+        if len(alike) == len(theirs[key]):
             # The sort is stable, so of two that start together the outer stays first.
             in_order = sorted(theirs[key], key=lambda n: (n.lineno, n.col_offset))
-            pairs.update(zip(nodes, in_order, strict=True))
+            pairs.update(zip(alike, in_order, strict=True))
     return pairs

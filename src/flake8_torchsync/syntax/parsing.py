@@ -1,7 +1,7 @@
 """Parses with LibCST, also the valid code that it rejects."""
 
 import ast
-import copy
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +10,7 @@ import libcst as cst
 from flake8_torchsync.syntax.limits import Unanalysable
 
 REJECTIONS = (cst.ParserSyntaxError, cst.CSTValidationError)
+_ONE_AT_A_TIME = threading.RLock()
 
 
 def parse(source: str, tree: ast.Module) -> cst.Module:
@@ -32,16 +33,16 @@ def without_validation() -> Iterator[None]:
 
     Keep it off for as long as the tree is used: `children` makes nodes anew.
     """
-    validate = cst.CSTNode.__post_init__
-    cst.CSTNode.__post_init__ = lambda self: None  # type: ignore[method-assign]
-    try:
-        yield
-    finally:
-        cst.CSTNode.__post_init__ = validate  # type: ignore[method-assign]
+    with _ONE_AT_A_TIME:
+        validate = cst.CSTNode.__post_init__
+        cst.CSTNode.__post_init__ = lambda self: None  # type: ignore[method-assign]
+        try:
+            yield
+        finally:
+            cst.CSTNode.__post_init__ = validate  # type: ignore[method-assign]
 
 
 def _normalized(tree: ast.Module) -> str:
-    tree = copy.deepcopy(tree)  # flake8 shares the original among its plugins
     for node in ast.walk(tree):
         if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name):
             node.simple = 1

@@ -5,10 +5,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from libcst import CSTNode
-
-from flake8_torchsync.interpreter.program import Program
-from flake8_torchsync.model.hazards import ColdCall, EarlyRead, Hazard, Overwrite, UnfinishedEvent
+from flake8_torchsync.model.events import Event
+from flake8_torchsync.model.hazards import ColdCall, EarlyRead, Overwrite, UnfinishedEvent
 from flake8_torchsync.model.steps import (
     Act,
     Choice,
@@ -23,8 +21,9 @@ from flake8_torchsync.model.steps import (
     Step,
     Touch,
 )
-from flake8_torchsync.model.symbols import Run
+from flake8_torchsync.model.symbols import Inference, Run
 from flake8_torchsync.model.values import Mark
+from flake8_torchsync.syntax.nodes import Node
 from flake8_torchsync.timeline.queue import InFlight, Queue, join
 from flake8_torchsync.timeline.timers import Reading, Turns, judge, times_launch
 
@@ -39,28 +38,30 @@ class Known(NamedTuple):
     """What all replays of one file share."""
 
     uses_gpu: bool  # then a model of unknown place is taken to be there too
-    watched: set[Run]  # these touch a clock or a buffer, so they are entered
-    summaries: dict[Run, list[Step]]  # of the others
-    entries: Counter[Run]
+    runs: dict[int, Run]
+    watched: set[int]  # these touch a clock or a buffer, so they are entered
+    summaries: dict[int, list[Step]]  # of the others
+    entries: Counter[int]
 
 
-def find_hazards(program: Program) -> list[Hazard]:
-    watched: set[Run] = set()
-    for run in program.runs:
+def find_hazards(inference: Inference) -> dict[Run, list[Event]]:
+    """The hazards, by the run that their replay began at."""
+    watched: set[int] = set()
+    for run in inference.runs:
         if any(_is_watched(step, watched) for step in _flatten(run.steps)):
-            watched.add(run)
+            watched.add(run.id)
     if not watched:
-        return []
-    steps = (step for run in program.runs for step in _flatten(run.steps))
+        return {}
+    steps = (step for run in inference.runs for step in _flatten(run.steps))
     uses_gpu = any(isinstance(step, Launch) and step.certain for step in steps)
-    known = Known(uses_gpu, watched, {}, Counter())
-    for run in program.runs:
-        if run not in watched:
-            known.summaries[run] = Replay(known).summarize(run)
-    hazards: list[Hazard] = []
-    for run in (*program.roots, *reversed(program.runs)):
-        if run in watched and not known.entries[run]:
-            hazards += Replay(known).play_root(run)
+    known = Known(uses_gpu, {run.id: run for run in inference.runs}, watched, {}, Counter())
+    for run in inference.runs:
+        if run.id not in watched:
+            known.summaries[run.id] = Replay(known).summarize(run)
+    hazards = {}
+    for run in (*inference.roots, *reversed(inference.runs)):
+        if run.id in watched and not known.entries[run.id]:
+            hazards[run] = Replay(known).play_root(run)
     return hazards
 
 
@@ -77,7 +78,7 @@ def _flatten(steps: list[Step]) -> Iterator[Step]:
             stack += step.body or ()
 
 
-def _is_watched(step: Step, watched: set[Run]) -> bool:
+def _is_watched(step: Step, watched: set[int]) -> bool:
     return isinstance(step, (Touch, ReadClock, Elapsed)) or (
         isinstance(step, Enter) and step.run in watched
     )
@@ -97,19 +98,19 @@ class Replay:
         self._turns: Turns = ()
         self._loop_began = 0
         self._synchronized = False
-        self._calls: tuple[CSTNode, ...] = ()
+        self._calls: tuple[Node, ...] = ()
         self._returns: list[Queue] = []
         self._turn_ends: list[Queue] = []
         self._yield_to: list[Step] | None = None
-        self._readings: dict[CSTNode, list[Reading]] = {}  # the last two of each clock
+        self._readings: dict[Node, list[Reading]] = {}  # the last two of each clock
         self._stops: dict[int, list[tuple[object, Reading]]] = {}  # by the time of their start
         self._aliases: dict[int, Touch] = {}  # by the time of the copy that was in flight
-        self._uncompiled: dict[frozenset[CSTNode], int] = {}  # since when
+        self._uncompiled: dict[frozenset[Node], int] = {}  # since when
         self._first_calls: deque[tuple[Touch, int, Turns]] = deque(maxlen=MAX_COLD_CALLS)
-        self._last_calls: dict[frozenset[CSTNode], int] = {}
-        self._single_calls: dict[frozenset[CSTNode], object] = {}
+        self._last_calls: dict[frozenset[Node], int] = {}
+        self._single_calls: dict[frozenset[Node], object] = {}
         # By place, so that a loop's second turn overrules its first.
-        self._hazards: dict[object, Hazard | None] = {}
+        self._hazards: dict[object, Event | None] = {}
 
     def summarize(self, run: Run) -> list[Step]:
         """The few steps that have the same effect as a function without clocks or buffers."""
@@ -123,8 +124,8 @@ class Replay:
             steps.append(Repeat([wait]) if after.waited_in_loop else wait)
         return steps + [work.launch for work in (after.light, after.heavy) if work]
 
-    def play_root(self, run: Run) -> list[Hazard]:
-        self._known.entries[run] += 1
+    def play_root(self, run: Run) -> list[Event]:
+        self._known.entries[run.id] += 1
         self._call(run.steps, Queue(), None)
         return [hazard for hazard in self._hazards.values() if hazard]
 
@@ -233,11 +234,11 @@ class Replay:
             return self._play([Signal.MAY_WAIT, *(call.body or ()), Signal.MAY_WAIT], queue)
         self._known.entries[run] += 1
         self._calls += (call.node,)
-        after = self._call(run.steps, queue, call.body)
+        after = self._call(self._known.runs[run].steps, queue, call.body)
         self._calls = self._calls[:-1]
         return after
 
-    def _read(self, site: CSTNode, node: CSTNode, queue: Queue) -> None:
+    def _read(self, site: Node, node: Node, queue: Queue) -> None:
         earlier = self._readings.pop(site, [])[-1:]
         self._readings[site] = [*earlier, Reading(node, self._tick(), queue, self._turns)]
 
@@ -247,7 +248,7 @@ class Replay:
         if act in (Act.UPLOAD, Act.DOWNLOAD):
             return queue.sent(touch, self._tick()) if len(sites) == 1 else queue
         if act is Act.RECORD:
-            for site in sites:
+            for site in sorted(sites, key=lambda node: node.id):
                 self._read(site, touch.node, queue)
             return queue.without(related).sent(touch, self._time)._replace(uses_cuda=True)
         if act is Act.AWAIT:
@@ -302,7 +303,7 @@ class Replay:
             queue = queue.without([entry])
         return queue
 
-    def _latest(self, sites: frozenset[CSTNode], before: int) -> Reading | None:
+    def _latest(self, sites: frozenset[Node], before: int) -> Reading | None:
         readings = [r for site in sites for r in self._readings.get(site, ()) if r.time < before]
         return max(readings, key=lambda reading: reading.time, default=None)
 

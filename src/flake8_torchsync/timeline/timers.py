@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-from libcst import CSTNode
-
 from flake8_torchsync.model.hazards import EarlyStart, EarlyStop
+from flake8_torchsync.syntax.nodes import Node
 from flake8_torchsync.timeline.queue import Queue
 
 # The loops that are open, each as the time at which its present turn began.
@@ -12,7 +11,7 @@ Turns = tuple[int, ...]
 
 
 class Reading(NamedTuple):
-    node: CSTNode
+    node: Node
     time: int
     queue: Queue
     turns: Turns

@@ -2,21 +2,17 @@
 
 from collections.abc import Callable
 
-import libcst as cst
-
 from flake8_torchsync.interpreter.core import caches, guards
 from flake8_torchsync.interpreter.core.annotations import annotated
-from flake8_torchsync.interpreter.core.arguments import Argument, Arguments
+from flake8_torchsync.interpreter.core.arguments import Arguments
 from flake8_torchsync.interpreter.core.attributes import member_of, remember, replace
-from flake8_torchsync.interpreter.core.effects import as_number, formatted, read_on_host
+from flake8_torchsync.interpreter.core.effects import add_up, as_number, formatted, read_on_host
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.interpreter.core.functions import call_function
-from flake8_torchsync.interpreter.core.iteration import element_of, piece_of, taken_in_loop
-from flake8_torchsync.interpreter.expressions.indexing import look_up
-from flake8_torchsync.model.events import Averaged, Cause, Wait
-from flake8_torchsync.model.regions import RARELY, Guard, Outcome, Pace
+from flake8_torchsync.interpreter.core.iteration import element_of, look_up, piece_of, taken_in_loop
+from flake8_torchsync.model.events import Cause, Traits, Wait
+from flake8_torchsync.model.regions import Pace
 from flake8_torchsync.model.steps import Signal
-from flake8_torchsync.model.symbols import Class, Function
 from flake8_torchsync.model.values import (
     BOOLEAN,
     CONTAINERS,
@@ -24,13 +20,17 @@ from flake8_torchsync.model.values import (
     NONE,
     NUMBER,
     OTHER,
+    RARELY,
     SEQUENCES,
     SIZE,
     TEXT,
     UNKNOWN,
+    Argument,
     Device,
+    Guard,
     Kind,
     Mark,
+    Outcome,
     Value,
     fixed,
     join,
@@ -38,6 +38,7 @@ from flake8_torchsync.model.values import (
     many,
     tensor,
 )
+from flake8_torchsync.syntax import nodes
 
 Handler = Callable[[Frame, str, Arguments], Value]
 
@@ -61,21 +62,25 @@ def _reduce(frame: Frame, name: str, arguments: Arguments) -> Value:
         frame.doubt(value)
         read_on_host(frame, node, subject, value)
     if value.kind is Kind.TENSOR and not several:
-        frame.record(Wait(Cause.WALK, node, subject, value, name, only_tested=frame.tested is node))
+        frame.record(
+            Wait(
+                node, Cause.WALK, subject, Traits.of(value), name, only_tested=frame.tested is node
+            )
+        )
         if name == "sum":
             frame.launch(node, value.device)
         elif value.device is not Device.HOST:
             frame.steps.append(Signal.WAIT)
     elif element.is_device_tensor and name != "sum" and "key" not in arguments.keywords:
         frame.wait(Cause.COMPARE, node, subject, element if several else value, name)
-        element = element._replace(rank=0)
+        element = element.but(rank=0)
     if name in ("any", "all"):
-        return BOOLEAN._replace(ref=element.ref if isinstance(element.ref, Guard) else None)
+        return BOOLEAN.but(guard=element.guard)
     if name == "sorted":
         return many(Kind.LIST, element)
     if element.kind is Kind.NUMBER:
-        if name == "sum" and element.sites:
-            frame.record(Averaged(element.sites))
+        if name == "sum":
+            add_up(frame, element)
         return NUMBER.marked(element.marks)
     if element.is_data:
         return tensor(element.device, None if name == "sum" else element.dtype, element.rank)
@@ -91,7 +96,7 @@ def to_number(frame: Frame, name: str, arguments: Arguments) -> Value:
         read_on_host(frame, arguments.node, node, value)
     first = arguments.first
     if name in ("math.isnan", "math.isinf", "math.isfinite"):
-        return BOOLEAN._replace(ref=RARELY.negated() if name == "math.isfinite" else RARELY)
+        return BOOLEAN.but(guard=RARELY.negated() if name == "math.isfinite" else RARELY)
     if first.kind is Kind.CLOCK or (first.kind is Kind.NUMBER and name == "bool"):
         return first
     return Value(Kind.NUMBER, marks=first.marks if first.kind is Kind.NUMBER else 0)
@@ -100,7 +105,7 @@ def to_number(frame: Frame, name: str, arguments: Arguments) -> Value:
 def _same_number(frame: Frame, name: str, arguments: Arguments) -> Value:
     """`abs` and `round`."""
     value = arguments.first
-    return value._replace(const=None, ref=None, pinned=None, origin=None)
+    return value.but(const=None, built_in=None, guard=None, pinned=None, origin=None)
 
 
 def make_range(frame: Frame, name: str, arguments: Arguments) -> Value:
@@ -116,11 +121,7 @@ def _show(frame: Frame, name: str, arguments: Arguments) -> Value:
         formatted(frame, node, node, value, "printing" if name == "print" else "formatting")
     if name == "print":
         return NONE
-    return (
-        TEXT._replace(device=arguments.first.device)
-        if arguments.first.kind is Kind.DEVICE
-        else TEXT
-    )
+    return TEXT.but(device=arguments.first.device) if arguments.first.kind is Kind.DEVICE else TEXT
 
 
 def _collect(frame: Frame, name: str, arguments: Arguments) -> Value:
@@ -128,7 +129,7 @@ def _collect(frame: Frame, name: str, arguments: Arguments) -> Value:
     value = arguments.first
     if not arguments.positional:
         return fixed(kind, [])
-    return value._replace(kind=kind) if value.kind in SEQUENCES else many(kind, element_of(value))
+    return value.but(kind=kind) if value.kind in SEQUENCES else many(kind, element_of(value))
 
 
 def _dict(frame: Frame, name: str, arguments: Arguments) -> Value:
@@ -151,23 +152,23 @@ def _isinstance(frame: Frame, name: str, arguments: Arguments) -> Value:
     if len(arguments.positional) != 2:
         return BOOLEAN
     (value, node), (_, classes) = arguments.positional
-    listed = [e.value for e in classes.elements] if isinstance(classes, cst.Tuple) else [classes]
+    listed = classes.elements if isinstance(classes, nodes.Tuple) else [classes]
     guard = guards.instance_test(node, value, [annotated(frame, cls) for cls in listed])
-    return BOOLEAN._replace(ref=guard)
+    return BOOLEAN.but(guard=guard)
 
 
 def _getattr(frame: Frame, name: str, arguments: Arguments) -> Value:
     base, attribute, default = arguments.first, arguments.get("", 1), arguments.get("", 2)
     if attribute is None or not isinstance(attribute.value.const, str):
         return BOOLEAN if name == "hasattr" else UNKNOWN
-    wanted, cls = attribute.value.const, base.ref
+    wanted, cls = attribute.value.const, frame.class_of(base)
     frame.attributes_tested.append(wanted)
     if name == "hasattr":
         if wanted == "item" and base.kind is Kind.UNKNOWN and not base.may_be_tensor:
             # This is how code accepts NumPy scalars as well.
-            return BOOLEAN._replace(ref=Guard(Outcome(Pace.FALLBACK)))
+            return BOOLEAN.but(guard=Guard(Outcome(Pace.FALLBACK)))
         return BOOLEAN
-    if not isinstance(cls, Class):
+    if cls is None:
         return piece_of(base)
     found = member_of(frame, arguments.node, base, wanted)
     never_set = not (cls.attribute(wanted).is_set or cls.member(wanted) or cls.imported_bases)
@@ -188,11 +189,12 @@ def _map(frame: Frame, name: str, arguments: Arguments) -> Value:
     each.positional = [
         Argument(element_of(value), node) for value, node in arguments.positional[1:]
     ]
-    if function.ref in ("builtins.bool", "builtins.float", "builtins.int"):
-        return many(Kind.LIST, to_number(frame, str(function.ref).partition(".")[2], each))
-    if not isinstance(function.ref, Function):
+    if function.name in ("builtins.bool", "builtins.float", "builtins.int"):
+        return many(Kind.LIST, to_number(frame, function.name.partition(".")[2], each))
+    own = frame.function_of(function)
+    if own is None:
         return UNKNOWN
-    result = call_function(frame, arguments.node, function.ref, each, function.element)
+    result = call_function(frame, arguments.node, own, each, function.element)
     return many(Kind.LIST, result)
 
 
@@ -226,7 +228,7 @@ def call_container_method(
     if name in ("append", "appendleft", "extend", "insert") and arguments.positional:
         added = element_of(first) if name == "extend" else arguments.positional[-1].value
         if added.kind is Kind.NUMBER and not frame.region.loop:
-            added = added._replace(sites=frozenset())  # only some durations are kept
+            added = added.but(sites=frozenset())  # only some durations are kept
         replace(frame, receiver.node, many(value.kind, join(value.element or NONE, added)))
         return NONE
     if name in ("index", "count", "remove") and first.is_device_tensor and value.kind in SEQUENCES:

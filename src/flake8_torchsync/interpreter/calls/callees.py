@@ -1,17 +1,24 @@
 """Calls of a value: a function, a class, a model, or something that we cannot see into."""
 
 import sys
-
-import libcst as cst
+from collections.abc import Sequence
 
 from flake8_torchsync.interpreter.calls.libraries import call_library
-from flake8_torchsync.interpreter.core.arguments import Arguments, Partial
+from flake8_torchsync.interpreter.core.arguments import Arguments
+from flake8_torchsync.interpreter.core.conditions import either
 from flake8_torchsync.interpreter.core.effects import device_of, read_on_host
 from flake8_torchsync.interpreter.core.frame import Frame, key_of
-from flake8_torchsync.interpreter.core.functions import WRAPPED, call_function, construct, link
+from flake8_torchsync.interpreter.core.functions import (
+    WRAPPED,
+    call_function,
+    construct,
+    link,
+    link_call,
+)
 from flake8_torchsync.knowledge import facts
+from flake8_torchsync.model.regions import Work
 from flake8_torchsync.model.steps import Act, Signal
-from flake8_torchsync.model.symbols import Class, Function
+from flake8_torchsync.model.symbols import Function
 from flake8_torchsync.model.values import (
     CONTAINERS,
     NONE,
@@ -24,49 +31,64 @@ from flake8_torchsync.model.values import (
     innermost,
     tensor,
 )
+from flake8_torchsync.syntax import nodes
+from flake8_torchsync.syntax.nodes import Expression
 
 _CALLABLES = (Kind.FUNCTION, Kind.MODULE, Kind.INSTANCE)
+_PARTIAL = (*_CALLABLES, Kind.NAME, Kind.CLASS)
 
 
 def call_value(frame: Frame, callee: Value, arguments: Arguments) -> Value:
-    node, ref = arguments.node, callee.ref
-    if "return_tensors" in arguments.keywords and not isinstance(ref, Function):
+    if callee.targets:
+        return call_any(frame, callee.targets, arguments)
+    node, function = arguments.node, frame.function_of(callee)
+    if "return_tensors" in arguments.keywords and not function:
         # A Hugging Face tokenizer or processor, which works on the host.
         return data(Device.UNKNOWN if "device" in arguments.keywords else Device.HOST)
-    if isinstance(ref, Partial):
-        ref.fill(arguments)
-        return call_value(frame, ref.callee, arguments)
-    if ref == "functools.partial" and arguments.first.kind is Kind.NAME:
-        return Value(Kind.OTHER, ref=Partial(arguments.first, arguments))
+    if callee.given and callee.element:
+        return call_value(frame, callee.element, arguments.with_given(callee.given))
+    if callee.name == "functools.partial" and (
+        arguments.first.kind in _PARTIAL or arguments.first.targets
+    ):
+        return Value(Kind.PARTIAL, element=arguments.first, given=arguments.after_callee())
     if callee.kind is Kind.NAME:
-        known = call_library(frame, str(ref), arguments)
-        if known is not None:
-            return known
-        package, last = str(ref).partition(".")[0], str(ref).rpartition(".")[2]
-        if package in sys.stdlib_module_names:
-            hand_over(frame, arguments)
-            if last == "sleep":
-                frame.steps.append(Signal.MAY_WAIT)
-            return UNKNOWN
-        return call_opaque(frame, last, arguments)
+        return _call_imported(frame, callee.name or "", arguments)
     if callee == WRAPPED:
         frame.steps.append(Signal.YIELD)
         return UNKNOWN
     if callee.sites and callee.kind in _CALLABLES:
         frame.touch(Act.CALL_COMPILED, node, node.func, callee)
-    if isinstance(ref, Function):
-        result = call_function(frame, node, ref, arguments, callee.element)
-        if callee.element and isinstance(node.func, cst.Attribute):
+    if function:
+        result = call_function(frame, node, function, arguments, callee.element)
+        if callee.element and isinstance(node.func, nodes.Attribute):
             frame.names.forget_paths(key_of(node.func.value) or "")
         return result
-    if isinstance(ref, Class):
+    if cls := frame.class_of(callee):
         if callee.kind is Kind.CLASS:
-            return construct(frame, ref, arguments)
-        method = ref.method("__call__") or ref.method("forward")
-        if method and not ref.is_module:
+            return construct(frame, cls, arguments)
+        method = cls.method("__call__") or cls.method("forward")
+        if method and not cls.is_module:
             return call_function(frame, node, method, arguments, callee)
         return call_model(frame, callee, arguments, method)
     return call_model(frame, callee, arguments)
+
+
+def call_any(frame: Frame, callees: Sequence[Value], arguments: Arguments) -> Value:
+    return either(frame, callees, lambda callee: call_value(frame, callee, arguments.with_given()))
+
+
+def _call_imported(frame: Frame, name: str, arguments: Arguments) -> Value:
+    known = call_library(frame, name, arguments) if name else None
+    if known is not None:
+        return known
+    package, last = name.partition(".")[0], name.rpartition(".")[2]
+    if package not in sys.stdlib_module_names:
+        result = call_opaque(frame, last, arguments)
+        return result.marked(Mark.FOREIGN) if last != last.lower() or "from_" in last else result
+    hand_over(frame, arguments)
+    if last == "sleep":
+        frame.steps.append(Signal.MAY_WAIT)
+    return UNKNOWN.marked(Mark.FOREIGN) if last != last.lower() else UNKNOWN
 
 
 def call_model(
@@ -89,16 +111,16 @@ def call_model(
         for value, node in arguments.all():
             read_on_host(frame, arguments.node, node, value)
     if not _varies_by_turn(frame, arguments.node.func):
-        frame.region.enclosing_loop().runs_model = True
+        frame.region.enclosing_loop().work |= Work.RUNS_MODEL
     frame.launch(arguments.node, device, heavy=True)
     return result
 
 
-def _varies_by_turn(frame: Frame, node: cst.BaseExpression) -> bool:
+def _varies_by_turn(frame: Frame, node: Expression) -> bool:
     """`layer(x)`, `block.attention(x)` or `self.layers[i](x)`."""
-    while isinstance(node, cst.Attribute):
+    while isinstance(node, nodes.Attribute):
         node = node.value
-    return not isinstance(node, cst.Name) or node.value in frame.loop_variables
+    return not isinstance(node, nodes.Name) or node.value in frame.loop_variables
 
 
 def _placed(value: Value, device: Device) -> Value:
@@ -107,17 +129,23 @@ def _placed(value: Value, device: Device) -> Value:
         return value
     if value.kind in CONTAINERS:
         items = value.items and tuple(_placed(item, device) for item in value.items)
-        return value._replace(items=items, element=value.element and _placed(value.element, device))
+        return value.but(items=items, element=value.element and _placed(value.element, device))
     unplaced = value.device is Device.UNKNOWN and (value.is_data or value.may_be_tensor)
-    return value._replace(device=device) if unplaced else value
+    return value.but(device=device) if unplaced else value
 
 
 def hand_over(frame: Frame, arguments: Arguments) -> None:
     """Code that we cannot see gets these arguments, and may call or read them."""
     with_event = any(argument.value.kind is Kind.EVENT for argument in arguments.all())
     for value, node in arguments.all():
-        if isinstance(value.ref, Function):
-            link(frame, node, value.ref)
+        if value.given and value.element:
+            # It will be called with at least these arguments.
+            fixed = Arguments(arguments.node).with_given(value.given)
+            value = value.element
+            if function := frame.function_of(value):
+                link_call(frame, node, function, fixed, value.element)
+        elif function := frame.function_of(value):
+            link(frame, node, function)
         if value.kind in _CALLABLES:
             frame.touch(Act.HAND_OVER, arguments.node, node, value)
         elif value.kind is Kind.ARRAY and not with_event:

@@ -2,11 +2,9 @@
 
 from math import prod
 
-import libcst as cst
-
 from flake8_torchsync.interpreter.calls.pinning import with_pin_option
 from flake8_torchsync.interpreter.calls.transfers import device_argument, legacy_type, upload
-from flake8_torchsync.interpreter.core.arguments import Argument, Arguments
+from flake8_torchsync.interpreter.core.arguments import Arguments
 from flake8_torchsync.interpreter.core.effects import new_on_host, read_on_host
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.knowledge import facts
@@ -18,6 +16,7 @@ from flake8_torchsync.model.values import (
     SEQUENCES,
     SHAPE,
     UNKNOWN,
+    Argument,
     Device,
     Kind,
     Mark,
@@ -25,6 +24,7 @@ from flake8_torchsync.model.values import (
     innermost,
     tensor,
 )
+from flake8_torchsync.syntax import nodes
 
 FROM_DATA = frozenset(
     {"Tensor.new_tensor", "torch.as_tensor", "torch.asarray", "torch.from_numpy", "torch.tensor"}
@@ -44,7 +44,7 @@ def dtype_option(frame: Frame, arguments: Arguments) -> Value | None:
     option = arguments.keywords.get("dtype")
     if option:
         frame.prove(option.node, option.value, DTYPE)
-    if option and option.value.ref == "builtins.bool":
+    if option and option.value.name == "builtins.bool":
         return Value(Kind.DTYPE, const="bool")
     return option.value if option else None
 
@@ -97,14 +97,14 @@ def create(frame: Frame, op: Operation, name: str, arguments: Arguments) -> Valu
     tiny = sizes is not None and len(counts) == len(sizes) and prod(counts) <= TINY_ELEMENTS
     # A host generator is how people get the same numbers on every device.
     movable = op.factory and "generator" not in arguments.keywords
-    result = result._replace(
+    result = result.but(
         pinned=False,
         const=exact,
         marks=result.marks | (Mark.TINY if tiny else 0),
-        ref=frame.region.enclosing_loop() if movable else None,
+        built_in=frame.region.enclosing_loop() if movable else None,
     )
     if model and model.pinned and model.marks & Mark.STAGING:
-        result = result._replace(lost=new_on_host(arguments.node, result, [model]).lost)
+        result = result.but(lost=new_on_host(arguments.node, result, [model]).lost)
     return with_pin_option(frame, arguments, result)
 
 
@@ -130,7 +130,7 @@ def from_data(frame: Frame, name: str, arguments: Arguments) -> Value:
     if value.kind is Kind.UNKNOWN and name in _CONVERTERS:
         frame.steps.append(Signal.MAY_WAIT)  # it may be there already
         return result
-    host = _host_source(frame, name, node, source, result._replace(device=Device.HOST))
+    host = _host_source(frame, name, node, source, result.but(device=Device.HOST))
     if device is Device.HOST:
         return with_pin_option(frame, arguments, host)
     upload(frame, node, Argument(host, source.node), non_blocking=False)
@@ -154,19 +154,19 @@ def _destination(frame: Frame, name: str, arguments: Arguments, source: Value) -
     return max(device, Device.UNKNOWN) if arguments.open_keywords else device
 
 
-def _host_source(frame: Frame, name: str, node: cst.Call, source: Argument, host: Value) -> Value:
+def _host_source(frame: Frame, name: str, node: nodes.Call, source: Argument, host: Value) -> Value:
     """The tensor as it is on the host, before any upload."""
     value = source.value
     is_memory = value.is_data or value.kind is Kind.ARRAY
     if name == "torch.from_numpy" or (name in _CONVERTERS and is_memory):
         # The same memory. An array that we did not see made may be a view of a pinned tensor.
         pinned = bool(value.pinned) if value.kind is Kind.ARRAY else value.pinned
-        return host._replace(pinned=pinned, sites=value.sites).marked(value.marks & Mark.PART)
+        return host.but(pinned=pinned, sites=value.sites).marked(value.marks & Mark.PART)
     if is_memory:
         read_on_host(frame, node, source.node, value)
-        return new_on_host(node, host, [value])._replace(ref=None, marks=Mark.TORCH)
-    host = host._replace(pinned=False)
+        return new_on_host(node, host, [value]).but(built_in=None, marks=Mark.TORCH)
+    host = host.but(pinned=False)
     if innermost(value).kind is not Kind.NUMBER and value.items is None:
         return host
     tiny = Mark.TINY if value.kind is Kind.NUMBER or value.items is not None else 0
-    return host._replace(ref=frame.region.enclosing_loop()).marked(Mark.FROM_NUMBERS | tiny)
+    return host.but(built_in=frame.region.enclosing_loop()).marked(Mark.FROM_NUMBERS | tiny)

@@ -1,43 +1,53 @@
 """Decides what a call is a call of."""
 
-import libcst as cst
-
 from flake8_torchsync.interpreter.calls.callees import call_model, call_opaque, call_value
 from flake8_torchsync.interpreter.calls.methods import call_method
-from flake8_torchsync.interpreter.core.arguments import Argument, Arguments, evaluate_arguments
+from flake8_torchsync.interpreter.core.arguments import Arguments, evaluate_arguments
 from flake8_torchsync.interpreter.core.attributes import attribute_of
+from flake8_torchsync.interpreter.core.conditions import either
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.interpreter.core.functions import call_function
-from flake8_torchsync.model.values import NONE, UNKNOWN, Kind, Value
+from flake8_torchsync.model.values import NONE, UNKNOWN, Argument, Kind, Value
+from flake8_torchsync.syntax import nodes
+from flake8_torchsync.syntax.nodes import Expression
 
 
-def evaluate_call(frame: Frame, node: cst.Call) -> Value:
+def evaluate_call(frame: Frame, node: nodes.Call) -> Value:
     func = node.func
-    if not isinstance(func, cst.Attribute):
+    if not isinstance(func, nodes.Attribute):
         callee = frame.evaluate(func)
         return call_value(frame, callee, _arguments(frame, node))
     if _is_super(func.value):
-        return _call_super(frame, func.attr.value, _arguments(frame, node))
+        return _call_super(frame, func.attr, _arguments(frame, node))
     base = frame.evaluate(func.value)
+    arguments = _arguments(frame, node)
+    if base.targets:
+        return either(
+            frame, base.targets, lambda one: _call_on(frame, func, one, arguments.with_given())
+        )
+    return _call_on(frame, func, base, arguments)
+
+
+def _call_on(frame: Frame, func: nodes.Attribute, base: Value, arguments: Arguments) -> Value:
     if base.kind is Kind.NAME:
         callee = attribute_of(frame, func, base)
-        if not _is_imported_tensor(str(base.ref), func.attr.value):
-            return call_value(frame, callee, _arguments(frame, node))
+        if base.module or not _is_imported_tensor(base.name or "", func.attr):
+            return call_value(frame, callee, arguments)
         base = UNKNOWN
-    return call_method(frame, func, Argument(base, func.value), _arguments(frame, node))
+    return call_method(frame, func, Argument(base, func.value), arguments)
 
 
-def _arguments(frame: Frame, node: cst.Call) -> Arguments:
+def _arguments(frame: Frame, node: nodes.Call) -> Arguments:
     tested = frame.tested
     arguments = evaluate_arguments(frame, node)
     frame.tested = tested
     return arguments
 
 
-def _is_super(node: cst.BaseExpression) -> bool:
+def _is_super(node: Expression) -> bool:
     return (
-        isinstance(node, cst.Call)
-        and isinstance(node.func, cst.Name)
+        isinstance(node, nodes.Call)
+        and isinstance(node.func, nodes.Name)
         and node.func.value == "super"
     )
 
@@ -54,7 +64,7 @@ def _call_super(frame: Frame, name: str, arguments: Arguments) -> Value:
     function = frame.run.function
     method = function.owner.method(name, skip=1) if function and function.owner else None
     if function and method and function.positional:
-        instance = frame.lookup(function.positional[0].name.value)
+        instance = frame.lookup(function.positional[0].name)
         return call_function(frame, arguments.node, method, arguments, instance)
     if name == "forward":
         return call_model(frame, UNKNOWN, arguments)

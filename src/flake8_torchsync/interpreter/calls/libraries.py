@@ -1,30 +1,29 @@
 """Calls to imported names."""
 
-import libcst as cst
-
 from flake8_torchsync.interpreter.calls import creation, measuring, transfers
 from flake8_torchsync.interpreter.calls.builtins import BUILTINS, Handler, make_range, to_number
 from flake8_torchsync.interpreter.calls.operations import apply_operation
 from flake8_torchsync.interpreter.core import guards
-from flake8_torchsync.interpreter.core.arguments import Argument, Arguments
+from flake8_torchsync.interpreter.core.arguments import Arguments
 from flake8_torchsync.interpreter.core.effects import device_of, new_on_host, read_on_host
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.knowledge import facts, operations
 from flake8_torchsync.model.events import Cause
-from flake8_torchsync.model.regions import ON_GPU, RARELY
 from flake8_torchsync.model.steps import Act, Signal
-from flake8_torchsync.model.symbols import Function
 from flake8_torchsync.model.values import (
     ARRAY,
     BOOLEAN,
     GPU_DEVICE,
     MODULE,
     NONE,
+    ON_GPU,
     OPTIMIZER,
     OTHER,
+    RARELY,
     TENSOR,
     TEXT,
     UNKNOWN,
+    Argument,
     Device,
     Kind,
     Mark,
@@ -35,6 +34,7 @@ from flake8_torchsync.model.values import (
     refine,
     tensor,
 )
+from flake8_torchsync.syntax import nodes
 
 
 def call_library(frame: Frame, name: str, arguments: Arguments) -> Value | None:
@@ -48,7 +48,7 @@ def call_library(frame: Frame, name: str, arguments: Arguments) -> Value | None:
         handler = BUILTINS.get(rest)
         return handler(frame, rest, arguments) if handler else UNKNOWN
     if last in facts.EXPORT_TESTS:
-        return BOOLEAN._replace(ref=RARELY)
+        return BOOLEAN.but(guard=RARELY)
     if package == "torch" and rest:
         return _call_torch(frame, name, last, arguments)
     if package == "math":
@@ -66,7 +66,7 @@ def call_library(frame: Frame, name: str, arguments: Arguments) -> Value | None:
     return None
 
 
-def write_on_host(frame: Frame, node: cst.Call, targets: list[Argument]) -> None:
+def write_on_host(frame: Frame, node: nodes.Call, targets: list[Argument]) -> None:
     for value, subject in targets:
         frame.touch(Act.WRITE, node, subject, value)
 
@@ -78,7 +78,7 @@ def _call_torch(frame: Frame, name: str, last: str, arguments: Arguments) -> Val
     if transfers.legacy_type(name):
         return creation.from_data(frame, name, arguments)
     if last in facts.PARALLEL_WRAPPERS:
-        return MODULE._replace(device=Device.GPU)
+        return MODULE.but(device=Device.GPU)
     if name.startswith("torch.nn.") and last[0].isupper():
         given = arguments.keywords.get("device")
         device = transfers.device_argument(frame, given) if given else Device.UNKNOWN
@@ -92,7 +92,7 @@ def _call_torch(frame: Frame, name: str, last: str, arguments: Arguments) -> Val
     if name.startswith("torch.distributions.") and last[0].isupper():
         return _distribution(frame, last, arguments)
     if name.split(".")[1] in facts.OTHER_BACKENDS or name.startswith("torch.backends.mps."):
-        return BOOLEAN._replace(ref=guards.OTHER_BACKEND) if last == "is_available" else OTHER
+        return BOOLEAN.but(guard=guards.OTHER_BACKEND) if last == "is_available" else OTHER
     if name.startswith(("torch.distributed.", "torch.ops.", "torch.utils.checkpoint.")):
         return None
     if name.startswith("torch.autograd.grad"):
@@ -140,7 +140,7 @@ def _device(frame: Frame, name: str, arguments: Arguments) -> Value:
 
 def _set_default_device(frame: Frame, name: str, arguments: Arguments) -> Value:
     if name.endswith("tensor_type"):
-        legacy = transfers.legacy_type(arguments.first.ref or arguments.first.const)
+        legacy = transfers.legacy_type(arguments.first.name or arguments.first.const)
         device = legacy.device if legacy else Device.UNKNOWN
     else:
         device = _device(frame, name, arguments).device
@@ -153,11 +153,11 @@ def compile_function(frame: Frame, name: str, arguments: Arguments) -> Value:
     if model is None:
         return UNKNOWN
     value = model.value
-    if isinstance(value.ref, Function):
-        value.ref.compiled = True
+    if function := frame.function_of(value):
+        function.compiled = True
     elif value.kind is not Kind.INSTANCE and value.kind is not Kind.MODULE:
-        value = MODULE._replace(device=max(value.device, Device.UNKNOWN))
-    value = value._replace(sites=frozenset({arguments.node}))
+        value = MODULE.but(device=max(value.device, Device.UNKNOWN))
+    value = value.but(sites=frozenset({arguments.node}))
     frame.touch(Act.COMPILE, arguments.node, model.node, value)
     return value
 
@@ -165,8 +165,8 @@ def compile_function(frame: Frame, name: str, arguments: Arguments) -> Value:
 def _loader(frame: Frame, name: str, arguments: Arguments) -> Value:
     collate = arguments.keywords.get("collate_fn")
     device = Device.HOST
-    if collate and isinstance(collate.value.ref, Function):
-        collate.value.ref.collates = True
+    if collate and (function := frame.function_of(collate.value)):
+        function.collates = True
     dataset = arguments.get("dataset", 0)
     if dataset and dataset.value.is_data:
         device = dataset.value.device
@@ -197,7 +197,7 @@ def _is_tensor(frame: Frame, name: str, arguments: Arguments) -> Value:
     if not arguments.positional:
         return BOOLEAN
     value, node = arguments.positional[0]
-    return BOOLEAN._replace(ref=guards.instance_test(node, value, [TENSOR]))
+    return BOOLEAN.but(guard=guards.instance_test(node, value, [TENSOR]))
 
 
 def _copy(frame: Frame, name: str, arguments: Arguments) -> Value:
@@ -205,7 +205,7 @@ def _copy(frame: Frame, name: str, arguments: Arguments) -> Value:
     if value.kind is Kind.TENSOR and value.device is Device.HOST:
         read_on_host(frame, arguments.node, arguments.positional[0].node, value)
         return new_on_host(arguments.node, tensor(Device.HOST, value.dtype, value.rank), [value])
-    return UNKNOWN if innermost(value).sites else value._replace(origin=None)
+    return UNKNOWN if innermost(value).sites else value.but(origin=None)
 
 
 def _save(frame: Frame, name: str, arguments: Arguments) -> Value:
@@ -234,7 +234,7 @@ def _pass_through(frame: Frame, name: str, arguments: Arguments) -> Value:
     if name == "torch.autograd.Variable":
         return frame.prove(first.node, first.value, TENSOR)
     if first.value.kind is Kind.UNKNOWN:
-        return first.value._replace(origin=None)
+        return first.value.but(origin=None)
     return (
         many(Kind.LIST, first.value.element)
         if first.value.items and first.value.kind is not Kind.DICT
@@ -245,7 +245,7 @@ def _pass_through(frame: Frame, name: str, arguments: Arguments) -> Value:
 _HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(facts.AVERAGES, measuring.average),
     **dict.fromkeys(facts.CLOCKS, measuring.read_clock),
-    **dict.fromkeys(facts.GPU_AVAILABLE, lambda *_: BOOLEAN._replace(const=True, ref=ON_GPU)),
+    **dict.fromkeys(facts.GPU_AVAILABLE, lambda *_: BOOLEAN.but(const=True, guard=ON_GPU)),
     **dict.fromkeys(facts.GPU_DEVICES, lambda *_: GPU_DEVICE),
     **dict.fromkeys(facts.LOADERS, _loader),
     **dict.fromkeys(facts.PASS_THROUGH, _pass_through),
@@ -268,7 +268,7 @@ _HANDLERS: dict[str, Handler] = {
     "pickle.dump": _save,
     "pickle.dumps": _save,
     "collections.deque": BUILTINS["list"],
-    "torch.cuda.CUDAGraph": lambda frame, name, arguments: OTHER._replace(const=name),
+    "torch.cuda.CUDAGraph": lambda frame, name, arguments: OTHER.but(const=name),
     "torch.nn.Buffer": _parameter,
     "torch.nn.Parameter": _parameter,
     "torch.nn.parameter.Parameter": _parameter,

@@ -1,15 +1,16 @@
 """Calls that measure time: clocks, CUDA events, profilers, and averages of durations."""
 
-from flake8_torchsync.interpreter.core.arguments import Argument, Arguments
-from flake8_torchsync.interpreter.core.effects import read_on_host
+from flake8_torchsync.interpreter.core.arguments import Arguments
+from flake8_torchsync.interpreter.core.effects import add_up, read_on_host
 from flake8_torchsync.interpreter.core.frame import Frame
-from flake8_torchsync.model.events import Averaged, UntimedEvent
+from flake8_torchsync.model.events import UntimedEvent
 from flake8_torchsync.model.steps import Act, Elapsed, Meter, ReadClock, Touch
 from flake8_torchsync.model.values import (
     ARRAY,
     NUMBER,
     OTHER,
     UNKNOWN,
+    Argument,
     Kind,
     Mark,
     Value,
@@ -47,9 +48,7 @@ def profiler(frame: Frame, name: str, arguments: Arguments) -> Value:
 def average(frame: Frame, name: str, arguments: Arguments) -> Value:
     for value, node in arguments.positional[:1]:
         read_on_host(frame, arguments.node, node, value)
-        element = innermost(value)
-        if element.kind is Kind.NUMBER and element.sites:
-            frame.record(Averaged(element.sites))
+        add_up(frame, innermost(value))
     return ARRAY if name.startswith("numpy.") else NUMBER
 
 

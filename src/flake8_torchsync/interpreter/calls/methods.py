@@ -1,7 +1,5 @@
 """Method calls, by the kind of their receiver."""
 
-import libcst as cst
-
 from flake8_torchsync.interpreter.calls import creation, pinning, transfers
 from flake8_torchsync.interpreter.calls.builtins import (
     call_container_method,
@@ -9,6 +7,7 @@ from flake8_torchsync.interpreter.calls.builtins import (
     mapping_method,
 )
 from flake8_torchsync.interpreter.calls.callees import (
+    call_any,
     call_model,
     call_opaque,
     call_value,
@@ -22,26 +21,28 @@ from flake8_torchsync.interpreter.calls.libraries import (
 )
 from flake8_torchsync.interpreter.calls.measuring import call_event_method, record_event
 from flake8_torchsync.interpreter.calls.operations import apply_operation
-from flake8_torchsync.interpreter.core.arguments import Argument, Arguments
+from flake8_torchsync.interpreter.calls.receivers import namesakes, with_overrides
+from flake8_torchsync.interpreter.core.arguments import Arguments
 from flake8_torchsync.interpreter.core.attributes import attribute_of, remember, replace
 from flake8_torchsync.interpreter.core.effects import formatted
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.interpreter.core.iteration import piece_of
 from flake8_torchsync.knowledge import facts, operations
-from flake8_torchsync.model.regions import RARELY
+from flake8_torchsync.model.regions import Work
 from flake8_torchsync.model.steps import Act, Signal
-from flake8_torchsync.model.symbols import Class, Function
 from flake8_torchsync.model.values import (
     ARRAY,
     BOOLEAN,
     CONTAINERS,
     NONE,
     NUMBER,
+    RARELY,
     SHAPE,
     SIZE,
     TENSOR,
     TEXT,
     UNKNOWN,
+    Argument,
     Device,
     Kind,
     Mark,
@@ -51,6 +52,7 @@ from flake8_torchsync.model.values import (
     refine,
     tensor,
 )
+from flake8_torchsync.syntax import nodes
 
 _TRANSFERS = {
     **dict.fromkeys(("cpu", "cuda", "to", "type", "type_as"), transfers.convert),
@@ -61,9 +63,9 @@ _TRANSFERS = {
 
 
 def call_method(
-    frame: Frame, func: cst.Attribute, receiver: Argument, arguments: Arguments
+    frame: Frame, func: nodes.Attribute, receiver: Argument, arguments: Arguments
 ) -> Value:
-    name, base = func.attr.value, receiver.value
+    name, base = func.attr, receiver.value
     kind = base.kind
     if kind in CONTAINERS:
         return call_container_method(frame, name, receiver, arguments)
@@ -77,9 +79,9 @@ def call_method(
         return tensor(base.device)
     if kind is Kind.NUMBER or kind is Kind.CLOCK:
         return base if name in ("timestamp", "total_seconds") else NUMBER
-    if name in facts.HOOK_REGISTRARS and isinstance(arguments.first.ref, Function):
-        arguments.first.ref.hook = True
-    if isinstance(base.ref, Class):
+    if name in facts.HOOK_REGISTRARS and (hook := frame.function_of(arguments.first)):
+        hook.hook = True
+    if base.cls:
         result = _call_member(frame, func, receiver, arguments)
     elif kind in (Kind.MODULE, Kind.SCALER):
         result = _call_torch_object_method(frame, name, receiver, arguments)
@@ -89,17 +91,21 @@ def call_method(
 
 
 def _call_member(
-    frame: Frame, func: cst.Attribute, receiver: Argument, arguments: Arguments
+    frame: Frame, func: nodes.Attribute, receiver: Argument, arguments: Arguments
 ) -> Value | None:
-    name, base = func.attr.value, receiver.value
-    cls = base.ref
-    assert isinstance(cls, Class)
+    name, base = func.attr, receiver.value
+    cls = frame.class_of(base)
+    assert cls is not None
     forward = cls.method("forward")
     if name == "apply" and base.kind is Kind.CLASS and forward:
         arguments.positional.insert(0, Argument(UNKNOWN, func))  # autograd's `ctx`
-        return call_model(frame, UNKNOWN._replace(kind=Kind.MODULE), arguments, forward)
+        return call_model(frame, UNKNOWN.but(kind=Kind.MODULE), arguments, forward)
     callee = attribute_of(frame, func, base)
-    if callee.kind is not Kind.UNKNOWN or cls.attribute(name).is_set:
+    is_known = callee.kind is not Kind.UNKNOWN or cls.attribute(name).is_set
+    if base.kind is Kind.INSTANCE and not cls.attribute(name).is_set:
+        if callees := with_overrides(frame, cls, name, callee if is_known else None):
+            return call_any(frame, callees, arguments)
+    elif is_known:
         return call_value(frame, callee, arguments)
     attribute = arguments.get("name", 0)
     if name in facts.STATE_REGISTRARS and attribute and isinstance(attribute.value.const, str):
@@ -111,7 +117,7 @@ def _call_member(
     if base.kind is Kind.INSTANCE and (cls.is_module or name in _TRANSFERS):
         return _call_torch_object_method(frame, name, receiver, arguments)
     if not name.startswith("_") and any(a.value.marks & Mark.TORCH for a in arguments.all()):
-        frame.region.enclosing_loop().runs_model = True  # a model that the base class holds
+        frame.region.enclosing_loop().work |= Work.RUNS_MODEL  # a model that the base class holds
     return None
 
 
@@ -122,7 +128,7 @@ def _call_torch_object_method(
     if base.kind is Kind.SCALER:
         if name == "step":
             loop = frame.region.enclosing_loop()
-            loop.trains = loop.steps = True
+            loop.work |= Work.TRAINS | Work.STEPS
             frame.steps.append(Signal.WAIT)  # it reads whether a gradient overflowed
         return refine(TENSOR, arguments.first) if name == "scale" else None
     if name in ("cpu", "cuda", "to"):
@@ -161,7 +167,7 @@ def _call_tensor_method(
         if name == "size":
             return SIZE if arguments.positional else SHAPE
         if name in facts.DTYPES and not arguments.all() and not base.may_be_tensor:
-            return base._replace(dtype=facts.dtype_class(facts.DTYPES[name]), origin=None)
+            return base.but(dtype=facts.dtype_class(facts.DTYPES[name]), origin=None)
         if (op.tensor_only and name not in facts.MOVING_METHODS) or (
             name == "backward" and not arguments.all()
         ):
@@ -173,7 +179,7 @@ def _call_tensor_method(
         elif name != "item" or base.marks & Mark.NUMPY:
             return None
     if name == "data_ptr" and base.pinned is False:
-        frame.learn(receiver.node, base._replace(pinned=None))  # as for `cudaHostRegister`
+        frame.learn(receiver.node, base.but(pinned=None))  # as for `cudaHostRegister`
     arguments.positional.insert(0, Argument(base, receiver.node))
     if name in _TRANSFERS:
         return _TRANSFERS[name](frame, name, arguments)
@@ -189,12 +195,14 @@ def _is_used_as_tensor(frame: Frame, method: str, value: Value) -> bool:
     if value.may_be_tensor:
         return method not in facts.COMMON_METHODS
     # Without NumPy, the only arrays that a file knows are tensors.
-    knows_others = frame.program.uses_arrays or value.marks & Mark.NUMPY
+    knows_others = value.marks & Mark.NUMPY or frame.program.modules.knows_other_arrays(
+        frame.scope.path
+    )
     return method in facts.ARRAY_METHODS and not knows_others
 
 
-def _train(frame: Frame, node: cst.Call, device: Device) -> None:
-    frame.region.enclosing_loop().trains = True
+def _train(frame: Frame, node: nodes.Call, device: Device) -> None:
+    frame.region.enclosing_loop().work |= Work.TRAINS
     frame.steps.append(Signal.TRAIN)
     frame.launch(node, device, heavy=True)
 
@@ -207,9 +215,9 @@ def _call_unknown_method(
         _train(frame, node, arguments.first.device if arguments.first.is_data else Device.UNKNOWN)
         return NONE
     if name == "step":
-        frame.region.enclosing_loop().steps = True
+        frame.region.enclosing_loop().work |= Work.STEPS
     if name == "step" and base.kind is Kind.OPTIMIZER:
-        frame.region.enclosing_loop().trains = True
+        frame.region.enclosing_loop().work |= Work.TRAINS
         hand_over(frame, arguments)
         return UNKNOWN
     if name == "step" and not arguments.all():
@@ -227,7 +235,7 @@ def _call_unknown_method(
     if "return_tensors" in arguments.keywords:
         return call_value(frame, UNKNOWN, arguments)
     if name in facts.EXPORT_TESTS:
-        return BOOLEAN._replace(ref=RARELY)
+        return BOOLEAN.but(guard=RARELY)
     if name == "format" and base.kind is Kind.UNKNOWN:
         for value, argument in arguments.all():
             formatted(frame, argument, argument, value, "formatting")
@@ -235,7 +243,7 @@ def _call_unknown_method(
     if name in facts.MODULE_TENSORS | facts.MODULE_NAMED_TENSORS or (
         name in ("eval", "train") and not arguments.all()
     ):
-        return call_module_method(name, base._replace(origin=None)) or UNKNOWN
+        return call_module_method(name, base.but(origin=None)) or UNKNOWN
     if base.kind in (Kind.UNKNOWN, Kind.DATA):
         entry = mapping_method(name, base if base.kind is Kind.DATA else piece_of(base))
         if entry is not None:
@@ -244,11 +252,13 @@ def _call_unknown_method(
         if op and name not in facts.COMMON_METHODS:
             frame.doubt(base)
             frame.steps.append(Signal.MAY_WAIT)
-            return piece_of(base)._replace(dtype="bool" if op.dtype == "bool" else None)
+            return piece_of(base).but(dtype="bool" if op.dtype == "bool" else None)
     if name in facts.CONTAINER_METHODS:
         return piece_of(base)
     if base.device is Device.HOST and base.marks & Mark.NUMPY and not arguments.all():
         return UNKNOWN  # an object of OpenCV or the like, which knows nothing of torch's queue
+    if callees := namesakes(frame, base, name, arguments):
+        return call_any(frame, callees, arguments)
     if base.sites and base.kind is Kind.MODULE:
         frame.touch(Act.HAND_OVER, node, receiver.node, base)
     return call_opaque(

@@ -2,7 +2,7 @@
 
 from flake8_torchsync.interpreter.calls import transfers
 from flake8_torchsync.interpreter.calls.creation import FIXED_RANKS, create, dtype_option, sizes_of
-from flake8_torchsync.interpreter.core.arguments import Argument, Arguments
+from flake8_torchsync.interpreter.core.arguments import Arguments
 from flake8_torchsync.interpreter.core.effects import (
     as_number,
     device_of,
@@ -13,17 +13,19 @@ from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.knowledge import facts
 from flake8_torchsync.knowledge.operations.model import Operation, Wait
 from flake8_torchsync.model.events import Cause
-from flake8_torchsync.model.regions import RARELY, Guard
 from flake8_torchsync.model.steps import Act
 from flake8_torchsync.model.values import (
     BOOLEAN,
     NONE,
     NUMBER,
+    RARELY,
     SHAPE,
     SIZE,
     TENSOR,
     UNKNOWN,
+    Argument,
     Device,
+    Guard,
     Kind,
     Mark,
     Value,
@@ -78,7 +80,7 @@ def apply_operation(frame: Frame, op: Operation, arguments: Arguments) -> Value:
             frame.launch(arguments.node, device, name in facts.HEAVY_OPERATIONS)
         guard = _alarm(name, arguments.first)
         if guard:
-            result = result._replace(ref=guard)
+            result = result.but(guard=guard)
     return _shape_result(op, name, arguments, result)
 
 
@@ -121,7 +123,7 @@ def _alarm(name: str, operand: Value) -> Guard | None:
         return RARELY
     if name == "isfinite":
         return RARELY.negated()
-    return operand.ref if name in facts.KEEP_TRUTH and isinstance(operand.ref, Guard) else None
+    return operand.guard if name in facts.KEEP_TRUTH else None
 
 
 def _host_result(op: Operation, name: str, arguments: Arguments) -> Value:
@@ -133,7 +135,7 @@ def _host_result(op: Operation, name: str, arguments: Arguments) -> Value:
             return NUMBER
         return many(Kind.LIST, NUMBER if rank == 1 else Value(Kind.UNKNOWN, Device.HOST))
     if op.result == "number":
-        return NUMBER._replace(ref=_alarm(name, arguments.first)) if op.wait else SIZE
+        return NUMBER.but(guard=_alarm(name, arguments.first)) if op.wait else SIZE
     return BOOLEAN if op.result == "bool" else NONE if op.result == "none" else UNKNOWN
 
 
@@ -193,7 +195,7 @@ def _on_host(frame: Frame, op: Operation, name: str, arguments: Arguments, resul
     if out or op.memory == "self":
         written = out or arguments.all()[0]
         if name in ("requires_grad_", "detach_", "squeeze_", "unsqueeze_", "t_"):
-            return first._replace(rank=None)
+            return first.but(rank=None)
         for value, source in arguments.positional[0 if out else 1 :]:
             read_on_host(frame, node, source, value)
         frame.touch(Act.WRITE, node, written.node, written.value)
@@ -211,31 +213,27 @@ def _on_host(frame: Frame, op: Operation, name: str, arguments: Arguments, resul
     marks = first.marks | (Mark.STRIDED if name in facts.TRANSPOSES else 0)
     if op.result == "tensors" or name in ("narrow", "select"):
         marks |= Mark.PART
-    return first._replace(kind=Kind.TENSOR, rank=result.rank, dtype=result.dtype, marks=marks)
+    return first.but(kind=Kind.TENSOR, rank=result.rank, dtype=result.dtype, marks=marks)
 
 
 def _shape_result(op: Operation, name: str, arguments: Arguments, result: Value) -> Value:
     """Some operations return one tensor or several, by their arguments."""
-    indices = result._replace(dtype="int", const=None)
+    indices = result.but(dtype="int", const=None)
     if name in facts.PAIR_WITH_DIM:
         dim = _given_dim(op, arguments)
         if dim is None and "other" not in arguments.keywords:
             return result
         if dim is None or dim.is_data:
-            return result._replace(rank=None)
+            return result.but(rank=None)
         if dim.kind is not Kind.NUMBER and "dim" not in arguments.keywords:
-            return result._replace(kind=Kind.DATA)
+            return result.but(kind=Kind.DATA)
         return fixed(Kind.TUPLE, [result, indices])
     if (name == "where" and len(arguments.all()) == 1) or arguments.flag("as_tuple") is True:
-        return many(Kind.TUPLE, indices._replace(rank=1))
+        return many(Kind.TUPLE, indices.but(rank=1))
     if name.startswith("unique"):
         extras = sum(arguments.flag(extra) is True for extra in _UNIQUE_EXTRAS)
-        values = result._replace(rank=None if _given_dim(op, arguments) else 1)
-        return (
-            fixed(Kind.TUPLE, [values, *[indices._replace(rank=None)] * extras])
-            if extras
-            else values
-        )
+        values = result.but(rank=None if _given_dim(op, arguments) else 1)
+        return fixed(Kind.TUPLE, [values, *[indices.but(rank=None)] * extras]) if extras else values
     if op.result == "tensor":
         return result
     return fixed(Kind.TUPLE, [result, indices]) if op.dtype == "pair" else many(Kind.TUPLE, result)

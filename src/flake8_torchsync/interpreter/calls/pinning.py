@@ -1,19 +1,23 @@
 """Calls that pin host memory, or give it a second name."""
 
-import libcst as cst
-
 from flake8_torchsync.interpreter.core.arguments import Arguments
 from flake8_torchsync.interpreter.core.frame import Frame, key_of
 from flake8_torchsync.model.events import Cause, PinDiscarded, PinRestored
 from flake8_torchsync.model.steps import Act
 from flake8_torchsync.model.values import ARRAY, TENSOR, UNKNOWN, Device, Kind, Mark, Value, refine
+from flake8_torchsync.syntax import nodes
 
 
-def pinned(frame: Frame, node: cst.Call, value: Value) -> Value:
+def pinned(frame: Frame, node: nodes.Call, value: Value) -> Value:
     """Fresh pinned memory, which `node` identifies from here on."""
     marks = value.marks & ~(Mark.PART | Mark.PREFIX | Mark.RING | Mark.STRIDED) | Mark.STAGING
-    result = value._replace(
-        device=Device.HOST, marks=marks, pinned=True, ref=None, lost=None, sites=frozenset({node})
+    result = value.but(
+        device=Device.HOST,
+        marks=marks,
+        pinned=True,
+        built_in=None,
+        lost=None,
+        sites=frozenset({node}),
     )
     frame.run.allocated.add(node)
     frame.touch(Act.ALLOCATE, node, node, result)
@@ -26,14 +30,16 @@ def pin_memory(frame: Frame, name: str, arguments: Arguments) -> Value:
     if not value.is_data and value.kind is not Kind.UNKNOWN:
         return UNKNOWN
     if frame.discarded is arguments.node:
-        probes = value.marks & Mark.TINY and isinstance(receiver.node, cst.Call)  # if pinning works
+        probes = value.marks & Mark.TINY and isinstance(
+            receiver.node, nodes.Call
+        )  # if pinning works
         if not (value.pinned or probes):
             key = key_of(receiver.node)
             local = key in frame.assigned_names - frame.loop_variables
             is_view = value.marks & (Mark.PART | Mark.PREFIX | Mark.STRIDED)
             own = local and key not in frame.parameters and not is_view
             frame.record(PinDiscarded(arguments.node, receiver.node, local, own))
-        frame.learn(receiver.node, value._replace(pinned=None, lost=None))
+        frame.learn(receiver.node, value.but(pinned=None, lost=None))
         return value
     if value.lost:
         frame.record(PinRestored(value.lost[0]))
@@ -46,16 +52,16 @@ def to_numpy(frame: Frame, name: str, arguments: Arguments) -> Value:
         if value.device is not Device.HOST:
             frame.wait(Cause.READ, node, subject, value, "`.numpy(force=True)`")
     elif value.is_data and value.device is not Device.HOST:
-        frame.learn(subject, value._replace(device=Device.HOST))  # it would have raised otherwise
-    if isinstance(subject, cst.Call) and isinstance(subject.func, cst.Attribute):
+        frame.learn(subject, value.but(device=Device.HOST))  # it would have raised otherwise
+    if isinstance(subject, nodes.Call) and isinstance(subject.func, nodes.Attribute):
         frame.run.exports_input |= key_of(subject.func.value) in frame.parameters
     frame.touch(Act.ALIAS, node, subject, value)
     marks = Mark.NUMPY | value.marks & (Mark.PART | Mark.PREFIX | Mark.STAGING)
-    return ARRAY._replace(marks=marks, pinned=value.pinned, sites=value.sites)
+    return ARRAY.but(marks=marks, pinned=value.pinned, sites=value.sites)
 
 
 def with_pin_option(frame: Frame, arguments: Arguments, host: Value) -> Value:
     wanted = arguments.flag("pin_memory")
     if wanted:
         return pinned(frame, arguments.node, host)
-    return host if wanted is False else host._replace(pinned=None, lost=None)
+    return host if wanted is False else host.but(pinned=None, lost=None)

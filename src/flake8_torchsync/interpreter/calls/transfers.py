@@ -1,13 +1,12 @@
 """Calls that move data between the host and the GPU."""
 
-import libcst as cst
-
-from flake8_torchsync.interpreter.core.arguments import Argument, Arguments
+from flake8_torchsync.interpreter.core.arguments import Arguments
 from flake8_torchsync.interpreter.core.attributes import replace
 from flake8_torchsync.interpreter.core.effects import new_on_host, read_on_host
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.knowledge import facts
-from flake8_torchsync.model.events import AsyncCopy, Cause, PinLost, Wait
+from flake8_torchsync.model.events import AsyncCopy, Cause, PinLost, Traits, Wait
+from flake8_torchsync.model.regions import Work
 from flake8_torchsync.model.steps import Act, Launch, Signal
 from flake8_torchsync.model.values import (
     DTYPE,
@@ -15,12 +14,15 @@ from flake8_torchsync.model.values import (
     TENSOR,
     TEXT,
     UNKNOWN,
+    Argument,
     Device,
     Kind,
     Mark,
     Value,
     tensor,
 )
+from flake8_torchsync.syntax import nodes
+from flake8_torchsync.syntax.nodes import Node
 
 
 def device_argument(frame: Frame, argument: Argument) -> Device:
@@ -58,7 +60,7 @@ def convert(frame: Frame, name: str, arguments: Arguments) -> Value:
     if dtype:
         value = cast(frame, arguments.node, Argument(value, receiver.node), dtype)
     if target is None:
-        return value if value.is_data else value.marked(Mark.TORCH)._replace(origin=None)
+        return value if value.is_data else value.marked(Mark.TORCH).but(origin=None)
     non_blocking = arguments.flag("non_blocking", 2 if name == "cuda" else None)
     source = Argument(value, receiver.node)
     if target is Device.HOST:
@@ -82,7 +84,7 @@ def _target(frame: Frame, name: str, arguments: Arguments) -> tuple[Device | Non
         return Device.UNKNOWN if arguments.unplaced else None, dtype
     value = given.value
     if name == "type":
-        legacy = legacy_type(value.ref or value.const)
+        legacy = legacy_type(value.name or value.const)
         return legacy.device if legacy else None, legacy or UNKNOWN
     if value.is_data or name == "type_as":
         return value.device, value
@@ -95,28 +97,28 @@ def _target(frame: Frame, name: str, arguments: Arguments) -> tuple[Device | Non
 def _move_module(frame: Frame, receiver: Argument, target: Device | None) -> Value:
     if target is None:
         return receiver.value
-    moved = receiver.value._replace(device=target)
+    moved = receiver.value.but(device=target)
     replace(frame, receiver.node, moved)
     frame.steps.append(Signal.WAIT)
     return moved
 
 
-def cast(frame: Frame, node: cst.CSTNode, source: Argument, dtype: Value) -> Value:
+def cast(frame: Frame, node: Node, source: Argument, dtype: Value) -> Value:
     """A change of dtype, which returns the tensor itself if it has that dtype already."""
     value = source.value
     exact = dtype.const if dtype.kind is Kind.DTYPE else None
     category = facts.dtype_class(exact) or (dtype.dtype if dtype.is_data else None)
     if not value.is_data:
-        return value._replace(dtype=category)
+        return value.but(dtype=category)
     if value.device is not Device.HOST:
-        return value._replace(dtype=category, ref=None)
+        return value.but(dtype=category, guard=None)
     if exact and exact == value.const:
         return value
-    result = value._replace(dtype=category, const=exact, sites=frozenset())
+    result = value.but(dtype=category, const=exact, sites=frozenset())
     if exact and (value.const or (value.dtype and category and value.dtype != category)):
         read_on_host(frame, node, source.node, value)
         return new_on_host(node, result, [value])
-    return result._replace(pinned=None) if value.pinned else result
+    return result.but(pinned=None) if value.pinned else result
 
 
 def _to_device(
@@ -136,7 +138,7 @@ def _to_device(
 
 
 def _to_host(
-    frame: Frame, node: cst.Call, source: Argument, non_blocking: bool | None, method: str
+    frame: Frame, node: nodes.Call, source: Argument, non_blocking: bool | None, method: str
 ) -> Value:
     value = source.value
     kind = Kind.TENSOR if value.kind is Kind.TENSOR else Kind.DATA
@@ -144,7 +146,7 @@ def _to_host(
         return value if value.is_data else Value(kind, Device.HOST, Mark.TORCH)
     result = Value(kind, Device.HOST, Mark.TORCH, value.dtype, value.rank)
     if non_blocking:
-        result = result._replace(pinned=True, sites=frozenset({node}))
+        result = result.but(pinned=True, sites=frozenset({node}))
         frame.touch(Act.DOWNLOAD, node, source.node, result)
         frame.launch(node, value.device)
     elif non_blocking is None:
@@ -153,37 +155,39 @@ def _to_host(
         if value.is_data or frame.discarded is not node:
             what = "`.cpu()`" if method == "cpu" else f"`.{method}()` to the host"
             frame.wait(Cause.READ, node, source.node, value, what)
-        result = result._replace(pinned=False if value.device is Device.GPU else None)
+        result = result.but(pinned=False if value.device is Device.GPU else None)
     return result
 
 
 def upload(
     frame: Frame,
-    node: cst.CSTNode,
+    node: Node,
     source: Argument,
     non_blocking: bool | None,
     plain_target: bool = False,
 ) -> None:
     value = source.value
     if value.marks & Mark.ITEM:
-        frame.region.enclosing_loop().uploads_items = True
+        frame.region.enclosing_loop().work |= Work.UPLOADS_ITEMS
     if non_blocking:
         _copy_async(frame, node, source, is_upload=True)
     elif non_blocking is None:
         frame.steps.append(Signal.MAY_WAIT)
     else:
-        built_here = value.ref is frame.region.enclosing_loop()
+        built_here = value.built_in is frame.region.enclosing_loop()
         cause = Cause.BUILT if built_here else Cause.UPLOAD
-        frame.record(Wait(cause, node, source.node, value, "move", plain_target=plain_target))
+        frame.record(
+            Wait(node, cause, source.node, Traits.of(value), "move", plain_target=plain_target)
+        )
         frame.steps.append(Signal.WAIT)
 
 
-def _copy_async(frame: Frame, node: cst.CSTNode, host: Argument, is_upload: bool) -> None:
+def _copy_async(frame: Frame, node: Node, host: Argument, is_upload: bool) -> None:
     value = host.value
     if value.lost:
         frame.record(PinLost(*value.lost, copied_at=node))
     else:
-        frame.record(AsyncCopy(node, is_upload, host.node, value))
+        frame.record(AsyncCopy(node, is_upload, host.node, Traits.of(value), value.origin))
     if value.pinned is False:
         frame.steps.append(Signal.MAY_WAIT if is_upload else Signal.WAIT)
     else:
@@ -217,4 +221,4 @@ def copy_into(frame: Frame, name: str, arguments: Arguments) -> Value:
         _copy_async(frame, node, Argument(into, destination.node), is_upload=False)
     elif non_blocking is False:
         frame.wait(Cause.READ, node, source.node, value, "`.copy_()` into a host tensor")
-    return into._replace(ref=None)
+    return into.but(built_in=None, guard=None)

@@ -1,7 +1,5 @@
 """What a type annotation says about a value."""
 
-import libcst as cst
-
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.knowledge import facts
 from flake8_torchsync.model.values import (
@@ -25,6 +23,8 @@ from flake8_torchsync.model.values import (
     many,
     tensor,
 )
+from flake8_torchsync.syntax import nodes
+from flake8_torchsync.syntax.nodes import Expression
 
 _PLAIN = {
     "builtins.bool": BOOLEAN,
@@ -54,53 +54,46 @@ _CONTAINERS = {
     **dict.fromkeys(("defaultdict", "dict", "mapping", "ordereddict"), Kind.DICT),
     "tuple": Kind.TUPLE,
 }
-_MAX_QUOTED_LENGTH = 300
 
 
-def annotated(frame: Frame, node: cst.BaseExpression) -> Value:
-    if isinstance(node, cst.SimpleString):
-        quoted = parse_quoted(node.raw_value)
-        return annotated(frame, quoted) if quoted else UNKNOWN
-    if isinstance(node, cst.BinaryOperation):
+def annotated(frame: Frame, node: Expression) -> Value:
+    if isinstance(node, nodes.Quoted):
+        return annotated(frame, node.value)
+    if isinstance(node, nodes.Binary):
         return _union([annotated(frame, node.left), annotated(frame, node.right)])
-    if isinstance(node, cst.Subscript):
+    if isinstance(node, nodes.Subscript):
         return _generic(frame, node)
-    if isinstance(node, cst.Name) and node.value == "None":
+    if isinstance(node, nodes.Name) and node.value == "None":
         return NONE
-    named = resolve(frame, node)
-    if named.kind is Kind.CLASS:
-        return Value(Kind.INSTANCE, Device.UNKNOWN, ref=named.ref)
-    if named.kind is not Kind.NAME:
+    found = resolve(frame, node)
+    if found.kind is Kind.CLASS:
+        return Value(Kind.INSTANCE, Device.UNKNOWN, cls=found.cls)
+    if found.name is None:
         return UNKNOWN
-    name = str(named.ref)
-    container = _CONTAINERS.get(name.rpartition(".")[2].lower())
-    return many(container, UNKNOWN) if container else _PLAIN.get(name, UNKNOWN)
+    container = _CONTAINERS.get(found.name.rpartition(".")[2].lower())
+    return many(container, UNKNOWN) if container else _PLAIN.get(found.name, UNKNOWN)
 
 
-def resolve(frame: Frame, node: cst.BaseExpression) -> Value:
+def resolve(frame: Frame, node: Expression) -> Value:
     """Look a dotted name up without running anything."""
-    if isinstance(node, cst.Name):
-        return frame.lookup(node.value)
-    if isinstance(node, cst.Attribute):
+    if isinstance(node, nodes.Name):
+        return _first(frame.lookup(node.value))
+    if isinstance(node, nodes.Attribute):
         base = resolve(frame, node.value)
-        if base.kind is Kind.NAME:
-            return Value(Kind.NAME, ref=f"{base.ref}.{node.attr.value}")
+        if base.name:
+            return _first(frame.program.modules.member(base, node.attr))
     return UNKNOWN
 
 
-def parse_quoted(text: str) -> cst.BaseExpression | None:
-    if len(text) > _MAX_QUOTED_LENGTH:
-        return None
-    try:
-        return cst.parse_expression(text.strip())
-    except (cst.ParserSyntaxError, cst.CSTValidationError):
-        return None
+def _first(value: Value) -> Value:
+    """Of imports that stand in for each other, any one will do."""
+    return value.targets[0] if value.targets else value
 
 
-def _generic(frame: Frame, node: cst.Subscript) -> Value:
-    name = str(resolve(frame, node.value).ref)
+def _generic(frame: Frame, node: nodes.Subscript) -> Value:
+    name = resolve(frame, node.value).name or ""
     last = name.rpartition(".")[2]
-    parts = [part.slice.value for part in node.slice if isinstance(part.slice, cst.Index)]
+    parts = [part for part in node.parts if not isinstance(part, nodes.Slice)]
     if not parts:
         return UNKNOWN
     if last in ("Annotated", "ClassVar", "Final", "Optional"):
@@ -108,11 +101,11 @@ def _generic(frame: Frame, node: cst.Subscript) -> Value:
     if last == "Union":
         return _union([annotated(frame, part) for part in parts])
     if name.startswith("jaxtyping."):
-        return annotated(frame, parts[0])._replace(dtype=facts.JAXTYPING.get(last))
+        return annotated(frame, parts[0]).but(dtype=facts.JAXTYPING.get(last))
     kind = _CONTAINERS.get(last.lower())
     if kind is None:
         return annotated(frame, node.value)
-    if kind is Kind.TUPLE and not isinstance(parts[-1], cst.Ellipsis):
+    if kind is Kind.TUPLE and not isinstance(parts[-1], nodes.Dots):
         # `tuple[Tensor]` is often written for a tuple of any length.
         items = [annotated(frame, part) for part in parts]
         return fixed(kind, items) if len(items) > 1 else many(kind, items[0])

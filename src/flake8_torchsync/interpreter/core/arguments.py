@@ -1,23 +1,15 @@
 """The evaluated arguments of one call."""
 
-from typing import NamedTuple
-
-import libcst as cst
-
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.knowledge.operations.model import Parameter
-from flake8_torchsync.model.values import UNKNOWN, Kind, Value
-
-
-class Argument(NamedTuple):
-    value: Value
-    node: cst.BaseExpression
+from flake8_torchsync.model.values import UNKNOWN, Argument, Given, Kind, Value
+from flake8_torchsync.syntax import nodes
 
 
 class Arguments:
     __slots__ = ("keywords", "node", "open_keywords", "positional", "unplaced")
 
-    def __init__(self, node: cst.Call) -> None:
+    def __init__(self, node: nodes.Call) -> None:
         self.node = node
         self.positional: list[Argument] = []
         self.keywords: dict[str, Argument] = {}
@@ -46,27 +38,28 @@ class Arguments:
     def all(self) -> list[Argument]:
         return [*self.positional, *self.keywords.values(), *self.unplaced]
 
+    def after_callee(self) -> Given:
+        """What `functools.partial(callee, ...)` fixes."""
+        rest, keywords = tuple(self.positional[1:]), tuple(self.keywords.items())
+        return Given(rest, keywords, tuple(self.unplaced), self.open_keywords)
 
-class Partial(NamedTuple):
-    """What `functools.partial` returns."""
-
-    callee: Value
-    given: Arguments
-
-    def fill(self, arguments: Arguments) -> None:
-        arguments.positional[:0] = self.given.positional[1:]
-        arguments.keywords = self.given.keywords | arguments.keywords
-        arguments.unplaced += self.given.unplaced
-        arguments.open_keywords |= self.given.open_keywords
+    def with_given(self, given: Given = Given((), (), (), False)) -> "Arguments":  # noqa: B008
+        """A copy, with what a `functools.partial` has fixed."""
+        filled = Arguments(self.node)
+        filled.positional = [*given.positional, *self.positional]
+        filled.keywords = dict(given.keywords) | self.keywords
+        filled.unplaced = [*self.unplaced, *given.unplaced]
+        filled.open_keywords = self.open_keywords or given.open_keywords
+        return filled
 
 
-def evaluate_arguments(frame: Frame, node: cst.Call) -> Arguments:
+def evaluate_arguments(frame: Frame, node: nodes.Call) -> Arguments:
     arguments = Arguments(node)
     for arg in node.args:
         argument = Argument(frame.evaluate(arg.value), arg.value)
         value = argument.value
-        if arg.keyword is not None:
-            arguments.keywords[arg.keyword.value] = argument
+        if arg.keyword:
+            arguments.keywords[arg.keyword] = argument
         elif arg.star == "**":
             if (
                 value.kind is Kind.DICT
@@ -78,6 +71,8 @@ def evaluate_arguments(frame: Frame, node: cst.Call) -> Arguments:
             else:
                 arguments.open_keywords = True
                 arguments.unplaced.append(argument)
+        elif arg.star and value.kind is Kind.TUPLE and value.items and not arguments.unplaced:
+            arguments.positional += [Argument(item, arg.value) for item in value.items]
         elif arg.star or arguments.unplaced:
             arguments.unplaced.append(argument)
         else:

@@ -1,14 +1,12 @@
 """Reading and setting attributes."""
 
-import libcst as cst
-
 from flake8_torchsync.interpreter.core import guards
 from flake8_torchsync.interpreter.core.annotations import annotated
 from flake8_torchsync.interpreter.core.frame import Frame, key_of
 from flake8_torchsync.interpreter.core.functions import call_function, initialize
 from flake8_torchsync.interpreter.core.iteration import piece_of
 from flake8_torchsync.knowledge import facts
-from flake8_torchsync.model.symbols import Class, Function
+from flake8_torchsync.model.symbols import Class
 from flake8_torchsync.model.values import (
     ARRAY,
     BOOLEAN,
@@ -21,34 +19,38 @@ from flake8_torchsync.model.values import (
     TENSOR,
     TEXT,
     UNKNOWN,
-    Device,
     Kind,
     Mark,
     Value,
+    join_all,
     many,
     refine,
     tensor,
 )
+from flake8_torchsync.syntax import nodes
+from flake8_torchsync.syntax.nodes import Expression, Node
 
 _METADATA = {"shape": SHAPE, "ndim": SIZE, "dtype": DTYPE}
 _PROPERTIES = frozenset({"property", "cached_property"})
 
 
-def evaluate_attribute(frame: Frame, node: cst.Attribute) -> Value:
+def evaluate_attribute(frame: Frame, node: nodes.Attribute) -> Value:
     return attribute_of(frame, node, frame.evaluate(node.value))
 
 
-def attribute_of(frame: Frame, node: cst.Attribute, base: Value) -> Value:
-    name, kind = node.attr.value, base.kind
+def attribute_of(frame: Frame, node: nodes.Attribute, base: Value) -> Value:
+    name, kind = node.attr, base.kind
+    if base.targets:
+        return join_all([attribute_of(frame, node, target) for target in base.targets])
     if kind is Kind.NAME:
-        return _imported(str(base.ref), name)
+        return _imported(frame, base, name)
     if kind is Kind.INSTANCE:
         frame.attributes_tested.append(name)
-    if type(node.value) is cst.Name:
+    if type(node.value) is nodes.Name:
         known = frame.names.values.get((node.value.value, name))
         if known is not None:
             return known
-    if isinstance(base.ref, Class):
+    if base.cls:
         found = member_of(frame, node, base, name)
         if found.kind is not Kind.UNKNOWN or name not in ("device", "dtype"):
             return found
@@ -58,18 +60,18 @@ def attribute_of(frame: Frame, node: cst.Attribute, base: Value) -> Value:
         is_tensor = base.is_data or base.may_be_tensor
         return Value(Kind.DEVICE, base.device) if is_tensor else GPU_DEVICE
     if kind is Kind.DEVICE:
-        return TEXT._replace(device=base.device) if name == "type" else NUMBER
+        return TEXT.but(device=base.device) if name == "type" else NUMBER
     if kind is Kind.MODULE:
         if name == "weight":  # `bias` may be a flag
             return tensor(base.device)
-        return base if name == "module" else FROM_TENSORS._replace(device=base.device)
+        return base if name == "module" else FROM_TENSORS.but(device=base.device)
     if kind is Kind.ARRAY:
         return base if name == "T" else ARRAY
     if kind is Kind.TUPLE and base.items and len(base.items) == 2 and name in ("values", "indices"):
         return base.items[name == "indices"]
     if name in ("is_cuda", "is_cpu"):
         guard = guards.on_gpu(node.value, base)
-        return BOOLEAN._replace(ref=guard if name == "is_cuda" else guard.negated())
+        return BOOLEAN.but(guard=guard if name == "is_cuda" else guard.negated())
     if name in facts.TENSOR_FLAGS:
         return BOOLEAN
     if name == "grad" and kind in (Kind.TENSOR, Kind.DATA, Kind.UNKNOWN):
@@ -81,80 +83,92 @@ def attribute_of(frame: Frame, node: cst.Attribute, base: Value) -> Value:
     return piece_of(base)
 
 
-def _imported(module: str, name: str) -> Value:
+def _imported(frame: Frame, base: Value, name: str) -> Value:
+    module = base.name or ""
     if module == "torch" and name in facts.DTYPES:
         return Value(Kind.DTYPE, const=facts.DTYPES[name])
     if module in ("math", "numpy", "torch") and name in ("e", "inf", "nan", "pi"):
         return NUMBER
-    if name == "device" and module != "torch" and not module.startswith("torch."):
-        return GPU_DEVICE
-    return Value(Kind.NAME, Device.HOST, 0, None, None, None, None, f"{module}.{name}")
+    found = frame.program.modules.member(base, name)
+    is_setting = name == "device" and module != "torch" and not module.startswith("torch.")
+    return GPU_DEVICE if is_setting and found.kind is Kind.NAME and not found.module else found
 
 
-def member_of(frame: Frame, node: cst.BaseExpression, base: Value, name: str) -> Value:
-    """An attribute of one of the file's classes, or of an instance."""
-    cls = base.ref
-    assert isinstance(cls, Class)
+def member_of(frame: Frame, node: Expression, base: Value, name: str) -> Value:
+    """An attribute of one of the project's classes, or of an instance."""
+    cls = frame.class_of(base)
+    assert cls is not None
     member = cls.member(name)
-    if member and isinstance(member.ref, Function):
-        if not _PROPERTIES.isdisjoint(member.ref.decorators):
-            return call_function(frame, node, member.ref, None, base)
-        unbound = base.kind is Kind.CLASS and "classmethod" not in member.ref.decorators
-        return member if unbound else member._replace(element=base)
+    if member and (method := frame.function_of(member)):
+        if not _PROPERTIES.isdisjoint(method.decorators):
+            return call_function(frame, node, method, None, base)
+        unbound = base.kind is Kind.CLASS and "classmethod" not in method.decorators
+        return member if unbound else member.but(element=base)
     if base.kind is Kind.CLASS:
         return member or UNKNOWN
     initialize(frame.program, cls)
+    if cls.attribute(name).value().kind is Kind.NONE or not cls.attribute(name).is_set:
+        _run_setters(frame, cls, name)
     attribute = cls.attribute(name)
     value = attribute.value()
     frame.run.attributes_read.setdefault(attribute, value)
     if member and not attribute.is_set:
         value = member
     if value.kind is Kind.NONE:
-        value = UNKNOWN  # then something outside the file sets it
+        value = UNKNOWN  # then something that we do not see sets it
     for owner in cls.lineage:
         if name in owner.fields:
-            return refine(annotated(owner.closure, owner.fields[name]), value)
+            return refine(annotated(frame.within(owner.closure), owner.fields[name]), value)
     if value is UNKNOWN and not attribute.is_set and cls.is_module and name in ("weight", "bias"):
         return TENSOR if name == "weight" else FROM_TENSORS
     return value
 
 
-def store_attribute(frame: Frame, target: cst.Attribute, value: Value) -> None:
+def _run_setters(frame: Frame, cls: Class, name: str) -> None:
+    """This file's methods all run in the end. Another file's run only when they are needed."""
+    for owner in cls.lineage:
+        if owner.closure.path != frame.program.path:
+            for method in owner.setters(name):
+                if not method.runs:
+                    frame.program.guess(method)
+
+
+def store_attribute(frame: Frame, target: nodes.Attribute, value: Value) -> None:
     base = frame.evaluate(target.value)
     key = key_of(target)
-    if base.kind is Kind.TENSOR and target.attr.value == "data":
+    if base.kind is Kind.TENSOR and target.attr == "data":
         frame.learn(target.value, refine(TENSOR, value))
         return
     if key is not None:
         frame.names.update(key, value)
-        if isinstance(base.ref, Class):
-            _drop_overwritten(frame, target, base.ref)
-    remember(frame, target, base, target.attr.value, value)
+        if cls := frame.class_of(base):
+            _drop_overwritten(frame, target, cls)
+    remember(frame, target, base, target.attr, value)
 
 
-def remember(frame: Frame, node: cst.CSTNode, base: Value, name: str, value: Value) -> None:
+def remember(frame: Frame, node: Node, base: Value, name: str, value: Value) -> None:
     """Tell the other methods of a class what an attribute holds."""
-    if base.kind is Kind.INSTANCE and isinstance(base.ref, Class):
+    if base.kind is Kind.INSTANCE and (cls := frame.class_of(base)):
         if value.kind is Kind.UNKNOWN:
-            value = value._replace(origin=None)
+            value = value.but(origin=None)
         elif value.kind is Kind.TENSOR:
-            value = value._replace(ref=None)
+            value = value.but(built_in=None, guard=None)
         elif value.kind is Kind.LIST:
             value = many(Kind.LIST, value.element)
-        base.ref.attribute(name).store(node, frame.run, value)
+        cls.attribute(name).store(node, frame.run, value)
 
 
-def _drop_overwritten(frame: Frame, target: cst.Attribute, cls: Class) -> None:
+def _drop_overwritten(frame: Frame, target: nodes.Attribute, cls: Class) -> None:
     """Other methods see only the last of several stores in a row."""
     key = key_of(target)
     earlier = frame.last_stores.get(key)
     if earlier and earlier[0] is not target and earlier[1].is_within(frame.region):
-        cls.attribute(target.attr.value).retract(earlier[0], frame.run)
+        cls.attribute(target.attr).retract(earlier[0], frame.run)
     frame.last_stores[key] = target, frame.region
 
 
-def replace(frame: Frame, node: cst.BaseExpression, value: Value) -> None:
+def replace(frame: Frame, node: Expression, value: Value) -> None:
     """The object that `node` names has changed in place."""
     frame.learn(node, value)
-    if isinstance(node, cst.Attribute) and isinstance(node.value, cst.Name):
-        remember(frame, node, frame.lookup(node.value.value), node.attr.value, value)
+    if isinstance(node, nodes.Attribute) and isinstance(node.value, nodes.Name):
+        remember(frame, node, frame.lookup(node.value.value), node.attr, value)

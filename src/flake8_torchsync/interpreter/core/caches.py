@@ -3,50 +3,52 @@
 They fill a cache, or reset the counter of a throttle.
 """
 
-import libcst as cst
-
 from flake8_torchsync.model.bindings import Changes
 from flake8_torchsync.model.regions import Pace, Region
 from flake8_torchsync.model.values import Kind, Mark, Value
+from flake8_torchsync.syntax import nodes
+from flake8_torchsync.syntax.nodes import Expression
 
 Names = tuple[str, ...]
-_ONE = cst.Integer("1")
-_THRESHOLDS = (cst.Equal, cst.GreaterThan, cst.GreaterThanEqual)
+
+_THRESHOLDS = ("==", ">", ">=")
 
 
-def tested_by(
-    test: cst.BaseExpression, attributes: list[str], in_loop: bool
-) -> tuple[Names, Names]:
+def tested_by(test: Expression, attributes: list[str], in_loop: bool) -> tuple[Names, Names]:
     """What the true and the false branch may be filling, given the attributes that `test` read."""
-    names, present = list(attributes), isinstance(test, cst.Attribute)
-    if isinstance(test, cst.UnaryOperation) and isinstance(test.expression, cst.Name):
-        names.append(f"{test.expression.value}[]")
-    elif isinstance(test, cst.Comparison):
-        operator, right = test.comparisons[0].operator, test.comparisons[0].comparator
-        present = isinstance(operator, (cst.IsNot, cst.In))
-        container = right if isinstance(operator, (cst.In, cst.NotIn)) else measured_by(test.left)
-        if isinstance(container, cst.Name):
+    names, present = list(attributes), isinstance(test, nodes.Attribute)
+    if isinstance(test, nodes.Unary) and isinstance(test.operand, nodes.Name):
+        names.append(f"{test.operand.value}[]")
+    elif isinstance(test, nodes.Comparison):
+        operator, right = test.operators[0], test.others[0]
+        present = operator in ("is not", "in")
+        container = right if operator in ("in", "not in") else measured_by(test.left)
+        if isinstance(container, nodes.Name):
             names.append(f"{container.value}[]")
-        if in_loop and isinstance(operator, _THRESHOLDS):
+        if in_loop and operator in _THRESHOLDS:
             sides = [measured_by(side) or side for side in (test.left, right)]
-            names += [side.value for side in sides if isinstance(side, cst.Name)]
+            names += [side.value for side in sides if isinstance(side, nodes.Name)]
     return ((), tuple(names)) if present else (tuple(names), ())
 
 
-def measured_by(node: cst.BaseExpression) -> cst.BaseExpression | None:
+def measured_by(node: Expression) -> Expression | None:
     """The `x` of `len(x)`."""
-    if isinstance(node, cst.Call) and isinstance(node.func, cst.Name) and node.func.value == "len":
+    if (
+        isinstance(node, nodes.Call)
+        and isinstance(node.func, nodes.Name)
+        and node.func.value == "len"
+    ):
         return node.args[0].value if node.args else None
     return None
 
 
-def note_store(region: Region, target: cst.BaseExpression) -> None:
-    if isinstance(target, cst.Tuple) and target.elements:
-        target = target.elements[0].value
-    owner = target.value if isinstance(target, cst.Subscript) else target
-    if isinstance(owner, cst.Attribute):
-        name = owner.attr.value
-    elif isinstance(owner, cst.Name) and owner is not target:
+def note_store(region: Region, target: Expression) -> None:
+    if isinstance(target, nodes.Tuple) and target.elements:
+        target = target.elements[0]
+    owner = target.value if isinstance(target, nodes.Subscript) else target
+    if isinstance(owner, nodes.Attribute):
+        name = owner.attr
+    elif isinstance(owner, nodes.Name) and owner is not target:
         name = f"{owner.value}[]"
     else:
         return
@@ -57,23 +59,23 @@ def may_count(value: Value) -> bool:
     return value.kind is Kind.NUMBER or (value.kind is Kind.UNKNOWN and not value.may_be_tensor)
 
 
-def sets_back(node: cst.BaseExpression, value: Value) -> bool:
+def sets_back(node: Expression, value: Value) -> bool:
     """`0`, `[]`, `step` or `step + interval`."""
     adds = (
-        isinstance(node, cst.BinaryOperation)
-        and isinstance(node.operator, cst.Add)
-        and not node.right.deep_equals(_ONE)
+        isinstance(node, nodes.Binary)
+        and node.operator == "+"
+        and not (isinstance(node.right, nodes.Number) and node.right.value == 1)
     )
     starts = adds or value.const == 0 or bool(value.marks & Mark.COUNTER)
     return value.items == () or (starts and may_count(value))
 
 
-def note_reset(region: Region, target: cst.BaseExpression) -> None:
+def note_reset(region: Region, target: Expression) -> None:
     """A counter or a window is set back, or a threshold is moved on."""
-    if isinstance(target, cst.Name):
+    if isinstance(target, nodes.Name):
         _note(region, target.value)
-    elif isinstance(target, cst.Attribute):
-        _note(region, target.attr.value)
+    elif isinstance(target, nodes.Attribute):
+        _note(region, target.attr)
 
 
 def filled_entries(region: Region, changes: Changes) -> Changes:
@@ -92,23 +94,23 @@ def _note(region: Region, name: str) -> None:
         region = region.parent
 
 
-def is_lazy_set_up(node: cst.If) -> bool:
+def is_lazy_set_up(node: nodes.If) -> bool:
     """`if self.table is None: self.build()`, where the store happens in the method."""
-    test, first = node.test, node.body.body[0]
-    if isinstance(test, cst.Comparison) and isinstance(test.comparisons[0].operator, cst.Is):
+    test, call = node.test, node.body[0]
+    if isinstance(test, nodes.Comparison) and test.operators[0] == "is":
         missing = test.left
-    elif isinstance(test, cst.UnaryOperation) and isinstance(test.operator, cst.Not):
-        missing = test.expression
+    elif isinstance(test, nodes.Unary) and test.operator == "not":
+        missing = test.operand
     else:
         return False
-    call = first.body[0] if isinstance(first, cst.SimpleStatementLine) else first
+
     return (
-        len(node.body.body) == 1
-        and node.orelse is None
-        and isinstance(missing, cst.Attribute)
-        and missing.attr.value != "training"
-        and isinstance(call, cst.Expr)
-        and isinstance(call.value, cst.Call)
-        and isinstance(call.value.func, cst.Attribute)
-        and call.value.func.value.deep_equals(missing.value)
+        len(node.body) == 1
+        and not node.orelse
+        and isinstance(missing, nodes.Attribute)
+        and missing.attr != "training"
+        and isinstance(call, nodes.Expr)
+        and isinstance(call.value, nodes.Call)
+        and isinstance(call.value.func, nodes.Attribute)
+        and nodes.alike(call.value.func.value, missing.value)
     )

@@ -1,18 +1,19 @@
 """Truth tests, and the alternatives that they choose between."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
-
-import libcst as cst
 
 from flake8_torchsync.interpreter.core import caches, guards
 from flake8_torchsync.interpreter.core.effects import read_on_host
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.model.bindings import Changes
 from flake8_torchsync.model.events import Cause
-from flake8_torchsync.model.regions import NEUTRAL, Guard, Outcome, Pace, Region
+from flake8_torchsync.model.regions import Pace, Region
 from flake8_torchsync.model.steps import Choice, Step
-from flake8_torchsync.model.values import UNKNOWN, Kind, Value, join_all
+from flake8_torchsync.model.values import NEUTRAL, UNKNOWN, Guard, Kind, Outcome, Value, join_all
+from flake8_torchsync.syntax import nodes
+from flake8_torchsync.syntax.nodes import Expression
 
 
 class Alternative(NamedTuple):
@@ -21,9 +22,9 @@ class Alternative(NamedTuple):
     tested: tuple[str, ...] = ()
 
 
-def truth(frame: Frame, node: cst.BaseExpression, what: str, advice: str = "") -> Guard:
+def truth(frame: Frame, node: Expression, what: str, advice: str = "") -> Guard:
     """Evaluate `node` as a condition."""
-    if isinstance(node, cst.BooleanOperation):
+    if isinstance(node, nodes.Boolean):
         left = truth(frame, node.left, what, advice)
         found: list[Guard] = []
         _after(frame, node, left, lambda: found.append(truth(frame, node.right, what, advice)))
@@ -32,23 +33,19 @@ def truth(frame: Frame, node: cst.BaseExpression, what: str, advice: str = "") -
     return _truth_of(frame, node, frame.evaluate(node), what, advice)
 
 
-def _truth_of(
-    frame: Frame, node: cst.BaseExpression, value: Value, what: str, advice: str = ""
-) -> Guard:
+def _truth_of(frame: Frame, node: Expression, value: Value, what: str, advice: str = "") -> Guard:
     if value.is_device_tensor:
         frame.wait(Cause.CONDITION, node, node, value, what, advice)
     elif value.sites and value.kind in (Kind.TENSOR, Kind.ARRAY):
         read_on_host(frame, node, node, value)
-    elif type(node) is not cst.Attribute:
+    elif type(node) is not nodes.Attribute:
         frame.doubt(value)
-    return value.ref if isinstance(value.ref, Guard) else guards.nonzero(value)
+    return value.guard or guards.nonzero(value)
 
 
-def _after(
-    frame: Frame, node: cst.BooleanOperation, left: Guard, right: Callable[[], object]
-) -> None:
+def _after(frame: Frame, node: nodes.Boolean, left: Guard, right: Callable[[], object]) -> None:
     """Run the right operand under the outcome of the left one that leads to it."""
-    outcome = left.true if isinstance(node.operator, cst.And) else left.false
+    outcome = left.true if node.operator == "and" else left.false
     if outcome == Outcome():
         right()
         return
@@ -64,39 +61,52 @@ def _after(
     frame.region = outer
 
 
-def _combine(node: cst.BooleanOperation, left: Guard, right: Guard) -> Guard:
+def _combine(node: nodes.Boolean, left: Guard, right: Guard) -> Guard:
     if left is NEUTRAL and right is NEUTRAL:
         return NEUTRAL
-    if isinstance(node.operator, cst.And):
+    if node.operator == "and":
         return guards.both(left, right)
     return guards.both(left.negated(), right.negated()).negated()
 
 
-def evaluate_boolean_operation(frame: Frame, node: cst.BooleanOperation) -> Value:
+def evaluate_boolean(frame: Frame, node: nodes.Boolean) -> Value:
     values = [frame.evaluate(node.left)]
-    if isinstance(node.right, (cst.Dict, cst.List)) and values[0].kind is Kind.TENSOR:
+    if isinstance(node.right, (nodes.Dict, nodes.List)) and values[0].kind is Kind.TENSOR:
         values = [UNKNOWN]  # `cache or {}` shows that an annotation is wrong
-    word = "`and`" if isinstance(node.operator, cst.And) else "`or`"
+    word = f"`{node.operator}`"
     left = _truth_of(frame, node.left, values[0], word)
     _after(frame, node, left, lambda: values.append(frame.evaluate(node.right)))
-    right = values[1].ref if isinstance(values[1].ref, Guard) else NEUTRAL
+    right = values[1].guard or NEUTRAL
     guard = _combine(node, left, right)
     result = join_all(values)
-    if values[1].kind is Kind.TENSOR and isinstance(node.operator, cst.And):
+    if values[1].kind is Kind.TENSOR and node.operator == "and":
         result = values[1]  # the left operand comes out only when it is false
-    return result if guard is NEUTRAL else result._replace(ref=guard, const=None)
+    return result if guard is NEUTRAL else result.but(guard=guard, const=None)
 
 
-def evaluate_conditional(frame: Frame, node: cst.IfExp) -> Value:
+def evaluate_conditional(frame: Frame, node: nodes.IfExp) -> Value:
     guard = truth(frame, node.test, "a conditional expression")
     values: list[Value] = []
 
-    def side(outcome: Outcome, expression: cst.BaseExpression) -> Alternative:
+    def side(outcome: Outcome, expression: Expression) -> Alternative:
         kept = [] if outcome.pace is Pace.NO_GPU else values
         return Alternative(outcome, lambda: kept.append(frame.evaluate(expression)))
 
     branch(frame, [side(guard.true, node.body), side(guard.false, node.orelse)])
     return join_all(values) if values else UNKNOWN
+
+
+def either(frame: Frame, options: Sequence[Value], act: Callable[[Value], Value]) -> Value:
+    """Do something with a value that is one of several."""
+    if len(options) == 1:
+        return act(options[0])
+    results: list[Value] = []
+
+    def take(option: Value) -> None:
+        results.append(act(option))
+
+    branch(frame, [Alternative(Outcome(), partial(take, option)) for option in options])
+    return join_all(results)
 
 
 def branch(frame: Frame, alternatives: Sequence[Alternative]) -> Region | None:

@@ -2,22 +2,20 @@
 
 from collections.abc import Iterable
 
-import libcst as cst
-
 from flake8_torchsync.interpreter.core.frame import Frame
-from flake8_torchsync.model.events import Cause
+from flake8_torchsync.model.events import Averaged, Cause
 from flake8_torchsync.model.steps import Act
 from flake8_torchsync.model.values import CONTAINERS, Device, Kind, Mark, Value, innermost
+from flake8_torchsync.syntax import nodes
+from flake8_torchsync.syntax.nodes import Expression, Node
 
 BUFFERS = (Kind.TENSOR, Kind.DATA, Kind.ARRAY)
 
 
-def formatted(
-    frame: Frame, node: cst.CSTNode, subject: cst.BaseExpression, value: Value, what: str
-) -> None:
-    if isinstance(subject, cst.Tuple) and value.items:
+def formatted(frame: Frame, node: Node, subject: Expression, value: Value, what: str) -> None:
+    if isinstance(subject, nodes.Tuple) and value.items:
         for element, item in zip(subject.elements, value.items, strict=False):
-            formatted(frame, element.value, element.value, item, what)
+            formatted(frame, element, element, item, what)
         return
     parts = [innermost(item) for item in value.items or [value]]
     inner = next((part for part in parts if part.is_device_data), parts[0])
@@ -27,11 +25,11 @@ def formatted(
     read_on_host(frame, node, subject, value)
 
 
-def as_number(frame: Frame, subject: cst.BaseExpression, value: Value, what: str) -> None:
+def as_number(frame: Frame, subject: Expression, value: Value, what: str) -> None:
     """Python or torch wants a number here, or a list of them."""
-    if isinstance(subject, (cst.Tuple, cst.List)) and value.items:
+    if isinstance(subject, (nodes.Tuple, nodes.List)) and value.items:
         for element, item in zip(subject.elements, value.items, strict=False):
-            as_number(frame, element.value, item, what)
+            as_number(frame, element, item, what)
         return
     inner = innermost(value)
     if inner.is_device_tensor:
@@ -41,9 +39,7 @@ def as_number(frame: Frame, subject: cst.BaseExpression, value: Value, what: str
     frame.doubt(inner)
 
 
-def read_on_host(
-    frame: Frame, node: cst.CSTNode, subject: cst.BaseExpression, value: Value
-) -> None:
+def read_on_host(frame: Frame, node: Node, subject: Expression, value: Value) -> None:
     """The CPU reads this memory, which matters if a copy may still be filling it."""
     if value.kind in CONTAINERS:
         value = innermost(value)
@@ -51,7 +47,7 @@ def read_on_host(
         frame.touch(Act.READ, node, subject, value)
 
 
-def give_out(frame: Frame, node: cst.BaseExpression, value: Value) -> None:
+def give_out(frame: Frame, node: Expression, value: Value) -> None:
     """Whoever gets an array will read it, and without an event cannot know when to."""
     inner = innermost(value)
     if inner.kind is Kind.ARRAY:
@@ -78,7 +74,7 @@ def device_of(operands: Iterable[Value]) -> Device:
     return Device.UNKNOWN
 
 
-def new_on_host(node: cst.CSTNode, result: Value, operands: Iterable[Value]) -> Value:
+def new_on_host(node: Node, result: Value, operands: Iterable[Value]) -> Value:
     """An operation's fresh host tensor: pageable, whatever it was made from."""
     lost = built_in = None
     tiny = Mark.TINY
@@ -89,10 +85,20 @@ def new_on_host(node: cst.CSTNode, result: Value, operands: Iterable[Value]) -> 
                 lost = node, next(iter(value.sites)) if len(value.sites) == 1 else value.origin
             lost = lost or value.lost
             tiny &= value.marks
-            built_in = value.ref
+            built_in = value.built_in
             from_numbers = from_numbers and built_in is not None
     if result.rank == 0:
         lost, tiny = None, Mark.TINY
-    return result._replace(
-        pinned=False, lost=lost, marks=result.marks | tiny, ref=built_in if from_numbers else None
+    return result.but(
+        pinned=False,
+        lost=lost,
+        marks=result.marks | tiny,
+        built_in=built_in if from_numbers else None,
     )
+
+
+def add_up(frame: Frame, number: Value) -> None:
+    """If the number is a duration, it is added to others of its kind."""
+    if number.kind is Kind.NUMBER:
+        for duration in sorted(number.sites, key=lambda node: node.id):
+            frame.record(Averaged(duration))

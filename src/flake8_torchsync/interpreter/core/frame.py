@@ -2,45 +2,90 @@
 
 import builtins
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-import libcst as cst
-
-from flake8_torchsync.knowledge import operations
-from flake8_torchsync.model.bindings import Bindings, Changes
-from flake8_torchsync.model.events import Cause, Event, Wait
+from flake8_torchsync.model.bindings import Changes, Scope
+from flake8_torchsync.model.events import Cause, Event, Traits, Wait
 from flake8_torchsync.model.regions import Key, Region
 from flake8_torchsync.model.steps import Act, Launch, Signal, Step, Touch
-from flake8_torchsync.model.symbols import Class, Run
-from flake8_torchsync.model.values import UNKNOWN, Device, Kind, Value, refine
-
-if TYPE_CHECKING:
-    from flake8_torchsync.interpreter.program import Program
+from flake8_torchsync.model.symbols import Class, Context, Function, Run
+from flake8_torchsync.model.values import UNKNOWN, Device, Kind, Value, named, refine
+from flake8_torchsync.syntax import nodes
+from flake8_torchsync.syntax.nodes import Expression, Node
 
 Handlers = dict[type, Callable[["Frame", Any], Any]]
 
-_BUILTINS = {name: Value(Kind.NAME, ref=f"builtins.{name}") for name in dir(builtins)}
+_BUILTINS = {name: named(f"builtins.{name}") for name in dir(builtins)}
 
 
-def key_of(node: cst.CSTNode) -> Key | None:
+class Modules(Protocol):
+    """The project's other files, as the code of one file sees them."""
+
+    def find(self, importer: str, name: str, whole: bool = True) -> Value:
+        """The module that a dotted name imports, or else its top package."""
+
+    def member(self, module: Value, name: str) -> Value:
+        """An attribute of a module."""
+
+    def global_of(self, path: str, name: str) -> Value | None:
+        """A global that a file's scope does not hold yet."""
+
+    def subclasses_with(self, base: str, method: str) -> list[Value]:
+        """The classes that define a method and may derive from a class of this name."""
+
+    def classes_with(self, path: str, method: str) -> list[Value]:
+        """The classes that define a method and that a file may meet, if they are few."""
+
+    def registered(self, path: str, name: str) -> list[Value]:
+        """The definitions that decorators put into a global, if they are few."""
+
+    def knows_other_arrays(self, path: str) -> bool:
+        """Whether an array in this file may be other than a tensor."""
+
+
+class Program(Protocol):
+    """What a frame needs of the analysis around it."""
+
+    path: str  # of the file that is analysed
+    handlers: Handlers
+    functions: dict[Node, Function]
+    classes: dict[Node, Class]
+    all_runs: dict[int, Run]
+    unvisited: list[Function]
+    default_device: Device
+    validates_distributions: bool
+    changed_globals: bool
+
+    @property
+    def modules(self) -> Modules: ...
+
+    def run_of(self, function: Function, context: Context, caller: Run) -> Run: ...
+
+    def guess(self, function: Function) -> None: ...
+
+
+def key_of(node: Node) -> Key | None:
     """The name under which facts about this expression are kept, if it is simple enough."""
-    if type(node) is cst.Name:
+    if type(node) is nodes.Name:
         return node.value
-    if type(node) is cst.Attribute and type(node.value) is cst.Name:
-        return node.value.value, node.attr.value
-    if type(node) is cst.Subscript and type(node.value) is cst.Name and len(node.slice) == 1:
-        index = node.slice[0].slice
-        if type(index) is cst.Index and type(index.value) is cst.SimpleString:
-            return node.value.value, repr(index.value.raw_value)
+    if type(node) is nodes.Attribute and type(node.value) is nodes.Name:
+        return node.value.value, node.attr
+    if type(node) is nodes.Subscript and type(node.value) is nodes.Name and len(node.parts) == 1:
+        index = node.parts[0]
+        if type(index) is nodes.String and index.value is not None:
+            return node.value.value, repr(index.value)
     return None
 
 
 class Frame:
-    def __init__(self, program: "Program", run: Run, parent: "Frame | None") -> None:
+    def __init__(self, program: Program, run: Run, scope: Scope) -> None:
         self.program = program
+        self.handlers = program.handlers
         self.run = run
-        self.parent = parent
-        self.names = Bindings()
+        self.scope = scope
+        self.names = scope.names
+        self.closure = scope  # what a function that is defined here sees
+        self.wanted = ""  # of another file's top level, only this name is asked for
         self.shared: set[str] = set()  # declared global or nonlocal
         self.assigned_names: set[str] = set()
         self.parameters: set[str] = set()
@@ -53,65 +98,78 @@ class Frame:
         self.yields: list[Value] = []
         # For each open loop: its mark in `names`, and the changes at each `break` or `continue`.
         self.open_loops: list[tuple[int, list[Changes]]] = []
-        self.loop_heads: dict[cst.CSTNode, Changes] = {}
+        self.loop_heads: dict[Node, Changes] = {}
         self.loops_unsettled = False
-        self.last_stores: dict[Key | None, tuple[cst.CSTNode, Region]] = {}
+        self.last_stores: dict[Key | None, tuple[Node, Region]] = {}
         self.attributes_tested: list[str] = []
-        self.discarded: cst.CSTNode | None = None  # the expression whose value is thrown away
-        self.tested: cst.CSTNode | None = None  # the expression whose truth is being taken
+        self.discarded: Node | None = None  # the expression whose value is thrown away
+        self.tested: Node | None = None  # the expression whose truth is being taken
         # An unknown value stood where a tensor would matter, so learning its kind is worth a rerun.
         self.doubtful = False
 
-    def evaluate(self, node: cst.BaseExpression) -> Value:
-        handler = self.program.handlers.get(type(node))
+    def evaluate(self, node: Expression) -> Value:
+        handler = self.handlers.get(type(node))
         return handler(self, node) if handler else UNKNOWN
 
-    def execute(self, statements: Sequence[cst.CSTNode]) -> None:
+    def execute(self, statements: Sequence[Node]) -> None:
         for statement in statements:
             if not self.reachable:
                 return
-            handler = self.program.handlers.get(type(statement))
+            handler = self.handlers.get(type(statement))
             if handler:
                 handler(self, statement)
 
+    def within(self, scope: Scope) -> "Frame":
+        """A frame that reads names in another scope."""
+        return Frame(self.program, self.run, scope)
+
+    def function_of(self, value: Value) -> Function | None:
+        return self.program.functions[value.function] if value.function else None
+
+    def class_of(self, value: Value) -> Class | None:
+        """The class that the value is, or is an instance of."""
+        return self.program.classes[value.cls] if value.cls else None
+
+    def run_behind(self, value: Value) -> Run | None:
+        """What a generator or a context manager will run."""
+        return None if value.run is None else self.program.all_runs[value.run]
+
     def lookup(self, name: str) -> Value:
-        frame: Frame | None = self
-        while frame is not None:
-            value = frame.names.values.get(name)
+        scope: Scope | None = self.scope
+        while scope is not None:
+            value = scope.names.values.get(name)
             if value is not None:
                 return value
-            frame = frame.parent
-        for module in self.program.star_imports:
-            if operations.lookup(f"{module}.{name}"):
-                return Value(Kind.NAME, ref=f"{module}.{name}")
-        return _BUILTINS.get(name, UNKNOWN)
+            scope = scope.parent
+        return self.program.modules.global_of(self.scope.path, name) or _BUILTINS.get(name, UNKNOWN)
 
-    def bind(self, name: str, value: Value, node: cst.CSTNode) -> None:
+    def bind(self, name: str, value: Value, node: Node) -> None:
         if value.kind is Kind.UNKNOWN or value.kind is Kind.DATA:
             if node in self.run.proven:
                 value = refine(self.run.proven[node], value)
             elif value.kind is Kind.UNKNOWN:
-                value = value._replace(origin=node)
+                value = value.but(origin=node)
         self.names.assign(name, value)
         self.assigned_names.add(name)
         if name in self.shared:
-            outer = self.parent
+            outer = self.scope.parent
             while outer and outer.parent and name not in outer.names.values:
                 outer = outer.parent
             if outer:
                 outer.names.assign(name, value)
+                self.program.changed_globals |= outer.parent is None
 
-    def learn(self, node: cst.CSTNode, value: Value) -> None:
+    def learn(self, node: Node, value: Value) -> None:
         """Replace what is known of the object that `node` names."""
         key = key_of(node)
         if key is not None:
             self.names.update(key, value)
 
-    def prove(self, node: cst.CSTNode, value: Value, proof: Value) -> Value:
+    def prove(self, node: Node, value: Value, proof: Value) -> Value:
         """A use shows what an unknown value is, from its binding onwards."""
         if value.kind is not Kind.UNKNOWN and value.kind is not Kind.DATA:
             return value
-        if value.kind is Kind.UNKNOWN and value.origin is not None and type(node) is cst.Name:
+        if value.kind is Kind.UNKNOWN and value.origin is not None and type(node) is nodes.Name:
             self.run.proven.setdefault(value.origin, proof)
         value = refine(proof, value)
         self.learn(node, value)
@@ -127,16 +185,16 @@ class Frame:
     def wait(
         self,
         cause: Cause,
-        node: cst.CSTNode,
-        subject: cst.BaseExpression,
+        node: Node,
+        subject: Expression,
         value: Value,
         what: str,
         advice: str = "",
     ) -> None:
-        self.record(Wait(cause, node, subject, value, what, advice))
+        self.record(Wait(node, cause, subject, Traits.of(value), what, advice))
         self.steps.append(Signal.WAIT)
 
-    def launch(self, node: cst.CSTNode, device: Device, heavy: bool = False) -> None:
+    def launch(self, node: Node, device: Device, heavy: bool = False) -> None:
         if device is Device.HOST:
             return
         certain = device is Device.GPU
@@ -144,6 +202,6 @@ class Frame:
         if not (isinstance(last, Launch) and last.heavy >= heavy and last.certain >= certain):
             self.steps.append(Launch(node, heavy, certain))
 
-    def touch(self, act: Act, node: cst.CSTNode, subject: cst.BaseExpression, value: Value) -> None:
+    def touch(self, act: Act, node: Node, subject: Expression, value: Value) -> None:
         if value.sites:
             self.steps.append(Touch(act, node, subject, value))

@@ -1,14 +1,11 @@
-"""Calls to the file's own functions and classes, and the execution of their bodies."""
+"""Calls to the project's functions and classes, and the execution of their bodies."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
 
-import libcst as cst
-
-from flake8_torchsync.interpreter.core.annotations import annotated, parse_quoted
+from flake8_torchsync.interpreter.core.annotations import annotated
 from flake8_torchsync.interpreter.core.arguments import Arguments
-from flake8_torchsync.interpreter.core.frame import Frame
+from flake8_torchsync.interpreter.core.frame import Frame, Program
 from flake8_torchsync.model import roles
-from flake8_torchsync.model.regions import Guard
 from flake8_torchsync.model.steps import Act, Enter, ReadClock
 from flake8_torchsync.model.symbols import Call, Class, Context, Function, Run
 from flake8_torchsync.model.values import (
@@ -22,15 +19,15 @@ from flake8_torchsync.model.values import (
     Mark,
     Value,
     fixed,
+    innermost,
     join_all,
     many,
     refine,
 )
+from flake8_torchsync.syntax import nodes
+from flake8_torchsync.syntax.nodes import Expression, Node
 
-if TYPE_CHECKING:
-    from flake8_torchsync.interpreter.program import Program
-
-_PLAIN_KINDS = frozenset({Kind.NONE, Kind.OTHER, Kind.NAME, Kind.CLASS, Kind.CONTEXT})
+_PLAIN_KINDS = frozenset({Kind.NONE, Kind.OTHER, Kind.NAME, Kind.CONTEXT})
 
 
 # Stands for whichever function a decorator is applied to.
@@ -47,10 +44,16 @@ def is_informative(value: Value) -> bool:
     if kind is Kind.TEXT:
         return value.device is not Device.UNKNOWN
     if kind is Kind.UNKNOWN:
-        return value.device is not Device.UNKNOWN or value.may_be_tensor
+        return value.device is not Device.UNKNOWN or value.may_be_tensor or bool(value.targets)
     if kind is Kind.NUMBER:
-        return isinstance(value.ref, Guard) or bool(value.sites)
+        return bool(value.guard or value.sites)
     return kind not in _PLAIN_KINDS
+
+
+def _tells_callee(frame: Frame, value: Value) -> bool:
+    """A module's class does not: its `forward` is known to run, whoever builds it."""
+    cls = frame.class_of(value) if value.kind is Kind.CLASS else None
+    return not cls.is_module if cls else is_informative(value)
 
 
 def _for_callee(value: Value) -> Value:
@@ -61,76 +64,60 @@ def _for_callee(value: Value) -> Value:
             return fixed(value.kind, [_for_callee(item) for item in value.items], keys)
         return many(value.kind, value.element and _for_callee(value.element))
     if value.kind is Kind.UNKNOWN:
-        return Value(Kind.UNKNOWN, value.device, value.marks & Mark.ANY_PATH, value.dtype)
+        marks = value.marks & Mark.ANY_PATH
+        return Value(Kind.UNKNOWN, value.device, marks, value.dtype, targets=value.targets)
     if value.is_data:
         rank = value.rank if value.rank in (0, 1) else None
         dtype = None if value.dtype == "float" else value.dtype
-        return value._replace(ref=None, const=None, rank=rank, dtype=dtype)
-    if value.kind is Kind.NUMBER and isinstance(value.ref, Guard):
-        return value._replace(ref=Guard(*(side._replace(narrowed=()) for side in value.ref)))
+        return value.but(built_in=None, guard=None, const=None, rank=rank, dtype=dtype)
+    if value.kind is Kind.NUMBER and value.guard:
+        return value.but(guard=value.guard.paces_only())
     return value
 
 
-def _declared(function: Function) -> dict[str, Value]:
+def _declared(frame: Frame, function: Function) -> dict[str, Value]:
     """The annotations of a function, by parameter name and under "return"."""
     if function.declared is None:
-        frame, node = function.closure, function.node
-        notes = {p.name.value: p.annotation.annotation for p in function.parameters if p.annotation}
-        if isinstance(node, cst.FunctionDef):
-            notes = notes or _type_comment(function, node)
-            if node.returns:
-                notes["return"] = node.returns.annotation
-        function.declared = {name: annotated(frame, note) for name, note in notes.items()}
+        notes = {p.name: p.annotation for p in function.parameters if p.annotation}
+        if isinstance(function.node, nodes.FunctionDef) and function.node.returns:
+            notes["return"] = function.node.returns
+        outer = frame.within(function.closure)
+        function.declared = {name: annotated(outer, note) for name, note in notes.items()}
     return function.declared
 
 
-def _type_comment(function: Function, node: cst.FunctionDef) -> dict[str, cst.BaseExpression]:
-    """TorchScript code still says `# type: (Tensor, int) -> Tensor`."""
-    if not isinstance(node.body, cst.IndentedBlock):
-        return {}
-    lines = getattr(node.body.body[0], "leading_lines", ())
-    for comment in (node.body.header.comment, *(line.comment for line in lines)):
-        if comment and comment.value.startswith("# type: ("):
-            listed = comment.value.removeprefix("# type:").rpartition("->")[0].strip()
-            types = parse_quoted(f"[{listed[1:-1]}]")
-            if isinstance(types, cst.List):
-                pairs = zip(function.parameters[::-1], types.elements[::-1], strict=False)
-                return {param.name.value: element.value for param, element in pairs}
-    return {}
-
-
-def execute_function(program: "Program", run: Run) -> None:
+def execute_run(program: Program, run: Run) -> None:
     known = len(run.proven)
     if _execute_once(program, run).doubtful and len(run.proven) > known:
         _execute_once(program, run)
 
 
-def _execute_once(program: "Program", run: Run) -> Frame:
+def _execute_once(program: Program, run: Run) -> Frame:
     function = run.function
     assert function is not None
     if function.owner and function.name != "__init__":
         initialize(program, function.owner)
     run.clear()
-    frame = Frame(program, run, function.closure)
+    frame = Frame(program, run, function.closure.inner())
     _bind_parameters(frame, function, dict(run.context))
     node = function.node
-    if isinstance(node, cst.Lambda):
+    if isinstance(node, nodes.Lambda):
         frame.results.append(frame.evaluate(node.body))
     else:
-        frame.execute(node.body.body)
+        frame.execute(node.body)
     run.is_generator = bool(frame.yields)
     if frame.yields:
         run.result = many(Kind.LIST, join_all(frame.yields))
     else:
         inferred = join_all(frame.results) if frame.results else UNKNOWN
-        declared = _declared(function).get("return", UNKNOWN)
+        declared = _declared(frame, function).get("return", UNKNOWN)
         if declared.is_data and any(result.kind in CONTAINERS for result in frame.results):
             declared = UNKNOWN  # the annotation is out of date
         run.result = refine(declared, inferred)
     return frame
 
 
-def initialize(program: "Program", cls: Class) -> None:
+def initialize(program: Program, cls: Class) -> None:
     """Make sure that the attributes which `__init__` sets are known."""
     init = cls.method("__init__")
     if init and not init.runs:
@@ -138,33 +125,29 @@ def initialize(program: "Program", cls: Class) -> None:
 
 
 def _bind_parameters(frame: Frame, function: Function, given: dict[str, Value]) -> None:
-    declared = _declared(function)
+    declared = _declared(frame, function)
     fallback = FROM_TENSORS if roles.runs_every_step(function) else UNKNOWN
     for param in function.parameters:
-        name = param.name.value
+        name = param.name
         value = given.get(name) or declared.get(name) or _from_default(frame, param) or fallback
         frame.bind(name, value, param)
         frame.parameters.add(name)
-    if function.takes_instance and function.positional:
+    if function.owner and function.takes_instance and function.positional:
         kind = Kind.CLASS if "classmethod" in function.decorators else Kind.INSTANCE
-        name = function.positional[0].name.value
-        frame.bind(
-            name, given.get(name) or Value(kind, Device.UNKNOWN, ref=function.owner), function.node
-        )
+        name = function.positional[0].name
+        frame.bind(name, given.get(name) or function.owner.instance.but(kind=kind), function.node)
     if roles.takes_batch_index(function):
-        frame.bind(function.positional[2].name.value, COUNTER, function.node)
-    params = function.node.params
-    for rest, kind in ((params.star_arg, Kind.TUPLE), (params.star_kwarg, Kind.DICT)):
-        if isinstance(rest, cst.Param):
-            each = annotated(frame, rest.annotation.annotation) if rest.annotation else fallback
-            frame.bind(rest.name.value, many(kind, each), rest)
+        frame.bind(function.positional[2].name, COUNTER, function.node)
+    for rest in function.node.params:
+        if rest.form in ("*", "**"):
+            each = annotated(frame, rest.annotation) if rest.annotation else fallback
+            kind = Kind.TUPLE if rest.form == "*" else Kind.DICT
+            frame.bind(rest.name, given.get(rest.name) or many(kind, each), rest)
 
 
-def _from_default(frame: Frame, param: cst.Param) -> Value | None:
+def _from_default(frame: Frame, param: nodes.Param) -> Value | None:
     """A default shows the kind of a parameter, but not its value."""
-    if not isinstance(
-        param.default, (cst.Integer, cst.Float, cst.Name, cst.Attribute, cst.SimpleString)
-    ):
+    if not isinstance(param.default, (nodes.Number, nodes.Name, nodes.Attribute, nodes.String)):
         return None
     default = frame.evaluate(param.default)
     if default.kind is Kind.TEXT:
@@ -172,72 +155,95 @@ def _from_default(frame: Frame, param: cst.Param) -> Value | None:
     return Value(default.kind) if default.kind in (Kind.NUMBER, Kind.DTYPE) else None
 
 
-def _context(function: Function, arguments: Arguments | None, bound: Value | None) -> Context:
-    names = [param.name.value for param in function.positional]
+def _context(
+    frame: Frame, function: Function, arguments: Arguments | None, bound: Value | None
+) -> Context:
+    names = [param.name for param in function.positional]
     given: dict[str, Value] = {}
     if bound is not None and function.takes_instance and names:
         receiver = names.pop(0)
         # A subclass may override what the method calls and set what it reads.
         if (
             bound.kind is Kind.INSTANCE
-            and bound.ref is not function.owner
+            and frame.class_of(bound) is not function.owner
             and function.name != "__init__"
         ):
-            given[receiver] = Value(Kind.INSTANCE, Device.UNKNOWN, ref=bound.ref)
+            given[receiver] = Value(Kind.INSTANCE, Device.UNKNOWN, cls=bound.cls)
     if arguments:
-        declared = _declared(function)
+        declared = _declared(frame, function)
         for name, argument in (
             *zip(names, arguments.positional, strict=False),
             *arguments.keywords.items(),
         ):
-            if is_informative(argument.value):
+            if _tells_callee(frame, argument.value):
                 expected = declared.get(name, UNKNOWN)
                 value = _for_callee(refine(expected, argument.value))
                 if value != expected:
                     given[name] = value
+        if len(function.node.params) > len(function.parameters) and not arguments.unplaced:
+            given.update(_collected(function, arguments, len(names)))
     if not given:
         return ()
-    return tuple(
-        (p.name.value, given[p.name.value]) for p in function.parameters if p.name.value in given
-    )
+    return tuple((p.name, given[p.name]) for p in function.node.params if p.name in given)
 
 
-def wrapper_of(frame: Frame, node: cst.CSTNode, decorator: Function) -> Function | None:
-    """The inner function that one of the file's own decorators returns."""
+def _collected(function: Function, arguments: Arguments, named: int) -> Iterator[tuple[str, Value]]:
+    """What `*args` and `**kwargs` get."""
+    known = {param.name for param in function.parameters}
+    keywords = {name: a for name, a in arguments.keywords.items() if name not in known}
+    for param in function.node.params:
+        if param.form in ("*", "**"):
+            rest = arguments.positional[named:] if param.form == "*" else keywords.values()
+            items = [_for_callee(a.value) if is_informative(a.value) else UNKNOWN for a in rest]
+            if any(item is not UNKNOWN for item in items):
+                if param.form == "*":
+                    yield param.name, fixed(Kind.TUPLE, items)
+                else:
+                    yield param.name, fixed(Kind.DICT, items, tuple(keywords))
+
+
+def wrapper_of(frame: Frame, node: Node, decorator: Function) -> Function | None:
+    """The inner function that one of the project's decorators returns."""
     if len(decorator.positional) != 1:
         return None
-    context = ((decorator.positional[0].name.value, WRAPPED),)
-    wrapper = link(frame, node, decorator, context).result.ref
-    return wrapper if isinstance(wrapper, Function) else None
+    context = ((decorator.positional[0].name, WRAPPED),)
+    return frame.function_of(link(frame, node, decorator, context).result)
 
 
-def link(frame: Frame, node: cst.CSTNode, function: Function, context: Context = ()) -> Run:
+def link(frame: Frame, node: Node, function: Function, context: Context = ()) -> Run:
     """Note that the code here leads to `function`, which passes its heat on."""
-    run = frame.program.run_of(function, context)
+    run = frame.program.run_of(function, context, frame.run)
     frame.run.calls.append(Call(node, frame.region, run))
     return run
 
 
+def link_call(
+    frame: Frame, node: Node, function: Function, arguments: Arguments | None, bound: Value | None
+) -> Run:
+    return link(frame, node, function, _context(frame, function, arguments, bound))
+
+
 def call_function(
     frame: Frame,
-    node: cst.BaseExpression,
+    node: Expression,
     function: Function,
     arguments: Arguments | None = None,
     bound: Value | None = None,
 ) -> Value:
-    run = link(frame, node, function, _context(function, arguments, bound))
+    run = link_call(frame, node, function, arguments, bound)
     if "contextmanager" in function.decorators:
-        return Value(Kind.CONTEXT, ref=run)
+        return Value(Kind.CONTEXT, run=run.id)
     result = run.result
     if run.is_generator:
-        return result._replace(ref=run)  # it runs when a loop takes from it
+        return result.but(run=run.id)  # it runs when a loop takes from it
     if function.wrapper:
-        frame.steps.append(Enter(node, link(frame, node, function.wrapper), [Enter(node, run)]))
+        wrapper = link(frame, node, function.wrapper)
+        frame.steps.append(Enter(node, wrapper.id, [Enter(node, run.id)]))
     else:
-        frame.steps.append(Enter(node, run))
+        frame.steps.append(Enter(node, run.id))
     if len(result.sites) == 1 and result.sites <= run.allocated:
         # Each call makes a reading, an event or a buffer of its own.
-        result = result._replace(sites=frozenset({node}))
+        result = result.but(sites=frozenset({node}))
         frame.run.allocated.add(node)
         if result.kind is Kind.CLOCK:
             frame.steps.append(ReadClock(node))
@@ -247,8 +253,9 @@ def call_function(
 
 
 def construct(frame: Frame, cls: Class, arguments: Arguments) -> Value:
-    instance = Value(Kind.INSTANCE, Device.UNKNOWN, ref=cls)
+    instance = cls.instance
     init = cls.method("__init__")
+    cls.given_tensors |= any(innermost(argument.value).is_data for argument in arguments.all())
     if init:
         call_function(frame, arguments.node, init, arguments, instance)
         return instance

@@ -1,25 +1,30 @@
 """Tests that say how often a branch runs, or what a value is inside it."""
 
-import libcst as cst
-
 from flake8_torchsync.interpreter.core.caches import measured_by
 from flake8_torchsync.interpreter.core.frame import Frame, key_of
 from flake8_torchsync.knowledge import facts
-from flake8_torchsync.model.regions import NEUTRAL, ON_GPU, RARELY, Guard, Outcome, Pace
+from flake8_torchsync.model.regions import Pace
 from flake8_torchsync.model.values import (
     CONTAINERS,
+    NEUTRAL,
+    ON_GPU,
+    RARELY,
     Device,
+    Guard,
     Kind,
     Mark,
+    Outcome,
     Value,
     fixed,
     join_all,
     refine,
 )
+from flake8_torchsync.syntax import nodes
+from flake8_torchsync.syntax.nodes import Expression
 
-_BELOW = (cst.LessThan, cst.LessThanEqual)
-_ABOVE = (cst.GreaterThan, cst.GreaterThanEqual)
-_NONZERO = (cst.NotEqual, cst.GreaterThan)
+_BELOW = ("<", "<=")
+_ABOVE = (">", ">=")
+_NONZERO = ("!=", ">")
 _FEW = Guard(Outcome(Pace.FEW_ITERATIONS))
 OTHER_BACKEND = Guard(Outcome(Pace.NO_GPU))
 # Unless `n` counts a loop's turns, `n % 2` tests for an even number rather than throttles.
@@ -43,27 +48,27 @@ def nonzero(value: Value) -> Guard:
     return _FEW.negated() if counts else NEUTRAL
 
 
-def throttle(op: cst.BaseCompOp, left: Value, right: Value) -> Guard | None:
+def throttle(op: str, left: Value, right: Value) -> Guard | None:
     """For a comparison of numbers: `step % n == 0`, `step == 0`, `elapsed > limit`."""
-    if left.const is not None and isinstance(op, (cst.Equal, cst.NotEqual)):
+    if left.const is not None and op in ("==", "!="):
         left, right = right, left
-    if isinstance(left.ref, Guard) and left.dtype != "bool":
-        seldom = left.ref.negated()
-        if isinstance(op, cst.LessThan) and right.const == 1:
+    if left.guard and left.dtype != "bool":
+        seldom = left.guard.negated()
+        if op == "<" and right.const == 1:
             return seldom
     elif left.marks & Mark.COUNTER and not right.marks & Mark.COUNTER:
-        if isinstance(op, _BELOW) and isinstance(right.const, int):
+        if op in _BELOW and isinstance(right.const, int):
             return _FEW if right.const <= _MAX_FIRST_TURNS else None
         seldom = _FEW
-        if isinstance(op, _ABOVE):
+        if op in _ABOVE:
             return None
     elif left.sites and left.kind is Kind.NUMBER:
-        return RARELY if isinstance(op, _ABOVE) else None
+        return RARELY if op in _ABOVE else None
     else:
         return None
-    if isinstance(op, cst.Equal):
+    if op == "==":
         return seldom
-    return seldom.negated() if isinstance(op, _NONZERO) else None
+    return seldom.negated() if op in _NONZERO else None
 
 
 def _is_device(value: Value) -> bool:
@@ -82,45 +87,45 @@ def _backend_guard(name: object, of_device: bool = True) -> Guard | None:
 
 def backend_test(
     frame: Frame,
-    op: cst.BaseCompOp,
-    first: tuple[cst.BaseExpression, Value],
-    second: tuple[cst.BaseExpression, Value],
+    op: str,
+    first: tuple[Expression, Value],
+    second: tuple[Expression, Value],
 ) -> Guard | None:
     """`device.type == "cuda"` and the like."""
-    if not isinstance(op, (cst.Equal, cst.NotEqual)):
+    if op not in ("==", "!="):
         return None
-    if isinstance(first[0], cst.SimpleString):
+    if isinstance(first[0], nodes.String):
         first, second = second, first
     owner = _owner_of_device(first[0])
-    is_type = isinstance(first[0], cst.Attribute) and first[0].attr.value == "type"
+    is_type = isinstance(first[0], nodes.Attribute) and first[0].attr == "type"
     guard = _backend_guard(second[1].const, is_type or _is_device(first[1]))
     if guard and owner and second[1].const in ("cpu", "cuda"):
         guard = on_gpu(owner, frame.lookup(owner.value))
         if second[1].const == "cpu":
             guard = guard.negated()
-    return guard.negated() if guard and isinstance(op, cst.NotEqual) else guard
+    return guard.negated() if guard and op == "!=" else guard
 
 
-def _owner_of_device(node: cst.BaseExpression) -> cst.Name | None:
+def _owner_of_device(node: Expression) -> nodes.Name | None:
     """The `x` of `x.device` or `x.device.type`, unless it is an object that merely has one."""
-    if isinstance(node, cst.Attribute) and node.attr.value == "type":
+    if isinstance(node, nodes.Attribute) and node.attr == "type":
         node = node.value
-    if isinstance(node, cst.Attribute) and node.attr.value == "device":
-        return node.value if isinstance(node.value, cst.Name) else None
+    if isinstance(node, nodes.Attribute) and node.attr == "device":
+        return node.value if isinstance(node.value, nodes.Name) else None
     return None
 
 
-def on_gpu(node: cst.BaseExpression, value: Value) -> Guard:
+def on_gpu(node: Expression, value: Value) -> Guard:
     """`x.is_cuda`. Of a tensor it says where that tensor is; of anything else, where we run."""
     key = key_of(node)
     if key is None or not (value.is_data or value.may_be_tensor):
         return ON_GPU
-    on_device = value._replace(device=Device.GPU, pinned=None, sites=frozenset(), lost=None)
-    on_host = value._replace(device=Device.HOST)
+    on_device = value.but(device=Device.GPU, pinned=None, sites=frozenset(), lost=None)
+    on_host = value.but(device=Device.HOST)
     return Guard(Outcome(narrowed=((key, on_device),)), Outcome(narrowed=((key, on_host),)))
 
 
-def membership(op: cst.BaseCompOp, left: Value, right: Value) -> Guard | None:
+def membership(op: str, left: Value, right: Value) -> Guard | None:
     """`"cuda" in device`, `device.type in ("mps", "npu")`, or `step in milestones`."""
     guard = _FEW if left.marks & Mark.COUNTER else None
     if left.kind is Kind.TEXT and right.kind is not Kind.DICT:
@@ -128,17 +133,17 @@ def membership(op: cst.BaseCompOp, left: Value, right: Value) -> Guard | None:
     if guard is None and right.items and right.kind is not Kind.DICT:
         guards = [_backend_guard(item.const) for item in right.items]
         guard = ON_GPU if ON_GPU in guards else OTHER_BACKEND if all(guards) else None
-    return guard.negated() if guard and isinstance(op, cst.NotIn) else guard
+    return guard.negated() if guard and op == "not in" else guard
 
 
-def instance_test(node: cst.BaseExpression, value: Value, classes: list[Value]) -> Guard:
+def instance_test(node: Expression, value: Value, classes: list[Value]) -> Guard:
     """`isinstance(x, classes)`, with each class given as a value of it."""
     key = key_of(node)
     if key is None:
         return NEUTRAL
     expected = join_all(classes)
     if value.kind is Kind.UNKNOWN:
-        value = value._replace(origin=None)  # no later use proves what it always is
+        value = value.but(origin=None)  # no later use proves what it always is
     true, false = value, value
     if_true = if_false = Pace.USUAL
     if expected.kind is not Kind.TENSOR:
@@ -160,18 +165,16 @@ def instance_test(node: cst.BaseExpression, value: Value, classes: list[Value]) 
     return Guard(Outcome(if_true, ((key, true),)), Outcome(if_false, ((key, false),)))
 
 
-def emptiness(
-    frame: Frame, op: cst.BaseCompOp, size: tuple[cst.BaseExpression, Value], bound: Value
-) -> Guard | None:
+def emptiness(frame: Frame, op: str, size: tuple[Expression, Value], bound: Value) -> Guard | None:
     """`len(items) == 0` or `x.numel() > 0`. The empty side is the exception, and holds nothing."""
     measured = measured_by(size[0])
-    counts = isinstance(size[0], (cst.Call, cst.Subscript)) and size[1].marks & Mark.SIZE
-    if bound.const != 0 or not counts or not isinstance(op, (cst.Equal, *_NONZERO)):
+    counts = isinstance(size[0], (nodes.Call, nodes.Subscript)) and size[1].marks & Mark.SIZE
+    if bound.const != 0 or not counts or op not in ("==", *_NONZERO):
         return None
     empty = Outcome(Pace.FALLBACK)
-    if isinstance(measured, cst.Name) and frame.lookup(measured.value).kind is Kind.LIST:
+    if isinstance(measured, nodes.Name) and frame.lookup(measured.value).kind is Kind.LIST:
         empty = empty._replace(narrowed=((measured.value, fixed(Kind.LIST, [])),))
-    return Guard(true=empty) if isinstance(op, cst.Equal) else Guard(false=empty)
+    return Guard(true=empty) if op == "==" else Guard(false=empty)
 
 
 def both(left: Guard, right: Guard) -> Guard:

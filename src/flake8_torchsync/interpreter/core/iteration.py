@@ -17,11 +17,11 @@ def element_of(value: Value) -> Value:
     kind = value.kind
     if kind in SEQUENCES:
         element = value.element or UNKNOWN
-        from_generator = value.ref is not None
+        from_generator = value.run is not None
         return element.marked(Mark.PART) if element.sites and not from_generator else element
     if kind is Kind.TENSOR:
         rank = value.rank - 1 if value.rank else None
-        return value._replace(rank=rank, marks=value.marks | Mark.PART, ref=None)
+        return value.but(rank=rank, marks=value.marks | Mark.PART, built_in=None, guard=None)
     if kind is Kind.DATA:
         return value
     if kind is Kind.LOADER:
@@ -29,7 +29,7 @@ def element_of(value: Value) -> Value:
             return Value(Kind.DATA, Device.UNKNOWN, Mark.TORCH | Mark.ITEM)
         return Value(Kind.DATA, value.device, Mark.TORCH, pinned=value.pinned, origin=value.origin)
     if kind is Kind.MODULE:
-        return MODULE._replace(device=value.device)
+        return MODULE.but(device=value.device)
     if kind is Kind.ARRAY:
         return ARRAY
     if kind is Kind.TEXT:
@@ -52,3 +52,10 @@ def taken_in_loop(iterable: Value) -> Value:
     if element.kind is Kind.UNKNOWN and not element.may_be_tensor:
         return element.marked(Mark.ITEM)
     return element
+
+
+def look_up(mapping: Value, key: Value) -> Value:
+    if mapping.items and isinstance(mapping.const, tuple) and key.const in mapping.const:
+        return mapping.items[mapping.const.index(key.const)]
+    element = mapping.element or UNKNOWN
+    return element.marked(Mark.PART) if element.sites else element

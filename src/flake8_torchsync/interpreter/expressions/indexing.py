@@ -2,13 +2,10 @@
 
 from typing import NamedTuple
 
-import libcst as cst
-
-from flake8_torchsync.interpreter.core.arguments import Argument
 from flake8_torchsync.interpreter.core.attributes import replace
 from flake8_torchsync.interpreter.core.effects import BUFFERS, as_number, new_on_host, read_on_host
 from flake8_torchsync.interpreter.core.frame import Frame, key_of
-from flake8_torchsync.interpreter.core.iteration import element_of, piece_of
+from flake8_torchsync.interpreter.core.iteration import element_of, look_up, piece_of
 from flake8_torchsync.model.events import Cause
 from flake8_torchsync.model.steps import Act
 from flake8_torchsync.model.values import (
@@ -17,6 +14,7 @@ from flake8_torchsync.model.values import (
     SEQUENCES,
     TENSOR,
     UNKNOWN,
+    Argument,
     Device,
     Kind,
     Mark,
@@ -29,6 +27,8 @@ from flake8_torchsync.model.values import (
     refine,
     tensor,
 )
+from flake8_torchsync.syntax import nodes
+from flake8_torchsync.syntax.nodes import Expression
 
 _PYTHON_INDEXED = (*SEQUENCES, Kind.TEXT, Kind.MODULE, Kind.ARRAY)
 
@@ -45,20 +45,19 @@ class Index(NamedTuple):
     covers: int  # Mark.PART or Mark.PREFIX, unless it takes everything
 
 
-def _evaluate_index(frame: Frame, node: cst.Subscript) -> Index:
+def _evaluate_index(frame: Frame, node: nodes.Subscript) -> Index:
     index = Index([], [], [], [], [], 0, 0)
     slices = covers = 0
-    for element in node.slice:
-        part = element.slice
-        if isinstance(part, cst.Slice):
+    for part in node.parts:
+        if isinstance(part, nodes.Slice):
             slices += 1
             for bound in (part.lower, part.upper, part.step):
                 if bound is not None:
                     as_number(frame, bound, frame.evaluate(bound), "a slice bound")
             covers |= Mark.PART if part.lower else Mark.PREFIX if part.upper else 0
-        elif isinstance(part, cst.Index):
-            argument = Argument(frame.evaluate(part.value), part.value)
-            _sort_part(index, argument, alone=len(node.slice) == 1)
+        else:
+            argument = Argument(frame.evaluate(part), part)
+            _sort_part(index, argument, alone=len(node.parts) == 1)
             covers |= 0 if argument.value.kind in (Kind.NONE, Kind.OTHER) else Mark.PART
     return index._replace(slices=slices, covers=covers)
 
@@ -84,7 +83,7 @@ def _sort_part(index: Index, argument: Argument, alone: bool) -> None:
             (index.scalars if value.rank == 0 else index.tensors).append(argument)
 
 
-def evaluate_subscript(frame: Frame, node: cst.Subscript) -> Value:
+def evaluate_subscript(frame: Frame, node: nodes.Subscript) -> Value:
     base = frame.evaluate(node.value)
     if base.kind is Kind.NAME:
         base = UNKNOWN
@@ -114,7 +113,7 @@ def evaluate_subscript(frame: Frame, node: cst.Subscript) -> Value:
     for part in index.plain:
         if part.value.dtype == "bool":
             frame.doubt(part.value)
-    return piece_of(base)._replace(dtype=base.dtype)
+    return piece_of(base).but(dtype=base.dtype)
 
 
 def _in_ring(item: Value, position: Value) -> Value:
@@ -130,13 +129,6 @@ def _is_array_index(index: Index) -> bool:
     )
 
 
-def look_up(mapping: Value, key: Value) -> Value:
-    if mapping.items and isinstance(mapping.const, tuple) and key.const in mapping.const:
-        return mapping.items[mapping.const.index(key.const)]
-    element = mapping.element or UNKNOWN
-    return element.marked(Mark.PART) if element.sites else element
-
-
 def _python_item(base: Value, index: Index, first: Value) -> Value:
     if base.kind is Kind.ARRAY:
         if base.sites and not index.on_host:
@@ -144,10 +136,10 @@ def _python_item(base: Value, index: Index, first: Value) -> Value:
         return ARRAY
     if index.slices:
         if base.kind not in SEQUENCES:
-            return base._replace(const=None)
+            return base.but(const=None)
         element = base.element
         if element and element.kind is Kind.NUMBER:
-            element = element._replace(sites=frozenset())  # some durations are left out
+            element = element.but(sites=frozenset())  # some durations are left out
         return many(base.kind, element).marked(base.marks)
     position = first.const
     if base.items and type(position) is int and -len(base.items) <= position < len(base.items):
@@ -155,7 +147,7 @@ def _python_item(base: Value, index: Index, first: Value) -> Value:
     return element_of(base)
 
 
-def _consult_host(frame: Frame, node: cst.Subscript, base: Value, index: Index) -> None:
+def _consult_host(frame: Frame, node: nodes.Subscript, base: Value, index: Index) -> None:
     """The waits that reading and storing share."""
     for part in index.scalars:
         as_number(frame, part.node, part.value, "an index")
@@ -168,12 +160,14 @@ def _consult_host(frame: Frame, node: cst.Subscript, base: Value, index: Index) 
         return
     for part in index.on_host:
         # An unknown tensor that is indexed by a host tensor is likely on the host itself.
-        sure = part.value.kind is not Kind.TENSOR or base.device is Device.GPU or part.value.ref
+        sure = (
+            part.value.kind is not Kind.TENSOR or base.device is Device.GPU or part.value.built_in
+        )
         if sure and part.value.dtype != "bool":
             frame.wait(Cause.BUILT, part.node, part.node, part.value, "index")
 
 
-def _tensor_item(frame: Frame, node: cst.Subscript, base: Value, index: Index) -> Value:
+def _tensor_item(frame: Frame, node: nodes.Subscript, base: Value, index: Index) -> Value:
     _consult_host(frame, node, base, index)
     copies = bool(index.masks or index.tensors or index.on_host)
     if base.device is not Device.HOST:
@@ -198,10 +192,10 @@ def _tensor_item(frame: Frame, node: cst.Subscript, base: Value, index: Index) -
         read_on_host(frame, node, node.value, base)
         return new_on_host(node, result, [base])
     marks = base.marks | index.covers
-    return base._replace(rank=rank, marks=marks, pinned=base.pinned and (not unknown or None))
+    return base.but(rank=rank, marks=marks, pinned=base.pinned and (not unknown or None))
 
 
-def store_item(frame: Frame, node: cst.Subscript, value: Value, source: cst.BaseExpression) -> None:
+def store_item(frame: Frame, node: nodes.Subscript, value: Value, source: Expression) -> None:
     base = frame.evaluate(node.value)
     index = _evaluate_index(frame, node)
     first = index.plain[0].value if index.plain else UNKNOWN
@@ -215,7 +209,7 @@ def store_item(frame: Frame, node: cst.Subscript, value: Value, source: cst.Base
         )
     elif base.kind is Kind.DATA and not _is_array_index(index):
         if key is None and value.is_data:
-            frame.learn(node.value, base._replace(device=value.device, pinned=None))
+            frame.learn(node.value, base.but(device=value.device, pinned=None))
     elif base.kind in BUFFERS and base.device is Device.HOST:
         _store_on_host(frame, node, base, index, Argument(value, source))
     elif base.is_data or index.masks or (base.may_be_tensor and _is_array_index(index)):
@@ -233,7 +227,7 @@ def _with_item(container: Value, key: Value, item: Value) -> Value:
 
 
 def _store_on_host(
-    frame: Frame, node: cst.Subscript, base: Value, index: Index, stored: Argument
+    frame: Frame, node: nodes.Subscript, base: Value, index: Index, stored: Argument
 ) -> None:
     _consult_host(frame, node, base, index)
     value = stored.value
@@ -243,12 +237,12 @@ def _store_on_host(
         frame.wait(Cause.READ, node, stored.node, value, "storing into a host buffer")
     read_on_host(frame, stored.node, stored.node, value)
     frame.touch(Act.WRITE, node, node.value, base.marked(index.covers))
-    if base.ref is not None:
-        frame.learn(node.value, base._replace(ref=None))  # now it holds data
+    if base.built_in is not None:
+        frame.learn(node.value, base.but(built_in=None, guard=None))  # now it holds data
 
 
 def _store_on_device(
-    frame: Frame, node: cst.Subscript, base: Value, index: Index, stored: Argument
+    frame: Frame, node: nodes.Subscript, base: Value, index: Index, stored: Argument
 ) -> None:
     _consult_host(frame, node, base, index)
     value = stored.value

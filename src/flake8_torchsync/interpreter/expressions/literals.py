@@ -1,9 +1,5 @@
 """Names, literals, strings and displays."""
 
-from collections.abc import Sequence
-
-import libcst as cst
-
 from flake8_torchsync.interpreter.core.effects import formatted, give_out
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.interpreter.core.iteration import element_of
@@ -11,7 +7,6 @@ from flake8_torchsync.knowledge import facts
 from flake8_torchsync.model.steps import Signal
 from flake8_torchsync.model.values import (
     NONE,
-    NUMBER,
     OTHER,
     TEXT,
     UNKNOWN,
@@ -22,6 +17,7 @@ from flake8_torchsync.model.values import (
     join_all,
     many,
 )
+from flake8_torchsync.syntax import nodes
 
 _CONSTANTS = {
     "None": NONE,
@@ -29,25 +25,20 @@ _CONSTANTS = {
     "False": Value(Kind.NUMBER, dtype="bool", const=False),
 }
 _FLOAT = Value(Kind.NUMBER, dtype="float")
-_MAX_CONSTANT_LENGTH = 40
 
 
-def evaluate_name(frame: Frame, node: cst.Name) -> Value:
+def evaluate_name(frame: Frame, node: nodes.Name) -> Value:
     name = node.value
     return frame.names.values.get(name) or _CONSTANTS.get(name) or frame.lookup(name)
 
 
-def evaluate_integer(frame: Frame, node: cst.Integer) -> Value:
-    if len(node.value) > _MAX_CONSTANT_LENGTH:
-        return NUMBER
-    return Value(Kind.NUMBER, Device.HOST, 0, "int", None, None, int(node.value, 0))
+def evaluate_number(frame: Frame, node: nodes.Number) -> Value:
+    if not node.is_integer:
+        return _FLOAT
+    return Value(Kind.NUMBER, Device.HOST, 0, "int", None, None, node.value)
 
 
-def evaluate_float(frame: Frame, node: cst.BaseExpression) -> Value:
-    return _FLOAT
-
-
-def evaluate_ellipsis(frame: Frame, node: cst.Ellipsis) -> Value:
+def evaluate_ellipsis(frame: Frame, node: nodes.Dots) -> Value:
     return OTHER
 
 
@@ -58,55 +49,38 @@ def _device_named(text: str) -> Device:
     return Device.HOST if backend == "cpu" or backend in facts.OTHER_BACKENDS else Device.UNKNOWN
 
 
-def evaluate_string(frame: Frame, node: cst.SimpleString) -> Value:
-    if len(node.value) > _MAX_CONSTANT_LENGTH:
+def evaluate_string(frame: Frame, node: nodes.String) -> Value:
+    if node.value is None:
         return TEXT
-    text = node.raw_value
-    return Value(Kind.TEXT, _device_named(text), 0, None, None, None, text)
+    return Value(Kind.TEXT, _device_named(node.value), 0, None, None, None, node.value)
 
 
-def evaluate_concatenated(frame: Frame, node: cst.ConcatenatedString) -> Value:
-    rest: cst.BaseExpression = node
-    while isinstance(rest, cst.ConcatenatedString):
-        frame.evaluate(rest.left)
-        rest = rest.right
-    frame.evaluate(rest)
-    return TEXT
+def evaluate_interpolated(frame: Frame, node: nodes.Interpolated) -> Value:
+    for field in node.fields:
+        value = frame.evaluate(field)
+        if not node.lazy:
+            formatted(frame, field, field, value, "formatting")
+    return OTHER if node.lazy else Value(Kind.TEXT, _device_named(node.start))
 
 
-def evaluate_formatted_string(frame: Frame, node: cst.FormattedString) -> Value:
-    _interpolate(frame, node.parts)
-    first = node.parts[0] if node.parts else None
-    if isinstance(first, cst.FormattedStringText):
-        return Value(Kind.TEXT, _device_named(first.value))
-    return TEXT
-
-
-def _interpolate(frame: Frame, parts: Sequence[cst.BaseFormattedStringContent]) -> None:
-    for part in parts:
-        if isinstance(part, cst.FormattedStringExpression):
-            inner = part.expression
-            formatted(frame, inner, inner, frame.evaluate(inner), "formatting")
-            _interpolate(frame, part.format_spec or ())
-
-
-def evaluate_display(frame: Frame, node: cst.List | cst.Tuple | cst.Set) -> Value:
+def evaluate_display(frame: Frame, node: nodes.List | nodes.Tuple | nodes.Set) -> Value:
     items, unpacked = [], False
     for element in node.elements:
-        value = frame.evaluate(element.value)
-        if type(element) is cst.StarredElement:
-            value, unpacked = element_of(value), True
-        items.append(value)
-    if isinstance(node, cst.Set):
+        if type(element) is nodes.Starred:
+            items.append(element_of(frame.evaluate(element.value)))
+            unpacked = True
+        else:
+            items.append(frame.evaluate(element))
+    if isinstance(node, nodes.Set):
         return fixed(Kind.OTHER, [Value(item.kind, const=item.const) for item in items])
-    kind = Kind.LIST if isinstance(node, cst.List) else Kind.TUPLE
+    kind = Kind.LIST if isinstance(node, nodes.List) else Kind.TUPLE
     return many(kind, join_all(items)) if unpacked else fixed(kind, items)
 
 
-def evaluate_dict(frame: Frame, node: cst.Dict) -> Value:
+def evaluate_dict(frame: Frame, node: nodes.Dict) -> Value:
     keys, items = [], []
-    for element in node.elements:
-        if isinstance(element, cst.DictElement):
+    for element in node.entries:
+        if element.key:
             keys.append(frame.evaluate(element.key).const)
             items.append(frame.evaluate(element.value))
         else:
@@ -117,22 +91,22 @@ def evaluate_dict(frame: Frame, node: cst.Dict) -> Value:
     return fixed(Kind.DICT, items, tuple(keys))
 
 
-def evaluate_starred(frame: Frame, node: cst.StarredElement) -> Value:
+def evaluate_starred(frame: Frame, node: nodes.Starred) -> Value:
     frame.evaluate(node.value)
     return UNKNOWN
 
 
-def evaluate_await(frame: Frame, node: cst.Await) -> Value:
-    value = frame.evaluate(node.expression)
+def evaluate_await(frame: Frame, node: nodes.Await) -> Value:
+    value = frame.evaluate(node.value)
     frame.steps.append(Signal.MAY_WAIT)
     return value
 
 
-def evaluate_yield(frame: Frame, node: cst.Yield) -> Value:
-    if isinstance(node.value, cst.From):
-        frame.yields.append(element_of(frame.evaluate(node.value.item)))
-    elif node.value is None:
+def evaluate_yield(frame: Frame, node: nodes.Yield) -> Value:
+    if node.value is None:
         frame.yields.append(NONE)
+    elif node.delegates:
+        frame.yields.append(element_of(frame.evaluate(node.value)))
     else:
         value = frame.evaluate(node.value)
         give_out(frame, node.value, value)

@@ -4,8 +4,6 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import libcst as cst
-
 from flake8_torchsync.interpreter.core import guards
 from flake8_torchsync.interpreter.core.conditions import truth
 from flake8_torchsync.interpreter.core.effects import (
@@ -17,7 +15,6 @@ from flake8_torchsync.interpreter.core.effects import (
 )
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.model.events import Cause
-from flake8_torchsync.model.regions import Guard
 from flake8_torchsync.model.steps import Elapsed, Meter
 from flake8_torchsync.model.values import (
     ARRAY,
@@ -34,39 +31,41 @@ from flake8_torchsync.model.values import (
     many,
     tensor,
 )
+from flake8_torchsync.syntax import nodes
+from flake8_torchsync.syntax.nodes import Expression, Node
 
-_BITWISE = (cst.BitAnd, cst.BitOr, cst.BitXor, cst.BitAndAssign, cst.BitOrAssign, cst.BitXorAssign)
-_FOLDS: dict[type, Callable[[Any, Any], Any]] = {
-    cst.Add: operator.add,
-    cst.Subtract: operator.sub,
-    cst.Multiply: operator.mul,
+_BITWISE = ("&", "|", "^")
+_FOLDS: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
 }
 _MAX_FOLDED = 1 << 40
 
 
-def evaluate_binary(frame: Frame, node: cst.BinaryOperation) -> Value:
+def evaluate_binary(frame: Frame, node: nodes.Binary) -> Value:
     left, right = frame.evaluate(node.left), frame.evaluate(node.right)
     return arithmetic(frame, node, node.operator, node.left, left, node.right, right)
 
 
 def arithmetic(
     frame: Frame,
-    node: cst.CSTNode,
-    op: cst.CSTNode,
-    left_node: cst.BaseExpression,
+    node: Node,
+    op: str,
+    left_node: Expression,
     left: Value,
-    right_node: cst.BaseExpression,
+    right_node: Expression,
     right: Value,
 ) -> Value:
     if left.kind is Kind.NUMBER and right.kind is Kind.NUMBER:
         return _numeric(op, left, right)
     if left.kind is Kind.TEXT:
-        if isinstance(op, cst.Modulo):
+        if op == "%":
             formatted(frame, right_node, right_node, right, "formatting")
         return Value(Kind.TEXT, left.device)
     if right.kind is Kind.TEXT:
         return TEXT
-    if isinstance(op, (cst.Multiply, cst.MultiplyAssign)):
+    if op == "*":
         for sequence, count_node, count in ((left, right_node, right), (right, left_node, left)):
             if sequence.kind in SEQUENCES:
                 as_number(frame, count_node, count, "a repeat count")
@@ -77,9 +76,9 @@ def arithmetic(
         return many(kind, join_all(part for part in parts if part))
     if left.kind is Kind.CLOCK or right.kind is Kind.CLOCK:
         return _clock_arithmetic(frame, node, op, left, right)
-    if isinstance(op, (cst.Divide, cst.DivideAssign)):
+    if op == "/":
         dtype: str | None = "float"
-    elif isinstance(op, _BITWISE):
+    elif op in _BITWISE:
         dtype = left.dtype or right.dtype or "bool"  # tensors are rarely used as bit fields
     elif left.dtype == right.dtype:
         dtype = left.dtype
@@ -88,18 +87,18 @@ def arithmetic(
         if {left.dtype, right.dtype} == {"bool", "int"}:
             dtype = "int"
     result = _elementwise(frame, node, (left_node, left), (right_node, right), dtype)
-    if isinstance(op, cst.MatrixMultiply) and result.is_data:
+    if op == "@" and result.is_data:
         frame.launch(node, result.device, heavy=True)
-        return result._replace(rank=None)
-    if isinstance(op, cst.Modulo) and result.kind is Kind.UNKNOWN:
-        return result._replace(ref=guards.remainder(left, right)).marked(Mark.RING)
+        return result.but(rank=None)
+    if op == "%" and result.kind is Kind.UNKNOWN:
+        return result.but(guard=guards.remainder(left, right)).marked(Mark.RING)
     return result
 
 
-def _numeric(op: cst.CSTNode, left: Value, right: Value) -> Value:
-    if isinstance(op, cst.Modulo):
-        return Value(Kind.NUMBER, marks=Mark.RING, ref=guards.remainder(left, right))
-    fold = _FOLDS.get(type(op))
+def _numeric(op: str, left: Value, right: Value) -> Value:
+    if op == "%":
+        return Value(Kind.NUMBER, marks=Mark.RING, guard=guards.remainder(left, right))
+    fold = _FOLDS.get(op)
     if fold and type(left.const) is int and type(right.const) is int:
         const = fold(left.const, right.const)
         return Value(Kind.NUMBER, dtype="int", const=const if abs(const) < _MAX_FOLDED else None)
@@ -107,24 +106,22 @@ def _numeric(op: cst.CSTNode, left: Value, right: Value) -> Value:
     return Value(Kind.NUMBER, marks=marks, sites=left.sites or right.sites)
 
 
-def _clock_arithmetic(
-    frame: Frame, node: cst.CSTNode, op: cst.CSTNode, left: Value, right: Value
-) -> Value:
+def _clock_arithmetic(frame: Frame, node: Node, op: str, left: Value, right: Value) -> Value:
     if left.kind is right.kind:
-        if not isinstance(op, (cst.Subtract, cst.SubtractAssign)):
+        if op != "-":
             return NUMBER
         frame.steps.append(Elapsed(node, Meter.CLOCK, right.sites, left.sites))
         return Value(Kind.NUMBER, sites=frozenset({node}))
     # A reading in other units is still a reading.
-    scaled = isinstance(op, (cst.Multiply, cst.Divide))
+    scaled = op in ("*", "/")
     return (left if left.kind is Kind.CLOCK else right) if scaled else NUMBER
 
 
 def _elementwise(
     frame: Frame,
-    node: cst.CSTNode,
-    first: tuple[cst.BaseExpression, Value],
-    second: tuple[cst.BaseExpression, Value],
+    node: Node,
+    first: tuple[Expression, Value],
+    second: tuple[Expression, Value],
     dtype: str | None,
 ) -> Value:
     left, right = first[1], second[1]
@@ -133,7 +130,7 @@ def _elementwise(
         read_on_host(frame, node, *second)
     if not (left.is_data or right.is_data):
         if left.kind is Kind.ARRAY or right.kind is Kind.ARRAY:
-            return ARRAY._replace(dtype=dtype)
+            return ARRAY.but(dtype=dtype)
         marks = (left.marks | right.marks) & (Mark.TORCH | Mark.NUMPY | Mark.SIZE | Mark.COUNTER)
         return Value(Kind.UNKNOWN, max(left.device, right.device), marks, dtype)
     ranks = [0 if v.kind is Kind.NUMBER else v.rank for v in (left, right)]
@@ -145,52 +142,50 @@ def _elementwise(
     return result
 
 
-def evaluate_unary(frame: Frame, node: cst.UnaryOperation) -> Value:
-    if isinstance(node.operator, cst.Not):
-        return BOOLEAN._replace(ref=truth(frame, node.expression, "`not`").negated())
-    value = frame.evaluate(node.expression)
+def evaluate_unary(frame: Frame, node: nodes.Unary) -> Value:
+    if node.operator == "not":
+        return BOOLEAN.but(guard=truth(frame, node.operand, "`not`").negated())
+    value = frame.evaluate(node.operand)
     if value.kind is Kind.NUMBER:
-        negated = isinstance(node.operator, cst.Minus) and type(value.const) is int
-        return value._replace(const=-value.const if negated else None)  # type: ignore[operator]
-    operand = node.expression, value
-    dtype = value.dtype or ("bool" if isinstance(node.operator, cst.BitInvert) else None)
+        negated = node.operator == "-" and type(value.const) is int
+        return value.but(const=-value.const if negated else None)  # type: ignore[operator]
+    operand = node.operand, value
+    dtype = value.dtype or ("bool" if node.operator == "~" else None)
     result = _elementwise(frame, node, operand, operand, dtype)
-    return result._replace(ref=value.ref.negated()) if isinstance(value.ref, Guard) else result
+    return result.but(guard=value.guard.negated()) if value.guard else result
 
 
-def evaluate_comparison(frame: Frame, node: cst.Comparison) -> Value:
+def evaluate_comparison(frame: Frame, node: nodes.Comparison) -> Value:
     left_node, left = node.left, frame.evaluate(node.left)
     result = BOOLEAN
-    for index, target in enumerate(node.comparisons):
+    for index, (op, right_node) in enumerate(zip(node.operators, node.others, strict=True)):
         if index == 1 and result.is_device_tensor:
             frame.wait(Cause.CONDITION, node, node, result, "a chained comparison")
-        right = frame.evaluate(target.comparator)
-        result = _compare(
-            frame, node, target.operator, (left_node, left), (target.comparator, right)
-        )
-        left_node, left = target.comparator, right
+        right = frame.evaluate(right_node)
+        result = _compare(frame, node, op, (left_node, left), (right_node, right))
+        left_node, left = right_node, right
     # The wait is reported once, so the caller gets no tensor to test again.
-    return result if len(node.comparisons) == 1 else BOOLEAN
+    return result if len(node.others) == 1 else BOOLEAN
 
 
 def _compare(
     frame: Frame,
-    node: cst.Comparison,
-    op: cst.BaseCompOp,
-    first: tuple[cst.BaseExpression, Value],
-    second: tuple[cst.BaseExpression, Value],
+    node: nodes.Comparison,
+    op: str,
+    first: tuple[Expression, Value],
+    second: tuple[Expression, Value],
 ) -> Value:
     left, right = first[1], second[1]
-    if isinstance(op, (cst.Is, cst.IsNot)):
+    if op in ("is", "is not"):
         return BOOLEAN
-    if isinstance(op, (cst.In, cst.NotIn)):
+    if op in ("in", "not in"):
         if right.is_device_tensor and left.kind is not Kind.TEXT:
             frame.wait(Cause.CONDITION, node, second[0], right, "`in`")
         elif left.is_device_tensor and right.kind in SEQUENCES:
             frame.wait(Cause.CONDITION, node, first[0], left, "`in`")
-        return BOOLEAN._replace(ref=guards.membership(op, left, right))
+        return BOOLEAN.but(guard=guards.membership(op, left, right))
     if left.kind is Kind.TEXT or right.kind is Kind.TEXT or left.kind is Kind.DEVICE:
-        return BOOLEAN._replace(ref=guards.backend_test(frame, op, first, second))
+        return BOOLEAN.but(guard=guards.backend_test(frame, op, first, second))
     if Kind.NONE in (left.kind, right.kind) or left.kind in SEQUENCES or right.kind in SEQUENCES:
         return BOOLEAN
     last = frame.steps[-1] if frame.steps else None
@@ -198,6 +193,6 @@ def _compare(
         frame.steps.pop()  # a deadline, which measures nothing
     guard = guards.throttle(op, left, right) or guards.emptiness(frame, op, first, right)
     if left.kind is Kind.NUMBER and right.kind is Kind.NUMBER:
-        return BOOLEAN._replace(ref=guard) if guard else BOOLEAN
+        return BOOLEAN.but(guard=guard) if guard else BOOLEAN
     result = _elementwise(frame, node, first, second, "bool")
-    return result._replace(ref=guard) if guard and not result.is_data else result
+    return result.but(guard=guard) if guard and not result.is_data else result

@@ -1,19 +1,15 @@
 """Assignment, to every kind of target."""
 
-import libcst as cst
-
 from flake8_torchsync.interpreter.core import caches
 from flake8_torchsync.interpreter.core.annotations import annotated
 from flake8_torchsync.interpreter.core.attributes import store_attribute
-from flake8_torchsync.interpreter.core.effects import BUFFERS, read_on_host
+from flake8_torchsync.interpreter.core.effects import BUFFERS, add_up, read_on_host
 from flake8_torchsync.interpreter.core.frame import Frame, key_of
 from flake8_torchsync.interpreter.core.iteration import element_of
 from flake8_torchsync.interpreter.expressions.indexing import store_item
 from flake8_torchsync.interpreter.expressions.operators import arithmetic
-from flake8_torchsync.model.events import Averaged, PinLost
-from flake8_torchsync.model.regions import Guard
+from flake8_torchsync.model.events import PinLost
 from flake8_torchsync.model.steps import Act
-from flake8_torchsync.model.symbols import Class
 from flake8_torchsync.model.values import (
     SEQUENCES,
     UNKNOWN,
@@ -22,40 +18,56 @@ from flake8_torchsync.model.values import (
     Mark,
     Value,
     innermost,
+    join_all,
     many,
     refine,
 )
+from flake8_torchsync.syntax import nodes
+from flake8_torchsync.syntax.nodes import Expression
 
 
-def execute_assign(frame: Frame, node: cst.Assign) -> None:
+def execute_assign(frame: Frame, node: nodes.Assign) -> None:
     value = frame.evaluate(node.value)
     for target in node.targets:
-        caches.note_store(frame.region, target.target)
+        value = _with_registered(frame, target, value)
+        caches.note_store(frame.region, target)
         if caches.sets_back(node.value, value):
-            caches.note_reset(frame.region, target.target)
-        assign(frame, target.target, value, node.value)
+            caches.note_reset(frame.region, target)
+        assign(frame, target, value, node.value)
 
 
-def execute_annotated_assign(frame: Frame, node: cst.AnnAssign) -> None:
-    note = node.annotation.annotation
-    if frame.defining and isinstance(node.target, cst.Name):
+def execute_annotated_assign(frame: Frame, node: nodes.AnnAssign) -> None:
+    note = node.annotation
+    if frame.defining and isinstance(node.target, nodes.Name):
         frame.defining.fields[node.target.value] = note
     if node.value:
         value = refine(annotated(frame, note), frame.evaluate(node.value))
-        assign(frame, node.target, value, node.value)
+        assign(frame, node.target, _with_registered(frame, node.target, value), node.value)
 
 
-def evaluate_walrus(frame: Frame, node: cst.NamedExpr) -> Value:
+def _with_registered(frame: Frame, target: Expression, value: Value) -> Value:
+    """A global that decorators fill holds all that they are applied to, in any file."""
+    if frame.run.function or frame.defining or not isinstance(target, nodes.Name):
+        return value
+    if value.kind not in (Kind.DICT, Kind.LIST, Kind.INSTANCE, Kind.UNKNOWN) or value.items:
+        return value
+    members = frame.program.modules.registered(frame.scope.path, target.value)
+    if not members:
+        return value
+    return many(Kind.LIST if value.kind is Kind.LIST else Kind.DICT, join_all(members))
+
+
+def evaluate_walrus(frame: Frame, node: nodes.Walrus) -> Value:
     value = frame.evaluate(node.value)
     assign(frame, node.target, value, node.value)
     return value
 
 
-def execute_augmented_assign(frame: Frame, node: cst.AugAssign) -> None:
+def execute_augmented_assign(frame: Frame, node: nodes.AugAssign) -> None:
     target = node.target
     old, operand = frame.evaluate(target), frame.evaluate(node.value)
-    if operand.kind is Kind.NUMBER and operand.sites and frame.region.loop:
-        frame.record(Averaged(operand.sites))
+    if operand.sites and frame.region.loop:
+        add_up(frame, operand)
     if old.kind in BUFFERS and old.device is Device.HOST:
         read_on_host(frame, node.value, node.value, operand)
         frame.touch(Act.WRITE, target, target, old)
@@ -65,69 +77,68 @@ def execute_augmented_assign(frame: Frame, node: cst.AugAssign) -> None:
     if caches.may_count(old) and operand.const != 1:
         caches.note_reset(frame.region, target)
     if old.kind is Kind.NUMBER and new.kind is Kind.NUMBER:
-        new = new._replace(const=None, sites=frozenset())
+        new = new.but(const=None, sites=frozenset())
         if operand.const == 1 and frame.open_loops:
             new = new.marked(Mark.COUNTER)
     if old.kind is Kind.TENSOR:
-        new = new._replace(rank=old.rank, dtype=old.dtype)
-    if not isinstance(target, cst.Subscript):
+        new = new.but(rank=old.rank, dtype=old.dtype)
+    if not isinstance(target, nodes.Subscript):
         assign(frame, target, new)
     elif old.kind is Kind.NUMBER:
         store_item(frame, target, new, node.value)
 
 
 def assign(
-    frame: Frame, target: cst.BaseExpression, value: Value, source: cst.BaseExpression | None = None
+    frame: Frame, target: Expression, value: Value, source: Expression | None = None
 ) -> None:
-    if isinstance(target, (cst.Tuple, cst.List)):
+    if isinstance(target, (nodes.Tuple, nodes.List)):
         _unpack(frame, target, value, source)
         return
-    if isinstance(value.ref, Guard):
-        # What a test says of other variables may be stale by the time it is used.
-        value = value._replace(ref=Guard(*(side._replace(narrowed=()) for side in value.ref)))
+    if value.guard:
+        value = value.but(guard=value.guard.paces_only())
     if value.lost:
         _note_lost_pin(frame, target, value)
-    if isinstance(target, cst.Name):
+    if isinstance(target, nodes.Name):
         frame.bind(target.value, value, target)
-    elif isinstance(target, cst.Attribute):
+    elif isinstance(target, nodes.Attribute):
         store_attribute(frame, target, value)
-    elif isinstance(target, cst.Subscript):
+    elif isinstance(target, nodes.Subscript):
         store_item(frame, target, value, source or target)
 
 
 def _unpack(
-    frame: Frame, target: cst.Tuple | cst.List, value: Value, source: cst.BaseExpression | None
+    frame: Frame, target: nodes.Tuple | nodes.List, value: Value, source: Expression | None
 ) -> None:
     targets = target.elements
-    starred = any(isinstance(element, cst.StarredElement) for element in targets)
+    starred = any(isinstance(element, nodes.Starred) for element in targets)
     known = value.items if value.kind in SEQUENCES and not starred else None
-    sources = source.elements if isinstance(source, cst.Tuple) else ()
+    sources = source.elements if isinstance(source, nodes.Tuple) else ()
     for index, element in enumerate(targets):
         item = known[index] if known and len(known) == len(targets) else element_of(value)
-        if isinstance(element, cst.StarredElement):
-            item = many(Kind.LIST, item)
-        part = sources[index].value if len(sources) == len(targets) else source
-        assign(frame, element.value, item, part)
+        if isinstance(element, nodes.Starred):
+            item, element = many(Kind.LIST, item), element.value
+        part = sources[index] if len(sources) == len(targets) else source
+        assign(frame, element, item, part)
 
 
-def _note_lost_pin(frame: Frame, target: cst.BaseExpression, value: Value) -> None:
+def _note_lost_pin(frame: Frame, target: Expression, value: Value) -> None:
     old = innermost(_current(frame, target))
     if value.lost and old.pinned and old.marks & Mark.STAGING:
         frame.record(PinLost(*value.lost, rebound=target))
 
 
-def _current(frame: Frame, target: cst.BaseExpression) -> Value:
+def _current(frame: Frame, target: Expression) -> Value:
     """What a target holds before it is assigned."""
     key = key_of(target)
-    if isinstance(target, cst.Name):
+    if isinstance(target, nodes.Name):
         return frame.lookup(target.value)
     if key in frame.names.values:
         return frame.names.values[key]
-    if isinstance(target, cst.Attribute) and isinstance(target.value, cst.Name):
+    if isinstance(target, nodes.Attribute) and isinstance(target.value, nodes.Name):
         owner = frame.lookup(target.value.value)
-        if isinstance(owner.ref, Class):
-            return owner.ref.attribute(target.attr.value).value()
-        return owner if target.attr.value == "data" else UNKNOWN
-    if isinstance(target, cst.Subscript):
+        if cls := frame.class_of(owner):
+            return cls.attribute(target.attr).value()
+        return owner if target.attr == "data" else UNKNOWN
+    if isinstance(target, nodes.Subscript):
         return _current(frame, target.value).element or UNKNOWN
     return UNKNOWN

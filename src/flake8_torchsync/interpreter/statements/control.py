@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-import libcst as cst
-
 from flake8_torchsync.interpreter.core import caches
 from flake8_torchsync.interpreter.core.conditions import Alternative, branch, truth
 from flake8_torchsync.interpreter.core.effects import give_out
@@ -13,26 +11,23 @@ from flake8_torchsync.interpreter.core.functions import call_function
 from flake8_torchsync.interpreter.statements.assignments import assign
 from flake8_torchsync.knowledge import facts
 from flake8_torchsync.model import roles
-from flake8_torchsync.model.regions import Outcome, Pace, Region
+from flake8_torchsync.model.regions import Pace, Region
 from flake8_torchsync.model.steps import Elapsed, Enter, Finally, Meter, ReadClock, Signal
-from flake8_torchsync.model.symbols import Class, Run
-from flake8_torchsync.model.values import NONE, UNKNOWN, Kind, Value
+from flake8_torchsync.model.values import NONE, UNKNOWN, Kind, Outcome, Value
+from flake8_torchsync.syntax import nodes
+from flake8_torchsync.syntax.nodes import Expression, Node
 
 _MAX_EXITS = 32  # of one loop; each costs as much as the code before it
 # `torch.where` cannot stand in for a branch that ends like this.
 _ADVICE: dict[type, str] = {
-    cst.Raise: "use `torch._assert_async`, or check it less often",
-    cst.Break: "test it only every few turns",
-    cst.Continue: "mask the work instead of skipping it, or read all such flags at once",
+    nodes.Raise: "use `torch._assert_async`, or check it less often",
+    nodes.Break: "test it only every few turns",
+    nodes.Continue: "mask the work instead of skipping it, or read all such flags at once",
 }
 _RARE = Outcome(Pace.RARE)
 
 
-def execute_line(frame: Frame, node: cst.SimpleStatementLine) -> None:
-    frame.execute(node.body)
-
-
-def execute_expression(frame: Frame, node: cst.Expr) -> None:
+def execute_expression(frame: Frame, node: nodes.Expr) -> None:
     frame.discarded = node.value
     frame.evaluate(node.value)
 
@@ -42,7 +37,7 @@ def _leave(frame: Frame, signal: Signal) -> None:
     frame.reachable = False
 
 
-def execute_return(frame: Frame, node: cst.Return) -> None:
+def execute_return(frame: Frame, node: nodes.Return) -> None:
     value = frame.evaluate(node.value) if node.value else NONE
     if node.value:
         give_out(frame, node.value, value)
@@ -51,20 +46,20 @@ def execute_return(frame: Frame, node: cst.Return) -> None:
     _leave(frame, Signal.RETURN)
 
 
-def execute_raise(frame: Frame, node: cst.Raise) -> None:
-    if node.exc:
-        _evaluate_rarely(frame, node.exc)
+def execute_raise(frame: Frame, node: nodes.Raise) -> None:
+    if node.error:
+        _evaluate_rarely(frame, node.error)
     _leave(frame, Signal.RAISE)
 
 
-def _evaluate_rarely(frame: Frame, node: cst.BaseExpression) -> None:
+def _evaluate_rarely(frame: Frame, node: Expression) -> None:
     outer, steps = frame.region, frame.steps
     frame.region, frame.steps = Region(outer, Pace.RARE), []
     frame.evaluate(node)
     frame.region, frame.steps = outer, steps
 
 
-def execute_end_turn(frame: Frame, node: cst.CSTNode) -> None:
+def execute_end_turn(frame: Frame, node: Node) -> None:
     if frame.open_loops:
         mark, exits = frame.open_loops[-1]
         if len(exits) < _MAX_EXITS:
@@ -72,90 +67,83 @@ def execute_end_turn(frame: Frame, node: cst.CSTNode) -> None:
     _leave(frame, Signal.END_TURN)
 
 
-def execute_share(frame: Frame, node: cst.Global | cst.Nonlocal) -> None:
-    frame.shared.update(item.name.value for item in node.names)
+def execute_share(frame: Frame, node: nodes.Share) -> None:
+    frame.shared.update(node.names)
 
 
-def execute_assert(frame: Frame, node: cst.Assert) -> None:
+def execute_assert(frame: Frame, node: nodes.Assert) -> None:
     outer, function = frame.region, frame.run.function
     if function and roles.is_test(function):
         frame.region = Region(outer, Pace.RARE)
     guard = truth(frame, node.test, "`assert`")
     frame.region = outer
-    if node.msg:
-        _evaluate_rarely(frame, node.msg)
+    if node.message:
+        _evaluate_rarely(frame, node.message)
     for key, value in guard.true.narrowed:
         frame.names.update(key, value)
 
 
-def execute_if(frame: Frame, node: cst.If) -> None:
+def execute_if(frame: Frame, node: nodes.If) -> None:
     tested: list[str] = []
     frame.attributes_tested = tested
-    guard = truth(frame, node.test, "`if`", _ADVICE.get(type(_last_of(node.body.body)), ""))
+    guard = truth(frame, node.test, "`if`", _ADVICE.get(type(node.body[-1]), ""))
     frame.attributes_tested = []
-    orelse = node.orelse
-    otherwise = [orelse] if isinstance(orelse, cst.If) else orelse.body.body if orelse else []
+
     if_true, if_false = caches.tested_by(node.test, tested, bool(frame.open_loops))
     if caches.is_lazy_set_up(node):
         guard = guard._replace(true=guard.true._replace(pace=max(guard.true.pace, Pace.RARE)))
-    taken = _block(frame, guard.true, node.body.body, if_true)
-    only = branch(frame, [taken, _block(frame, guard.false, otherwise, if_false)])
+    taken = _block(frame, guard.true, node.body, if_true)
+    only = branch(frame, [taken, _block(frame, guard.false, node.orelse, if_false)])
     if only and (only.pace or only.tested):
         frame.region = only
 
 
 def _block(
-    frame: Frame, outcome: Outcome, body: Sequence[cst.CSTNode], tested: tuple[str, ...] = ()
+    frame: Frame, outcome: Outcome, body: Sequence[Node], tested: tuple[str, ...] = ()
 ) -> Alternative:
     if body and outcome.pace < Pace.RARE:
         outcome = outcome._replace(pace=max(outcome.pace, _pace_of(frame, body)))
     return Alternative(outcome, partial(frame.execute, body), tested)
 
 
-def _last_of(body: Sequence[cst.CSTNode]) -> cst.CSTNode:
-    last = body[-1]
-    return last.body[-1] if isinstance(last, cst.SimpleStatementLine) else last
-
-
-def _pace_of(frame: Frame, body: Sequence[cst.CSTNode]) -> Pace:
+def _pace_of(frame: Frame, body: Sequence[Node]) -> Pace:
     """A branch that fails, warns or leaves its loop is not the usual one."""
-    last = _last_of(body)
-    if isinstance(last, cst.Raise) or (isinstance(last, cst.Assert) and _is_false(last.test)):
+    last = body[-1]
+    if isinstance(last, nodes.Raise) or (isinstance(last, nodes.Assert) and _is_false(last.test)):
         return Pace.RARE
-    if isinstance(last, cst.Break) or (isinstance(last, cst.Return) and frame.open_loops):
+    if isinstance(last, nodes.Break) or (isinstance(last, nodes.Return) and frame.open_loops):
         return Pace.LAST_TURN
-    if isinstance(last, cst.Expr) and isinstance(last.value, cst.Call):
+    if isinstance(last, nodes.Expr) and isinstance(last.value, nodes.Call):
         callee = last.value.func
-        name = callee.attr if isinstance(callee, cst.Attribute) else callee
-        if isinstance(name, cst.Name) and name.value in facts.EXITS | facts.WARNINGS:
+        name = callee.attr if isinstance(callee, nodes.Attribute) else nodes.dotted(callee)
+        if name in facts.EXITS or name in facts.WARNINGS:
             return Pace.RARE
-        fails = any(_is_false(arg.value) for arg in last.value.args[:1])
-        if fails and isinstance(name, cst.Name) and name.value == "_assert":
+        if name == "_assert" and any(_is_false(arg.value) for arg in last.value.args[:1]):
             return Pace.RARE
     return Pace.USUAL
 
 
-def _is_false(node: cst.BaseExpression) -> bool:
-    return isinstance(node, cst.Name) and node.value == "False"
+def _is_false(node: Expression) -> bool:
+    return isinstance(node, nodes.Name) and node.value == "False"
 
 
-def execute_try(frame: Frame, node: cst.Try | cst.TryStar) -> None:
-    def handle(handler: cst.ExceptHandler | cst.ExceptStarHandler) -> None:
+def execute_try(frame: Frame, node: nodes.Try) -> None:
+    def handle(handler: nodes.Handler) -> None:
         if handler.name:
-            assign(frame, handler.name.name, UNKNOWN)
-        frame.execute(handler.body.body)
+            frame.bind(handler.name, UNKNOWN, handler)
+        frame.execute(handler.body)
 
     since = len(frame.steps)
-    body = [*node.body.body, *(node.orelse.body.body if node.orelse else ())]
+    body = [*node.body, *node.orelse]
     if node.handlers:
         handlers = [Alternative(_RARE, partial(handle, handler)) for handler in node.handlers]
         only = branch(frame, [Alternative(Outcome(), partial(frame.execute, body)), *handlers])
-        if only and only.pace and not node.finalbody:
+        if only and only.pace and not node.cleanup:
             frame.region = only  # the body returns, so what follows is recovery
     else:
         frame.execute(body)
-    if node.finalbody:
-        _with_cleanup(frame, since, partial(frame.execute, node.finalbody.body.body))
+    if node.cleanup:
+        _with_cleanup(frame, since, partial(frame.execute, node.cleanup))
 
 
 def _with_cleanup(frame: Frame, since: int, cleanup: Callable[[], None]) -> None:
@@ -167,47 +155,41 @@ def _with_cleanup(frame: Frame, since: int, cleanup: Callable[[], None]) -> None
     frame.steps, frame.reachable = steps, reachable and frame.reachable
 
 
-def execute_match(frame: Frame, node: cst.Match) -> None:
-    def run(case: cst.MatchCase) -> None:
-        _bind_captures(frame, case.pattern)
+def execute_match(frame: Frame, node: nodes.Match) -> None:
+    def run(case: nodes.Case) -> None:
+        for name in case.captures:
+            frame.bind(name, UNKNOWN, case)
         if case.guard:
             truth(frame, case.guard, "`if`")
-        frame.execute(case.body.body)
+        frame.execute(case.body)
 
     frame.evaluate(node.subject)
     cases = [Alternative(Outcome(), partial(run, case)) for case in node.cases]
     last = node.cases[-1]
-    if last.guard or not isinstance(last.pattern, cst.MatchAs) or last.pattern.pattern:
+    if last.guard or last.matches != "anything":
         cases.append(Alternative(Outcome()))  # no case may match
     branch(frame, cases)
 
 
-def _bind_captures(frame: Frame, pattern: cst.CSTNode) -> None:
-    name = getattr(pattern, "name", None) or getattr(pattern, "rest", None)
-    if isinstance(name, cst.Name):
-        assign(frame, name, UNKNOWN)
-    for child in pattern.children:
-        _bind_captures(frame, child)
-
-
-def execute_with(frame: Frame, node: cst.With, index: int = 0) -> None:
+def execute_with(frame: Frame, node: nodes.With, index: int = 0) -> None:
     if index == len(node.items):
-        frame.execute(node.body.body)
+        frame.execute(node.body)
         return
     item = node.items[index]
-    manager = frame.evaluate(item.item)
-    entered = _call_hook(frame, item.item, manager, "__enter__")
-    if isinstance(manager.ref, Run):
-        entered = manager.ref.result.element or UNKNOWN
-    if item.asname:
-        assign(frame, item.asname.name, entered)
+    manager = frame.evaluate(item.manager)
+    entered = _call_hook(frame, item.manager, manager, "__enter__")
+    run = frame.run_behind(manager)
+    if run:
+        entered = run.result.element or UNKNOWN
+    if item.target:
+        assign(frame, item.target, entered)
 
     steps, default_device = frame.steps, frame.program.default_device
-    if isinstance(manager.ref, Run):
+    if run:
         frame.steps = []
-        steps.append(Enter(item.item, manager.ref, frame.steps))
+        steps.append(Enter(item.manager, run.id, frame.steps))
     elif manager.kind is Kind.PROFILER:
-        steps.append(ReadClock(item.item))
+        steps.append(ReadClock(item.manager))
     elif manager.kind is Kind.DEVICE:
         frame.program.default_device = manager.device
     since = len(steps)
@@ -219,13 +201,14 @@ def execute_with(frame: Frame, node: cst.With, index: int = 0) -> None:
         _with_cleanup(frame, since, partial(_exit, frame, item, manager))
 
 
-def _exit(frame: Frame, item: cst.WithItem, manager: Value) -> None:
+def _exit(frame: Frame, item: nodes.WithItem, manager: Value) -> None:
     if manager.kind is Kind.PROFILER:
-        region = Elapsed(item.item, Meter.PROFILER, frozenset({item.item}), frozenset({item}))
+        region = Elapsed(item.manager, Meter.PROFILER, frozenset({item.manager}), frozenset({item}))
         frame.steps += [ReadClock(item), region, Signal.SYNCHRONIZE]
-    _call_hook(frame, item.item, manager, "__exit__")
+    _call_hook(frame, item.manager, manager, "__exit__")
 
 
-def _call_hook(frame: Frame, node: cst.BaseExpression, manager: Value, name: str) -> Value:
-    method = manager.ref.method(name) if isinstance(manager.ref, Class) else None
+def _call_hook(frame: Frame, node: Expression, manager: Value, name: str) -> Value:
+    cls = frame.class_of(manager)
+    method = cls and cls.method(name)
     return call_function(frame, node, method, None, manager) if method else UNKNOWN

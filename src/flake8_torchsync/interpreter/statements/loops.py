@@ -1,23 +1,21 @@
 """Loops and comprehensions."""
 
-from collections.abc import Callable
-
-import libcst as cst
+from collections.abc import Callable, Sequence
 
 from flake8_torchsync.interpreter.core.conditions import truth
 from flake8_torchsync.interpreter.core.effects import read_on_host
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.interpreter.core.functions import is_informative
-from flake8_torchsync.interpreter.core.iteration import taken_in_loop
+from flake8_torchsync.interpreter.core.iteration import element_of, taken_in_loop
 from flake8_torchsync.interpreter.statements.assignments import assign
 from flake8_torchsync.knowledge import facts
 from flake8_torchsync.model.bindings import Changes
-from flake8_torchsync.model.regions import Key, Over, Region
+from flake8_torchsync.model.regions import Key, Over, Region, Work
 from flake8_torchsync.model.steps import Enter, Repeat
-from flake8_torchsync.model.symbols import Run
 from flake8_torchsync.model.values import (
     COUNTER,
     OTHER,
+    UNKNOWN,
     Device,
     Kind,
     Mark,
@@ -26,6 +24,8 @@ from flake8_torchsync.model.values import (
     join,
     many,
 )
+from flake8_torchsync.syntax import nodes
+from flake8_torchsync.syntax.nodes import Expression, Node
 
 # The outermost loop of a nest is run at most this often; those inside it once each time.
 MAX_PASSES = 3
@@ -33,71 +33,69 @@ MAX_PASSES = 3
 MAX_UNROLLED = 4
 
 
-def execute_for(frame: Frame, node: cst.For) -> None:
+def execute_for(frame: Frame, node: nodes.For) -> None:
     iterable = _iterable(frame, node.iter)
 
     def turn() -> None:
         _start_turn(frame, node.target, node.iter, iterable)
-        frame.execute(node.body.body)
+        frame.execute(node.body)
 
     before = len(frame.steps)
     _loop(frame, node, turn, repeats=not _is_short(node.iter, iterable))
-    if isinstance(iterable.ref, Run):
+    if iterable.run is not None:
         body = [
             step for loop in frame.steps[before:] if isinstance(loop, Repeat) for step in loop.body
         ]
-        frame.steps[before:] = [Enter(node.iter, iterable.ref, body)]
+        frame.steps[before:] = [Enter(node.iter, iterable.run, body)]
     if node.orelse:
-        frame.execute(node.orelse.body.body)
+        frame.execute(node.orelse)
         frame.reachable = True  # a `break` skips the `else`
 
 
-def execute_while(frame: Frame, node: cst.While) -> None:
+def execute_while(frame: Frame, node: nodes.While) -> None:
     def turn() -> None:
         truth(frame, node.test, "`while`")
-        frame.execute(node.body.body)
+        frame.execute(node.body)
 
     _loop(frame, node, turn)
     if node.orelse:
-        frame.execute(node.orelse.body.body)
+        frame.execute(node.orelse)
         frame.reachable = True
 
 
-def _iterable(frame: Frame, node: cst.BaseExpression) -> Value:
+def _iterable(frame: Frame, node: Expression) -> Value:
     value = frame.evaluate(node)
     if value.kind is Kind.ARRAY:
         read_on_host(frame, node, node, value)
     return value
 
 
-def _is_short(node: cst.BaseExpression, iterable: Value) -> bool:
-    written_out = isinstance(node, (cst.List, cst.Tuple))
+def _is_short(node: Expression, iterable: Value) -> bool:
+    written_out = isinstance(node, (nodes.List, nodes.Tuple))
     return written_out and iterable.items is not None and len(iterable.items) <= MAX_UNROLLED
 
 
-def _runs_over(source: cst.BaseExpression, iterable: Value) -> Over:
-    method = source.func if isinstance(source, cst.Call) else None
-    is_view = isinstance(method, cst.Attribute) and method.attr.value in facts.MAPPING_VIEWS
+def _runs_over(source: Expression, iterable: Value) -> Over:
+    method = source.func if isinstance(source, nodes.Call) else None
+    is_view = isinstance(method, nodes.Attribute) and method.attr in facts.MAPPING_VIEWS
     if is_view or iterable.kind is Kind.DICT:
         return Over.PARTS
     counts = iterable.element is COUNTER and not iterable.marks & Mark.SIZE
     return Over.STEPS if counts or iterable.kind in (Kind.TENSOR, Kind.LOADER) else Over.INPUTS
 
 
-def _start_turn(
-    frame: Frame, target: cst.BaseExpression, source: cst.BaseExpression, iterable: Value
-) -> None:
+def _start_turn(frame: Frame, target: Expression, source: Expression, iterable: Value) -> None:
     frame.region.over = _runs_over(source, iterable)
     element = taken_in_loop(iterable)
     batches = [item for item in element.items or [element] if item.kind is Kind.DATA]
     if iterable.kind is Kind.LOADER or any(batch.origin for batch in batches):
-        frame.region.feeds = True
-    targets = [e.value for e in target.elements] if isinstance(target, cst.Tuple) else [target]
-    frame.loop_variables.update(name.value for name in targets if isinstance(name, cst.Name))
+        frame.region.work |= Work.FEEDS
+    targets = target.elements if isinstance(target, nodes.Tuple) else [target]
+    frame.loop_variables.update(name.value for name in targets if isinstance(name, nodes.Name))
     assign(frame, target, element)
 
 
-def _loop(frame: Frame, node: cst.CSTNode, turn: Callable[[], None], repeats: bool = True) -> None:
+def _loop(frame: Frame, node: Node, turn: Callable[[], None], repeats: bool = True) -> None:
     """Run a loop, taking it to turn at least once."""
     run, names, outer, steps = frame.run, frame.names, frame.region, frame.steps
     outermost = not frame.open_loops
@@ -135,14 +133,14 @@ def _loop(frame: Frame, node: cst.CSTNode, turn: Callable[[], None], repeats: bo
     frame.region, frame.steps = outer, steps
 
 
-def _carry_back(frame: Frame, node: cst.CSTNode, before: dict[Key, Value | None]) -> None:
+def _carry_back(frame: Frame, node: Node, before: dict[Key, Value | None]) -> None:
     """Keep what one turn leaves for the next, and note whether that is news."""
     for key, old in before.items():
         new = frame.names.values.get(key)
         if old is None or new is None or new is old:
             continue
         if new.kind is Kind.TENSOR and new.sites != old.sites:
-            new = new._replace(sites=frozenset())  # last turn's buffer is not this turn's
+            new = new.but(sites=frozenset())  # last turn's buffer is not this turn's
         joined = join(old, new)
         if _essence(joined) != _essence(old) and (is_informative(joined) or is_informative(old)):
             frame.loop_heads.setdefault(node, {})[key] = joined
@@ -157,26 +155,27 @@ def _essence(value: Value) -> tuple[object, ...]:
     return kind, on_host, inner.pinned, inner.sites, is_mask, inner.rank == 0
 
 
-def evaluate_comprehension(
-    frame: Frame, node: cst.ListComp | cst.SetComp | cst.GeneratorExp
-) -> Value:
-    element = _comprehend(frame, node, node.for_in, lambda: frame.evaluate(node.elt))
-    return OTHER if isinstance(node, cst.SetComp) else many(Kind.LIST, element)
+def evaluate_comprehension(frame: Frame, node: nodes.Comprehension) -> Value:
+    element = _comprehend(frame, node, node.clauses)
+    if node.form == "set":
+        return OTHER
+    return many(Kind.DICT if node.form == "dict" else Kind.LIST, element)
 
 
-def evaluate_dict_comprehension(frame: Frame, node: cst.DictComp) -> Value:
-    def entry() -> Value:
+def _produced(frame: Frame, node: nodes.Comprehension) -> Value:
+    if node.key:
         frame.evaluate(node.key)
-        return frame.evaluate(node.value)
+    elif node.form == "dict":  # `{**each for each in mappings}`
+        return frame.evaluate(node.element).element or UNKNOWN
+    if isinstance(node.element, nodes.Starred):
+        return element_of(frame.evaluate(node.element.value))
+    return frame.evaluate(node.element)
 
-    return many(Kind.DICT, _comprehend(frame, node, node.for_in, entry))
 
-
-def _comprehend(
-    frame: Frame, node: cst.CSTNode, clause: cst.CompFor | None, element: Callable[[], Value]
-) -> Value:
-    if clause is None:
-        return element()
+def _comprehend(frame: Frame, node: nodes.Comprehension, clauses: Sequence[nodes.Clause]) -> Value:
+    if not clauses:
+        return _produced(frame, node)
+    clause = clauses[0]
     iterable = _iterable(frame, clause.iter)
     outer, steps, mark = frame.region, frame.steps, frame.names.mark()
     repeats = not _is_short(clause.iter, iterable)
@@ -184,12 +183,12 @@ def _comprehend(
     if repeats:
         frame.run.loops.append(frame.region)
     _start_turn(frame, clause.target, clause.iter, iterable)
-    for test in clause.ifs:
-        outcome = truth(frame, test.test, "a comprehension's `if`").true
+    for test in clause.tests:
+        outcome = truth(frame, test, "a comprehension's `if`").true
         frame.region = Region(frame.region, outcome.pace)
         for key, value in outcome.narrowed:
             frame.names.update(key, value)
-    result = _comprehend(frame, node, clause.inner_for_in, element)
+    result = _comprehend(frame, node, clauses[1:])
     frame.names.undo(mark)
     if frame.steps:
         steps.append(Repeat(frame.steps))

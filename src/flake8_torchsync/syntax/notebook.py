@@ -4,15 +4,13 @@ import json
 import re
 from typing import Any, NamedTuple
 
-from flake8_torchsync.cli import ipython
-from flake8_torchsync.cli.reports import Report, unanalysed
-from flake8_torchsync.cli.sources import split_lines
 from flake8_torchsync.config import decode
-from flake8_torchsync.engine import uses_torch
-from flake8_torchsync.findings import Finding
+from flake8_torchsync.findings import Finding, unanalysed
+from flake8_torchsync.syntax import ipython
+from flake8_torchsync.syntax.text import Content, as_text, spells_torch, split_lines
 
 # Quoted code is matched only so that it is passed over.
-_LINE_MENTION = re.compile(r"`[^`]*`|\bline (\d+)\b")
+_LINE_MENTION = re.compile(r"`[^`]*`|\bline (\d+)\b(?! of )")
 
 
 class NotANotebook(Exception):
@@ -26,15 +24,23 @@ class Origin(NamedTuple):
     text: str
 
 
+class Placed(NamedTuple):
+    finding: Finding  # its lines count from the top of the cell
+    text: str  # the line that it starts on
+    cell: int
+
+
+def python_of(path: str, content: Content) -> str:
+    """The source that is analysed for a file of either kind."""
+    return Notebook(content).source if path.endswith(".ipynb") else as_text(content)
+
+
 class Notebook:
-    def __init__(self, name: str, data: bytes) -> None:
-        self.name = name
-        self.broken: list[Report] = []  # a TSY001 for each cell that is left out
+    def __init__(self, content: Content) -> None:
+        self.broken: list[Placed] = []  # a TSY001 for each cell that is left out
         self._origins: list[Origin] = []
         code: list[str] = []
-        cells = _python_cells(data)
-        if not any(uses_torch(text) for _, text in cells):
-            cells = []  # as for a script, a syntax error matters only where torch is used
+        cells = _python_cells(content)
         for cell, text in cells:
             typed = split_lines(text)
             lines = ipython.to_python(typed)
@@ -44,7 +50,7 @@ class Notebook:
                 number = max(1, min(error[0], len(typed)))
                 reason = f"it is not valid Python ({error[1]})"
                 finding = unanalysed(reason, "fix it", number, what="cell")
-                self.broken.append(Report(name, finding, typed[number - 1].rstrip("\n"), cell))
+                self.broken.append(Placed(finding, typed[number - 1].rstrip("\n"), cell))
                 continue
             code.append(python)
             self._origins += (
@@ -52,8 +58,10 @@ class Notebook:
                 for index, line in enumerate(lines)
             )
         self.source = "".join(code)
+        if not any(spells_torch(text) for _, text in cells):
+            self.broken = []  # as for a script, a syntax error matters only where torch is used
 
-    def place(self, finding: Finding) -> Report:
+    def place(self, finding: Finding) -> Placed:
         """Move a finding in `source` to its cell."""
         start, end = self._origin(finding.line), self._origin(finding.end_line)
         placed = finding._replace(
@@ -65,21 +73,23 @@ class Notebook:
             evidence=_LINE_MENTION.sub(self._mention, finding.evidence),
             advice=_LINE_MENTION.sub(self._mention, finding.advice),
             fix="",
+            edit=None,
         )
-        return Report(self.name, placed, start.text, start.cell)
+        return Placed(placed, start.text, start.cell)
+
+    def line_in_words(self, line: int) -> str:
+        origin = self._origin(line)
+        return f"{origin.line} of cell {origin.cell}"
 
     def _origin(self, line: int) -> Origin:
         return self._origins[max(1, min(line, len(self._origins))) - 1]
 
     def _mention(self, match: re.Match[str]) -> str:
-        if match[1] is None:
-            return match[0]
-        origin = self._origin(int(match[1]))
-        return f"line {origin.line} of cell {origin.cell}"
+        return match[0] if match[1] is None else f"line {self.line_in_words(int(match[1]))}"
 
 
-def _python_cells(data: bytes) -> list[tuple[int, str]]:
-    text = decode(data)
+def _python_cells(content: Content) -> list[tuple[int, str]]:
+    text = content if isinstance(content, str) else decode(content)
     if not text.strip():  # what an editor's "New file" leaves
         return []
     try:

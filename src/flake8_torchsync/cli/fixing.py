@@ -1,0 +1,60 @@
+"""`--fix` and `--diff`: which files are rewritten, and writing them back."""
+
+from collections.abc import Mapping, Sequence
+
+from flake8_torchsync.cli import sources
+from flake8_torchsync.cli.jobs import Job, Result, check
+from flake8_torchsync.engine import Engine
+from flake8_torchsync.findings import Finding
+from flake8_torchsync.fixes import rounds
+from flake8_torchsync.fixes.rewriting import CannotFix
+from flake8_torchsync.syntax.text import Content, Source, decode
+
+
+def fix(
+    engine: Engine, jobs: Sequence[Job], results: Sequence[Result], unsafe: bool, write: bool
+) -> list[Result]:
+    """The results after the rewrites, which can mend findings in other files too."""
+    levels = ("safe", "unsafe") if unsafe else ("safe",)
+    fixable = {
+        index: decode(result.before)
+        for index, result in enumerate(results)
+        if any(report.finding.fix in levels for report in result.reports)
+    }
+
+    def wanted(texts: Mapping[int, str]) -> dict[int, list[Finding]]:
+        checked = check(engine, jobs, texts).items()
+        return {index: [report.finding for report in result.reports] for index, result in checked}
+
+    fixed = rounds.fix({index: source.text for index, source in fixable.items()}, wanted, unsafe)
+    contents: dict[int, Content] = {i: r.before for i, r in enumerate(results) if r.before}
+    outcomes = list(results)
+    for index, source in fixable.items():
+        job, result = jobs[index], results[index]
+        try:
+            after = _save(job, result.before, source, fixed[index], write)
+        except (CannotFix, UnicodeError, OSError) as error:
+            reason = error.strerror if isinstance(error, OSError) else error
+            outcomes[index] = result._replace(warning=f"{job.name} was not fixed: {reason}")
+        else:
+            contents[index] = after
+            unwritten = after if after != result.before and not write else b""
+            outcomes[index] = result._replace(fixes=fixed[index].rewrites, after=unwritten)
+    for index, now in check(engine, jobs, contents).items():
+        outcomes[index] = outcomes[index]._replace(
+            reports=now.reports, accepted=now.accepted, unmatched=now.unmatched
+        )
+    return outcomes
+
+
+def _save(job: Job, before: bytes, source: Source, fixed: rounds.Fixed, write: bool) -> bytes:
+    if source.encode(source.text) != before:
+        raise CannotFix(f"its bytes would change when written as {source.encoding}")
+    if fixed.obstacle:
+        raise CannotFix(fixed.obstacle)
+    after = source.encode(fixed.source)
+    if write and after != before:
+        if job.path.read_bytes() != before:
+            raise CannotFix("it changed during the run")
+        sources.write_atomically(job.path, after)
+    return after

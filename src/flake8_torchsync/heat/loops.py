@@ -1,0 +1,73 @@
+"""What each loop does, counting the functions that it calls."""
+
+from flake8_torchsync.model.regions import Over, Pace, Region, Work
+from flake8_torchsync.model.symbols import Inference, Run
+
+
+class Loops:
+    def __init__(self, inference: Inference) -> None:
+        self._work: dict[Region, int] = {}
+        self.around_requests = _find_request_loops(inference)
+        self.around_batches = self._find_epoch_loops(inference.runs)
+
+    def does(self, loop: Region, work: int) -> bool:
+        return bool(self._work.get(loop, loop.work) & work)
+
+    def takes_batches(self, loop: Region) -> bool:
+        uploads_for_model = self.does(loop, Work.UPLOADS_ITEMS) and self.does(loop, Work.RUNS_MODEL)
+        return uploads_for_model or self.does(loop, Work.FEEDS | Work.TRAINS)
+
+    def _add(self, loop: Region, work: int) -> None:
+        if work:
+            self._work[loop] = self._work.get(loop, loop.work) | work
+
+    def _find_epoch_loops(self, runs: list[Run]) -> set[Region]:
+        """Loops that hold a loop over batches and take none. `runs` has callees first."""
+        around: set[Region] = set()
+
+        def mark_above(region: Region | None) -> None:
+            while region is not None and region not in around:
+                around.add(region)
+                region = region.parent if region.pace is Pace.USUAL else None
+
+        for run in runs:
+            for call in run.calls:
+                callee, function = call.callee.region, call.callee.function
+                work = self._work.get(callee, callee.work) & ~Work.FEEDS
+                if not function or function.name == "forward":
+                    work &= ~Work.RUNS_MODEL  # it may be just one layer's
+                self._add(call.region.enclosing_loop(), work)
+                if callee in around:
+                    mark_above(call.region)
+            for loop in run.loops:
+                if self.takes_batches(loop):
+                    mark_above(loop.parent)
+                if self.does(loop, Work.TRAINS) and not self.does(loop, Work.STEPS) and loop.parent:
+                    outer = loop.parent.enclosing_loop()
+                    if self.does(outer, Work.STEPS):
+                        self._add(outer, Work.TRAINS)  # the inner loop accumulates gradients for it
+        return {
+            r for r in around if not self.does(r, Work.FEEDS | Work.TRAINS | Work.UPLOADS_ITEMS)
+        }
+
+
+def runs_model(loop: Region) -> bool:
+    """In its own code, rather than in a call."""
+    return bool(loop.work & Work.RUNS_MODEL)
+
+
+def _find_request_loops(inference: Inference) -> set[Region]:
+    """Loops that hold a model's loop, such as a sampler's."""
+    inner = [loop for run in inference.runs for loop in run.loops if runs_model(loop)]
+    outer = {loop.parent.enclosing_loop() for loop in inner if loop.parent}
+    outer = {loop for loop in outer if not runs_model(loop)}
+    # An uncalled function that hands each of its inputs to a sampler.
+    samplers = {run for run in inference.runs if any(map(runs_model, run.loops))}
+    for call in (call for root in inference.roots if root.function for call in root.calls):
+        loop, callee = call.region.enclosing_loop(), call.callee.function
+        if call.callee not in samplers or callee is None or callee.name == "forward":
+            continue  # a loop in a `forward` is a recurrence
+        around = loop.parent.enclosing_loop() if loop.parent else loop
+        if loop.over is Over.INPUTS and not (loop.work | around.work) & Work.STEPS:
+            outer.add(loop)
+    return outer

@@ -1,0 +1,81 @@
+"""What the analysis of one file leaves behind: plain data that can be stored and sent."""
+
+from collections.abc import Callable
+from enum import IntEnum
+from functools import cache, reduce
+from operator import or_
+from typing import Any
+
+from msgspec import Struct, msgpack, structs
+
+from flake8_torchsync.model import events, hazards
+from flake8_torchsync.model.events import Event
+from flake8_torchsync.syntax.nodes import Node
+
+# A node, by the path of its file and its id.
+Site = tuple[str, int]
+# The path of a file, and a name at its top level.
+Global = tuple[str, str]
+
+
+class Level(IntEnum):
+    """How often code runs."""
+
+    NO_GPU = 0
+    DECLARED_COLD = 1  # the user says so, or it runs in a DataLoader or on other hardware
+    SET_UP = 2
+    RARE = 3
+    ONCE = 4
+    UNKNOWN = 5  # nothing in the project calls it
+    HOT = 6
+
+
+class Link(Struct, array_like=True, frozen=True):
+    """One call on the way from a loop to an event."""
+
+    caller: str  # empty for a module's own code
+    site: Site
+
+
+class Sighting(Struct, array_like=True, frozen=True):
+    """An event, with how often it happens."""
+
+    event: bytes
+    site: Site
+    paths: tuple[str, ...]  # every file that the event and its chain name
+    function: int  # the id of the function that it is in, or 0
+    level: Level
+    chain: tuple[Link, ...]  # the calls that make it hot, outermost first
+    # The kind of value that it is over, if every run of its function has it alike. Else empty.
+    likeness: str
+
+
+class Root(Struct, array_like=True):
+    """Code that is analysed without a caller, and all that follows from it."""
+
+    guess: int  # the id of a function whose real calls outrank this root, or 0
+    calls: list[int]  # the ids of the functions that it reaches
+    outranks: list[int]  # those of them for which it is evidence enough
+    sightings: list[int]  # indices into the summary's
+
+
+class Summary(Struct, array_like=True):
+    roots: list[Root]
+    sightings: list[Sighting]
+
+
+def pack(event: Event, site_of: Callable[[Node], Site]) -> tuple[bytes, set[str]]:
+    """An event as bytes, and the files of its nodes."""
+    fields = structs.asdict(event).items()
+    sites = {name: site_of(value) for name, value in fields if isinstance(value, Node)}
+    return msgpack.encode(structs.replace(event, **sites)), {path for path, _ in sites.values()}
+
+
+def unpacker(node_at: Callable[[Site], Node]) -> Callable[[bytes], Event]:
+    return msgpack.Decoder(_any_event(), dec_hook=lambda _, site: node_at(site)).decode
+
+
+@cache
+def _any_event() -> Any:
+    defined = (*vars(events).values(), *vars(hazards).values())
+    return reduce(or_, (kind for kind in defined if Event in getattr(kind, "__bases__", ())))

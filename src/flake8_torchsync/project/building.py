@@ -1,0 +1,159 @@
+"""Takes projects from their files to what is seen in each, doing only what the cache lacks."""
+
+import contextlib
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from fnmatch import filter as matching
+from typing import Any
+
+from msgspec import Struct, msgpack
+
+from flake8_torchsync.config import Settings
+from flake8_torchsync.findings import BUG, Finding, unanalysed
+from flake8_torchsync.model.summaries import Summary
+from flake8_torchsync.project import workers
+from flake8_torchsync.project.cache import Cache
+from flake8_torchsync.project.files import Need, Project
+from flake8_torchsync.project.index import Index, Question
+from flake8_torchsync.project.linking import link
+from flake8_torchsync.project.verdicts import Verdict, Verdicts
+from flake8_torchsync.syntax.outline import Outline
+from flake8_torchsync.syntax.outlining import failure_of, outline_of
+from flake8_torchsync.terminal import with_progress
+
+# For fewer files, starting workers costs more than it saves.
+_MIN_FILES_FOR_WORKERS = 16
+
+
+class _Analysed(Struct, array_like=True):
+    summary: Summary
+    failure: Finding | None = None
+    # It holds while these get the same answers.
+    questions: list[Question] = []
+    answers: bytes = b""
+
+
+class Builder:
+    def __init__(self, cache: Cache, jobs: int) -> None:
+        """With no jobs, even the parser runs in this process."""
+        self._cache = cache
+        self._jobs = jobs
+        self._outlines: dict[tuple[str, bytes], Outline] = {}
+        self._crashed: set[tuple[str, bytes]] = set()
+
+    def read(self, projects: Sequence[Project]) -> None:
+        """Give the projects all the outlines that they need."""
+        while needs := [(project, need) for project in projects for need in project.needs()]:
+            self._outline([need for _, need in needs])
+            for project, (file, _) in needs:
+                project.outlines[file.path] = self._outlines[file.path, file.digest]
+                project.repeatable &= (file.path, file.digest) not in self._crashed
+
+    def build(self, projects: Sequence[Project]) -> list[Verdicts]:
+        self.read(projects)
+        indices = [(project.index(), project.settings) for project in projects]
+        done: list[dict[str, _Analysed]] = [{} for _ in projects]
+        missing = []
+        for number, project in enumerate(projects):
+            for path in project.entries:
+                stored = self._cache.get(*_key(project, path))
+                analysed = stored and msgpack.decode(stored, type=_Analysed)
+                if (
+                    analysed
+                    and indices[number][0].digest_of(analysed.questions) == analysed.answers
+                ):
+                    done[number][path] = analysed
+                else:
+                    missing.append((number, path))
+        jobs = self._jobs if self._jobs > 1 and len(missing) >= _MIN_FILES_FOR_WORKERS else 0
+        if jobs:
+            import flake8_torchsync.project.summarising  # noqa: F401 (once, not in each worker)
+        for (number, path), result in self._run(_analyse, indices, missing, jobs, "Analysing"):
+            if isinstance(result, workers.Death):
+                projects[number].repeatable = False
+                done[number][path] = _Analysed(Summary([], []), unanalysed(result.cause, BUG))
+            else:
+                self._cache.put(result, *_key(projects[number], path))
+                done[number][path] = msgpack.decode(result, type=_Analysed)
+        return [_verdicts(*pair) for pair in zip(projects, done, strict=True)]
+
+    def outline(self, need: Need) -> Outline:
+        self._outline([need])
+        return self._outlines[need.file.path, need.file.digest]
+
+    def _outline(self, needs: list[Need]) -> None:
+        missing: dict[tuple[str, bytes], Need] = {}
+        for need in sorted(needs, key=lambda need: need.lower):
+            key = need.file.path, need.file.digest
+            if key not in self._outlines and (stored := self._cache.get("outline", *key)):
+                self._outlines[key] = msgpack.decode(stored, type=Outline)
+            if key not in self._outlines or need.lower > self._outlines[key].lowered:
+                missing[key] = need
+        if self._jobs > 1 and sum(need.lower for need in missing.values()) > 1:
+            import flake8_torchsync.syntax.lowering  # noqa: F401 (once, not in each worker)
+        # The parser can crash, so it runs in a worker even for one file.
+        for (file, _), result in self._run(
+            _outline, None, [*missing.values()], self._jobs, "Reading"
+        ):
+            key = file.path, file.digest
+            if isinstance(result, workers.Death):
+                self._crashed.add(key)
+                self._outlines[key] = Outline(failure=unanalysed(result.cause, BUG), lowered=True)
+            else:
+                self._cache.put(result, "outline", *key)
+                self._outlines[key] = msgpack.decode(result, type=Outline)
+
+    def _run(
+        self,
+        work: Callable[[Any, Any], bytes],
+        shared: object,
+        items: list[Any],
+        jobs: int,
+        label: str,
+    ) -> Iterator[tuple[Any, bytes | workers.Death]]:
+        if not items:
+            return
+        if jobs:
+            gc.freeze()  # a collection in a worker would copy the pages that it shares
+        try:
+            with contextlib.closing(workers.run_all(work, shared, items, jobs)) as results:
+                yield from with_progress(results, len(items), label)
+        finally:
+            gc.unfreeze()
+
+
+def _key(project: Project, path: str) -> tuple[object, ...]:
+    # Not by content: an edit that moves no code, such as a comment, changes no answer.
+    return "summary", str(project.base), path, project.settings, type(project).__name__
+
+
+def _outline(_: None, need: Need) -> bytes:
+    return msgpack.encode(outline_of(need.file.path, need.file.content, need.lower))
+
+
+def _analyse(indices: list[tuple[Index, Settings]], item: tuple[int, str]) -> bytes:
+    from flake8_torchsync.project.summarising import summarise
+
+    index, settings = indices[item[0]]
+    inquiry = index.inquiry()
+    try:
+        analysed = _Analysed(summarise(item[1], inquiry, settings))
+    except Exception as error:
+        analysed = _Analysed(Summary([], []), failure_of(error))
+    analysed.questions = inquiry.questions
+    analysed.answers = index.digest_of(analysed.questions)
+    return msgpack.encode(analysed)
+
+
+def _verdicts(project: Project, analysed: dict[str, _Analysed]) -> Verdicts:
+    linked = link({path: result.summary for path, result in analysed.items()})
+    verdicts = {path: Verdict(sightings) for path, sightings in linked.items()}
+    for path, result in analysed.items():
+        if failure := project.outlines[path].failure or result.failure:
+            verdicts[path] = Verdict([], failure)
+    patterns = (*project.settings.hot, *project.settings.cold)
+    names = {name for outline in project.outlines.values() for name in outline.functions}
+    return Verdicts(
+        {path: msgpack.encode(verdict) for path, verdict in verdicts.items()},
+        [pattern for pattern in patterns if not matching(names, pattern)],
+    )

@@ -1,0 +1,100 @@
+"""Which files lie in a folder, and which of them a run covers."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+from flake8_torchsync.config import ConfigError, absolute
+from flake8_torchsync.project.patterns import Patterns, from_file
+from flake8_torchsync.terminal import shown, tell
+
+SUFFIXES = (".py", ".ipynb")
+SKIPPED_FOLDERS = frozenset(
+    (
+        *(".git", ".hg", ".svn", ".eggs", ".nox", ".tox", ".venv"),
+        *(".ipynb_checkpoints", "__pycache__", "node_modules", "site-packages"),
+    )
+)
+ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
+ROOT_MARKERS = frozenset({"pyproject.toml", "setup.cfg", "setup.py", ".git"})
+
+
+def find(
+    names: Iterable[str], exclusions: Callable[[Path], Patterns], force_exclude: bool
+) -> list[Path]:
+    """The files under the named paths, each once. `exclusions` gives those of a folder."""
+    found: set[Path] = set()
+    for name in names:
+        if not os.path.exists(name):
+            raise ConfigError(f"{name}: no such file or folder")
+        path = absolute(name)
+        if force_exclude and exclusions(path.parent).cover(path):
+            continue
+        found.update(map(Path, walk(path, exclusions=exclusions)) if path.is_dir() else (path,))
+    # One file must not be fixed under two names. The real name wins over a link.
+    unique: dict[str, Path] = {}
+    for path in sorted(found, key=lambda path: (path.is_symlink(), path)):
+        unique.setdefault(os.path.realpath(path), path)
+    return sorted(unique.values(), key=shown)
+
+
+def walk(
+    top: Path,
+    belongs: Callable[[Path], bool] | None = None,
+    exclusions: Callable[[Path], Patterns] | None = None,
+) -> Iterator[str]:
+    """`belongs` says whether to enter a folder that may be a project of its own."""
+
+    def skipped(entry: os.DirEntry[str], folder: bool, rules: Sequence[Patterns]) -> bool:
+        for patterns in reversed(rules):
+            if patterns.may_match(entry.name):
+                # The user named `top`, so patterns that hide it do not count.
+                verdict = patterns.verdict(Path(entry), folder)
+                if verdict is not None and not patterns.cover(top):
+                    return verdict
+        return False
+
+    # What a project holds must not depend on the current folder.
+    above = _above(top, top if belongs else Path.cwd())
+    pending = [(top, [rule for folder in above for rule in _gitignores(folder)])]
+    while pending:
+        folder, ignores = pending.pop()
+        try:
+            entries = {entry.name: entry for entry in os.scandir(folder)}
+        except OSError as error:
+            if not belongs:
+                tell(f"warning: {shown(folder)} was skipped: {error.strerror}")
+            continue
+        if folder != top:
+            is_foreign = belongs and not ROOT_MARKERS.isdisjoint(entries) and not belongs(folder)
+            if is_foreign or not ENVIRONMENT_MARKERS.isdisjoint(entries):
+                continue
+        if ".git" in entries or ".gitignore" in entries:
+            ignores = [*ignores, *_gitignores(folder)]
+        excluded = [exclusions(folder)] if exclusions else []
+        for name, entry in entries.items():
+            is_folder = entry.is_dir(follow_symlinks=False)
+            if is_folder:
+                candidate = name not in SKIPPED_FOLDERS
+            else:
+                candidate = name.endswith(SUFFIXES) and os.path.isfile(entry)
+            if not candidate:
+                continue
+            if skipped(entry, is_folder, ignores) or skipped(entry, is_folder, excluded):
+                continue
+            if is_folder:
+                pending.append((folder / name, ignores))
+            else:
+                yield entry.path
+
+
+def _above(top: Path, without_git: Path) -> list[Path]:
+    """The folders above `top` whose ignore files apply to it, outermost first."""
+    chain = [top, *top.parents]
+    root = next((folder for folder in chain if os.path.exists(folder / ".git")), without_git)
+    return chain[chain.index(root) : 0 : -1] if root in chain else []
+
+
+def _gitignores(folder: Path) -> list[Patterns]:
+    files = (folder / ".git" / "info" / "exclude", folder / ".gitignore")
+    return [from_file(folder, file) for file in files if os.path.isfile(file)]

@@ -1,0 +1,131 @@
+"""The files that are analysed together, and which of them need how close a look."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from flake8_torchsync.config import Settings
+from flake8_torchsync.project.cache import digest
+from flake8_torchsync.project.index import Index, resolver_over
+from flake8_torchsync.project.resolution import Resolver
+from flake8_torchsync.syntax.outline import Outline
+from flake8_torchsync.syntax.text import Content, spells_torch
+
+
+class File(NamedTuple):
+    path: str  # relative to the project, with `/`
+    content: Content
+    digest: bytes
+
+    @classmethod
+    def of(cls, path: str, content: Content) -> "File":
+        if isinstance(content, str):
+            return cls(path, content, digest(b"\0" + content.encode(errors="surrogatepass")))
+        return cls(path, content, digest(content))
+
+
+def storable(path: str) -> str:
+    """A path as text that can be encoded, whatever bytes its name is made of."""
+    return path if path.isascii() else os.fsencode(path).decode(errors="backslashreplace")
+
+
+class Need(NamedTuple):
+    file: File
+    lower: bool
+
+
+class Project:
+    """A whole project, in which every file that leads to torch is a starting point."""
+
+    def __init__(self, base: Path, files: Iterable[File], settings: Settings) -> None:
+        self.base = base
+        self.files = {file.path: file for file in files}
+        self.settings = settings
+        self.outlines: dict[str, Outline] = {}
+        self.repeatable = True  # unless a worker died, which may not happen again
+        self._reached: set[str] | None = None
+        self.entries: list[str] = []
+
+    @cached_property
+    def spelling_torch(self) -> set[str]:
+        return {path for path, file in self.files.items() if spells_torch(file.content)}
+
+    def key(self) -> tuple[object, ...]:
+        contents = sorted((file.path, file.digest) for file in self.files.values())
+        return digest(b"".join(path.encode() + data for path, data in contents)), self.settings
+
+    def needs(self) -> list[Need]:
+        """The outlines that are still missing. Getting them may show that more are."""
+        if unread := [file for path, file in self.files.items() if path not in self.outlines]:
+            return [Need(file, file.path in self.spelling_torch) for file in unread]
+        if self._reached is None:
+            self._reached = self._follow_imports()
+        skimmed = sorted(path for path in self._reached if not self.outlines[path].lowered)
+        return [Need(self.files[path], True) for path in skimmed]
+
+    def index(self) -> Index:
+        # An outline that happens to be lowered must tell no more than one that is not.
+        reached = self._reached or set()
+        outlines = {p: self.outlines[p] if p in reached else Outline() for p in sorted(self.files)}
+        return Index(outlines, self.spelling_torch)
+
+    def _follow_imports(self) -> set[str]:
+        """Find the files whose imports lead to torch, and give them with all that they import."""
+        if len(self.spelling_torch) == len(self.files):
+            self.entries = sorted(self.files)
+            return set(self.files)
+        resolver = resolver_over(self.files)
+        imports = {p: resolver.imported_files(p, self.outlines[p].imports) for p in self.files}
+        importers: dict[str, set[str]] = {path: set() for path in self.files}
+        for path, imported in imports.items():
+            for other in imported:
+                importers[other].add(path)
+        leading = _closure(self.spelling_torch, importers)
+        self.entries = sorted(leading)
+        return _closure(leading, imports)
+
+
+class Script(Project):
+    """One file that nothing is known to call. It sees what it imports, if it is given `read`."""
+
+    def __init__(
+        self, base: Path, file: File, settings: Settings, read: Callable[[str], File | None] | None
+    ) -> None:
+        super().__init__(base, [file], settings)
+        self._path = file.path
+        self._read = read
+        self._unfollowed = [file.path] if read else []
+        self._resolver = Resolver(
+            lambda path: os.path.isfile(base / path), lambda path: os.path.isdir(base / path)
+        )
+
+    def key(self) -> tuple[object, ...]:
+        return *super().key(), self._path
+
+    def needs(self) -> list[Need]:
+        if self._read and all(path in self.outlines for path in self._unfollowed):
+            followed = ((path, self.outlines[path].imports) for path in self._unfollowed)
+            found = set[str]().union(*(self._resolver.imported_files(*pair) for pair in followed))
+            added = {
+                f.path: f for path in sorted(found - set(self.files)) if (f := self._read(path))
+            }
+            self.files.update(added)
+            self._unfollowed = list(added)
+            vars(self).pop("spelling_torch", None)
+        return super().needs()
+
+    def _follow_imports(self) -> set[str]:
+        reached = super()._follow_imports()
+        self.entries = [path for path in self.entries if path == self._path]
+        return reached
+
+
+def _closure(start: set[str], edges: Mapping[str, set[str]]) -> set[str]:
+    found, pending = set(start), list(start)
+    while pending:
+        news = edges[pending.pop()] - found
+        found |= news
+        pending += news
+    return found

@@ -1,0 +1,257 @@
+"""Answers what the analysis of one file asks about the others, and keeps track of what it asked.
+
+A summary stays valid for as long as its questions get the same answers.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cached_property
+from itertools import islice
+from typing import Any, TypeVar, cast
+
+from msgspec import msgpack
+
+from flake8_torchsync.model.roles import is_test_file
+from flake8_torchsync.model.summaries import Global, Site
+from flake8_torchsync.model.values import MAX_TARGETS
+from flake8_torchsync.project.cache import digest
+from flake8_torchsync.project.resolution import Resolver
+from flake8_torchsync.syntax.nodes import ORDINAL_BITS, Node, Statement
+from flake8_torchsync.syntax.outline import Outline, decode_statement
+
+T = TypeVar("T")
+# The name of a method of Index, and its arguments.
+Question = tuple[str, ...]
+
+
+# With more candidates than this, a call is not followed.
+MAX_SUBCLASSES = 16
+MAX_NAMESAKES = 6
+
+
+# Past this many statements, what files share is dropped, to bound the memory.
+_MAX_DECODED = 4000
+
+
+def resolver_over(paths: Iterable[str]) -> Resolver:
+    files, folders = set(paths), set[str]()
+    for path in files:
+        while (path := path.rpartition("/")[0]) and path not in folders:
+            folders.add(path)
+    return Resolver(files.__contains__, folders.__contains__)
+
+
+class Index:
+    def __init__(self, outlines: dict[str, Outline], spelling_torch: set[str]) -> None:
+        self._outlines = outlines
+        self._spelling_torch = spelling_torch
+        self._resolver = resolver_over(outlines)
+        self._answers: dict[Question, Any] = {}
+        self._digests: dict[Question, bytes] = {}
+        self.decoded: dict[bytes, Statement] = {}
+        self.homes: dict[int, str] = {}  # the file of each decoded statement
+        self.shared: dict[Hashable, tuple[Any, dict[Question, Any]]] = {}
+
+    def inquiry(self) -> "Inquiry":
+        if len(self.decoded) > _MAX_DECODED:
+            self.decoded, self.homes, self.shared = {}, {}, {}
+        return Inquiry(self)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Index, (self._outlines, self._spelling_torch)
+
+    def ask(self, question: Question) -> Any:
+        if question not in self._answers:
+            self._answers[question] = getattr(self, f"_{question[0]}")(*question[1:])
+        return self._answers[question]
+
+    def digest_of(self, questions: Sequence[Question]) -> bytes:
+        known = self._digests
+        for question in questions:
+            if question not in known:
+                known[question] = digest(msgpack.encode(self.ask(question)))
+        return digest(b"".join(map(known.__getitem__, questions)))
+
+    def _outline(self, path: str) -> Outline:
+        return self._outlines.get(path) or Outline()
+
+    def _statements(self, path: str) -> list[bytes]:
+        return self._outline(path).statements
+
+    def _definition(self, path: str, name: str) -> list[bytes]:
+        outline = self._outline(path)
+        return [outline.statements[index] for index in outline.names.get(name, ())]
+
+    def _find(self, importer: str, name: str) -> str | None:
+        return self._resolver.find(importer, name)
+
+    def _submodule(self, module: str, name: str) -> str | None:
+        return self._resolver.submodule(module, name)
+
+    def _file_of(self, module: str) -> str | None:
+        return self._resolver.file_of(module)
+
+    def _stars(self, path: str) -> list[str]:
+        return self._outline(path).stars
+
+    def _starred_files(self, path: str) -> list[str]:
+        modules = (self._resolver.find(path, name) for name in self._stars(path))
+        files = (self._resolver.file_of(module) for module in modules if module is not None)
+        return [file for file in files if file]
+
+    def _origin(self, path: str, name: str) -> str | None:
+        seen, pending = {path}, [path]
+        while pending:
+            file = pending.pop()
+            outline = self._outline(file)
+            hidden = (
+                name.startswith("_") if outline.exported is None else name not in outline.exported
+            )
+            if hidden and file != path:
+                continue
+            if name in outline.names:
+                return file
+            if outline.stars:
+                pending += [f for f in self.ask(("starred_files", file)) if f not in seen]
+                seen.update(pending)
+        return None
+
+    @cached_property
+    def _classes(self) -> tuple[dict[str, list[Global]], dict[str, list[Global]]]:
+        """All classes, by the name of each base and by the name of each method."""
+        by_base, by_method = defaultdict(list), defaultdict(list)
+        for path, outline in self._outlines.items():
+            for name, cls in outline.classes.items():
+                for base in cls.bases:
+                    by_base[base].append((path, name))
+                for method in dict.fromkeys(cls.methods):
+                    by_method[method].append((path, name))
+        return by_base, by_method
+
+    def _descendants(self, base: str) -> set[Global]:
+        found, pending = set[Global](), [base]
+        while pending:
+            news = set(self._classes[0].get(pending.pop(), ())) - found
+            found |= news
+            pending += [name for _, name in news]
+        return found
+
+    def _overriding(self, base: str, method: str) -> list[Global]:
+        below = self.ask(("descendants", base))
+        return [cls for cls in self._classes[1].get(method, ()) if cls in below] if below else []
+
+    def _subclasses_with(self, path: str, base: str, method: str) -> list[Global]:
+        found = _in_earnest(path, self.ask(("overriding", base, method)))
+        return found if len(found) <= MAX_SUBCLASSES else [cls for cls in found if cls[0] == path]
+
+    def _classes_with(self, path: str, method: str) -> list[Global]:
+        candidates = _in_earnest(path, self._classes[1].get(method, ()))
+        found = list(
+            islice((c for c in candidates if self._may_meet(path, c[0])), MAX_NAMESAKES + 1)
+        )
+        return found if len(found) <= MAX_NAMESAKES else []
+
+    def _may_meet(self, path: str, other: str) -> bool:
+        """One folder of scripts has nothing to do with the next."""
+        folder = path.rpartition("/")[0]
+        roots, _ = self._resolver.search_path(folder)
+        home = self._resolver.search_path(other.rpartition("/")[0])[0][0]
+        return home in roots or not folder or other.startswith(f"{folder}/")
+
+    @cached_property
+    def _decorated(self) -> dict[str, list[Global]]:
+        decorated = defaultdict[str, list[Global]](list)
+        for path, outline in self._outlines.items():
+            for decorator, names in outline.decorated.items():
+                decorated[decorator] += [(path, name) for name in names]
+        return decorated
+
+    def _registered(self, path: str, name: str) -> list[Global]:
+        decorators = name, *self._outline(path).fillers.get(name, ())
+        found = _in_earnest(
+            path, sorted({d for key in decorators for d in self._decorated.get(key, ())})
+        )
+        return found if len(found) <= MAX_TARGETS else []
+
+    def _packages(self, path: str) -> list[str]:
+        return sorted({name.partition(".")[0] for name in self._outline(path).imports})
+
+    def _spells_torch(self, path: str) -> bool:
+        return path in self._spelling_torch
+
+
+def _in_earnest(path: str, found: Iterable[Global]) -> list[Global]:
+    """What tests define plays no part outside their own file."""
+    return [item for item in found if item[0] == path or not is_test_file(item[0])]
+
+
+class Inquiry:
+    """The index as the interpreter sees it, for the analysis of one file."""
+
+    def __init__(self, index: Index) -> None:
+        self._index = index
+        self._asked: dict[Question, Any] = {}
+
+    @property
+    def questions(self) -> list[Question]:
+        return list(self._asked)
+
+    def site_of(self, node: Node) -> Site:
+        return self._index.homes[node.id >> ORDINAL_BITS], node.id
+
+    def shared(self, key: Hashable, work: "Callable[[Inquiry], T]") -> T:
+        if key not in self._index.shared:
+            apart = Inquiry(self._index)
+            self._index.shared[key] = work(apart), apart._asked
+        result, asked = self._index.shared[key]
+        self._asked.update(asked)
+        return cast(T, result)
+
+    def statements(self, path: str) -> Sequence[Statement]:
+        return self._decode(path, self._ask("statements", path))
+
+    def definition(self, path: str, name: str) -> Sequence[Statement]:
+        return self._decode(path, self._ask("definition", path, name))
+
+    def find(self, importer: str, name: str) -> str | None:
+        return cast("str | None", self._ask("find", importer, name))
+
+    def submodule(self, module: str, name: str) -> str | None:
+        return cast("str | None", self._ask("submodule", module, name))
+
+    def file_of(self, module: str) -> str | None:
+        return cast("str | None", self._ask("file_of", module))
+
+    def origin(self, path: str, name: str) -> str | None:
+        return cast("str | None", self._ask("origin", path, name))
+
+    def subclasses_with(self, path: str, base: str, method: str) -> Sequence[Global]:
+        return cast("list[Global]", self._ask("subclasses_with", path, base, method))
+
+    def classes_with(self, path: str, method: str) -> Sequence[Global]:
+        return cast("list[Global]", self._ask("classes_with", path, method))
+
+    def registered(self, path: str, name: str) -> Sequence[Global]:
+        return cast("list[Global]", self._ask("registered", path, name))
+
+    def stars(self, path: str) -> Sequence[str]:
+        return cast("Sequence[str]", self._ask("stars", path))
+
+    def packages(self, path: str) -> Sequence[str]:
+        return cast("Sequence[str]", self._ask("packages", path))
+
+    def spells_torch(self, path: str) -> bool:
+        return cast("bool", self._ask("spells_torch", path))
+
+    def _ask(self, *question: str) -> Any:
+        if question not in self._asked:
+            self._asked[question] = self._index.ask(question)
+        return self._asked[question]
+
+    def _decode(self, path: str, encoded: list[bytes]) -> list[Statement]:
+        decoded = self._index.decoded
+        for data in encoded:
+            if data not in decoded:
+                decoded[data] = decode_statement(data)
+                self._index.homes[decoded[data].id >> ORDINAL_BITS] = path
+        return [decoded[data] for data in encoded]

@@ -1,0 +1,61 @@
+"""What is known of a project once it is built, and the way from there to findings."""
+
+from collections.abc import Callable
+from functools import cache
+
+from msgspec import Struct, msgpack
+
+from flake8_torchsync.findings import Finding
+from flake8_torchsync.model.summaries import Sighting
+from flake8_torchsync.project.cache import Cache, digest
+from flake8_torchsync.project.files import File, Project
+from flake8_torchsync.syntax.outline import Outline, decode_statement
+
+
+class Verdict(Struct, array_like=True):
+    sightings: list[Sighting]
+    failure: Finding | None = None
+
+
+class Verdicts(Struct, array_like=True):
+    files: dict[str, bytes]  # each a Verdict, decoded only if the file is asked for
+    idle_patterns: list[str]  # of `hot` and `cold`, those that match no function
+
+
+class Reporter:
+    def __init__(self, cache: Cache, outline_of: Callable[[File], Outline]) -> None:
+        self._cache = cache
+        self._outline_of = outline_of
+
+    def findings(self, project: Project, verdicts: Verdicts, path: str) -> list[Finding]:
+        if path not in verdicts.files:
+            return []
+        verdict = msgpack.decode(verdicts.files[path], type=Verdict)
+        if verdict.failure:
+            return [verdict.failure]
+        named = sorted({name for sighting in verdict.sightings for name in sighting.paths})
+        contents = b"".join(project.files[name].digest for name in named)
+        key = "findings", digest(verdicts.files[path] + contents), project.settings.strict
+        if stored := self._cache.get(*key):
+            return msgpack.decode(stored, type=list[Finding])
+        findings = self._apply_rules(project, verdict, path)
+        self._cache.put(msgpack.encode(findings), *key)
+        return findings
+
+    def _apply_rules(self, project: Project, verdict: Verdict, path: str) -> list[Finding]:
+        from flake8_torchsync.rules import analysis, apply
+        from flake8_torchsync.syntax.outlining import failure_of
+        from flake8_torchsync.syntax.reading import room_to_work
+
+        @cache
+        def opened(name: str) -> analysis.File:
+            file = project.files[name]
+            statements = self._outline_of(file).statements
+            return analysis.File.of(name, file.content, lambda n: decode_statement(statements[n]))
+
+        try:
+            with room_to_work():
+                strict = project.settings.strict
+                return apply.findings_of(analysis.Analysis(path, verdict.sightings, opened, strict))
+        except Exception as error:
+            return [failure_of(error)]

@@ -1,0 +1,101 @@
+"""Run work in other processes.
+
+The standard pools hang or lose all pending work when a worker dies, and cannot say which item
+killed it. Here each worker holds one item at a time, so a death costs only that.
+"""
+
+import contextlib
+import multiprocessing
+import signal
+import sys
+from collections.abc import Callable, Generator, Sequence
+from multiprocessing.connection import Connection, wait
+from typing import Any, NamedTuple, TypeVar
+
+T = TypeVar("T")
+Work = Callable[[Any, Any], bytes]
+
+_FORKS = sys.platform == "linux"
+_GRACE_SECONDS = 5
+
+
+class Death(NamedTuple):
+    cause: str
+
+
+class _Worker:
+    def __init__(self, work: Work, shared: object) -> None:
+        context = (
+            multiprocessing.get_context("fork") if _FORKS else multiprocessing.get_context("spawn")
+        )
+        self.pipe, theirs = context.Pipe()
+        arguments = work, shared, theirs, self.pipe
+        self.process = context.Process(target=_serve, args=arguments, daemon=True)
+        # flake8's own workers are daemons, which may have no children. Ours end with their pipe.
+        parent = multiprocessing.current_process()
+        was_daemon, parent.daemon = parent.daemon, False
+        try:
+            self.process.start()
+        finally:
+            parent.daemon = was_daemon
+        theirs.close()
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.join()
+        self.pipe.close()
+
+
+def run_all(
+    work: Work, shared: object, items: Sequence[T], count: int
+) -> Generator[tuple[T, bytes | Death], None, None]:
+    """Each item with `work(shared, item)`, as they finish. With no workers it is done here."""
+    if not count:
+        yield from ((item, work(shared, item)) for item in items)
+        return
+    pending = list(items)[::-1]
+    idle: list[_Worker] = []
+    busy: dict[object, tuple[_Worker, T]] = {}
+    try:
+        while pending or busy:
+            while pending and len(busy) < count:
+                try:
+                    worker = idle.pop() if idle else _Worker(work, shared)
+                except OSError:  # out of processes or file descriptors
+                    if not busy:
+                        raise
+                    count = len(busy)
+                    break
+                item = pending.pop()
+                busy[worker.pipe] = worker, item
+                with contextlib.suppress(OSError):  # a dead worker shows up below
+                    worker.pipe.send(item)
+            for pipe in wait([worker.pipe for worker, _ in busy.values()]):
+                worker, item = busy[pipe]
+                result: bytes | Death
+                try:
+                    result = worker.pipe.recv_bytes()
+                    idle.append(worker)
+                except (EOFError, OSError):
+                    worker.process.join(_GRACE_SECONDS)
+                    worker.stop()
+                    result = _death(worker.process.exitcode)
+                del busy[pipe]
+                yield item, result
+    finally:
+        for worker in (*idle, *(worker for worker, _ in busy.values())):
+            worker.stop()
+
+
+def _serve(work: Work, shared: object, pipe: Connection, parents_end: Connection) -> None:
+    parents_end.close()  # or this worker would outlive a killed parent
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    with contextlib.suppress(EOFError, OSError):
+        while True:
+            pipe.send_bytes(work(shared, pipe.recv()))
+
+
+def _death(status: int | None) -> Death:
+    if status is not None and status < 0:
+        return Death(f"its worker process died of signal {-status} ({signal.strsignal(-status)})")
+    return Death(f"its worker process ended with status {status}")

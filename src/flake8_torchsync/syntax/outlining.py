@@ -1,0 +1,140 @@
+"""Makes a file's outline. This is the only way from text to nodes."""
+
+import ast
+from collections.abc import Iterator
+
+from flake8_torchsync.findings import BUG, Finding, unanalysed
+from flake8_torchsync.syntax import limits, nodes
+from flake8_torchsync.syntax.notebook import NotANotebook, python_of
+from flake8_torchsync.syntax.outline import ClassOutline, Outline, encode_statement
+from flake8_torchsync.syntax.reading import first_ids, read, room_to_work, statements_in
+from flake8_torchsync.syntax.text import Content, is_utf16
+
+
+def outline_of(path: str, content: Content, lower: bool) -> Outline:
+    """Without `lower` it only skims, which is several times faster. It never raises."""
+    outline = Outline(lowered=lower)
+    try:
+        if is_utf16(content) and not path.endswith(".ipynb"):
+            raise limits.Unanalysable("it is UTF-16, which Python cannot run", "save it as UTF-8")
+        with room_to_work():
+            tree, lines = read(python_of(path, content))
+            _skim(tree, outline)
+            if lower:
+                limits.check_shape(tree, lines)
+                _lower(path, tree, lines, outline)
+    except Exception as error:
+        return Outline(outline.imports, outline.functions, failure_of(error), lowered=True)
+    return outline
+
+
+def failure_of(error: Exception) -> Finding:
+    if isinstance(error, (RecursionError, MemoryError)):
+        error = limits.too_deep()
+    if isinstance(error, limits.Unanalysable):
+        return unanalysed(str(error), error.advice, error.line)
+    if isinstance(error, NotANotebook):
+        return unanalysed(str(error), "save it again from Jupyter or exclude it")
+    # Only the type: formatting some of LibCST's errors recurses without end.
+    return unanalysed(f"flake8-torchsync failed with {type(error).__name__}", BUG)
+
+
+def _skim(tree: ast.Module, outline: Outline) -> None:
+    imports, functions = set[str](), set[str]()
+    for node, scope in statements_in(tree):
+        if isinstance(node, ast.Import):
+            imports.update(alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = "." * node.level + (node.module or "")
+            dot = "." if node.module else ""
+            imports.update([module], (module + dot + a.name for a in node.names if a.name != "*"))
+        elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
+            functions.update((node.name, f"{scope.rpartition('.')[2]}.{node.name}".lstrip(".")))
+    outline.imports, outline.functions = sorted(imports), sorted(functions)
+
+
+def _lower(path: str, tree: ast.Module, lines: list[str], outline: Outline) -> None:
+    # LibCST takes a quarter of a second to import, so only files that need it pay.
+    from flake8_torchsync.syntax.lowering import Lowering, statements_of
+    from flake8_torchsync.syntax.parsing import parse, without_validation
+
+    starts = first_ids(path, tree, lines)
+    with without_validation():
+        parsed = statements_of(parse("\n".join(lines), tree).body)
+        lowered = [Lowering(s).statement(node) for s, node in zip(starts, parsed, strict=True)]
+    for index, statement in enumerate(lowered):
+        outline.statements.append(encode_statement(statement))
+        names = [name for inner in _run_on_import(statement) for name in _note(inner, outline)]
+        for name in dict.fromkeys(names):
+            outline.names.setdefault(name, []).append(index)
+
+
+def _run_on_import(node: nodes.Node) -> Iterator[nodes.Node]:
+    if isinstance(node, nodes.If) and _is_main_test(node.test):
+        return
+    yield node
+    if not isinstance(node, (nodes.FunctionDef, nodes.ClassDef)):
+        for child in nodes.children(node):
+            if isinstance(child, (nodes.Statement, nodes.Handler, nodes.Case, nodes.WithItem)):
+                yield from _run_on_import(child)
+
+
+def _is_main_test(test: nodes.Node) -> bool:
+    return isinstance(test, nodes.Comparison) and nodes.dotted(test.left) == "__name__"
+
+
+def _note(node: nodes.Node, outline: Outline) -> list[str]:
+    """The globals that a statement binds or changes."""
+    if isinstance(node, (nodes.FunctionDef, nodes.ClassDef)):
+        _note_definition(node, outline)
+        return [node.name]
+    if isinstance(node, nodes.Import):
+        if node.aliases[0].name == "*":
+            outline.stars.append(node.module or "")
+            return []
+        return [nodes.bound_name(alias) for alias in node.aliases]
+    if isinstance(node, nodes.Assign):
+        names = [name for target in node.targets for name in _owners(target)]
+    elif isinstance(node, (nodes.AnnAssign, nodes.AugAssign, nodes.For, nodes.WithItem)):
+        names = _owners(node.target)
+    elif isinstance(node, nodes.Expr) and isinstance(node.value, nodes.Call):
+        called = node.value.func
+        names = _owners(called) if isinstance(called, nodes.Attribute) else []
+    else:
+        return []
+    if "__all__" in names:
+        outline.exported = None if "__all__" in outline.names else _listed(node)
+    return names
+
+
+def _owners(target: nodes.Node | None) -> list[str]:
+    """The variables that a store to `target` binds or changes."""
+    if isinstance(target, (nodes.Tuple, nodes.List)):
+        return [name for element in target.elements for name in _owners(element)]
+    if isinstance(target, (nodes.Attribute, nodes.Subscript, nodes.Starred)):
+        return _owners(target.value)
+    return [target.value] if isinstance(target, nodes.Name) else []
+
+
+def _listed(node: nodes.Node) -> list[str] | None:
+    if not (isinstance(node, nodes.Assign) and isinstance(node.value, (nodes.List, nodes.Tuple))):
+        return None
+    names = [e.value for e in node.value.elements if isinstance(e, nodes.String) and e.value]
+    return names if len(names) == len(node.value.elements) else None
+
+
+def _note_definition(node: nodes.FunctionDef | nodes.ClassDef, outline: Outline) -> None:
+    for decorator in node.decorators:
+        callee = decorator.func if isinstance(decorator, nodes.Call) else decorator
+        for part in nodes.dotted(callee).split("."):
+            outline.decorated.setdefault(part, []).append(node.name)
+    if isinstance(node, nodes.FunctionDef):
+        for store in node.stores:
+            if store.endswith("[]"):
+                outline.fillers.setdefault(store[:-2], []).append(node.name)
+        return
+    bases = [b.value.value if isinstance(b.value, nodes.Subscript) else b.value for b in node.bases]
+    outline.classes[node.name] = ClassOutline(
+        [nodes.dotted(base).rpartition(".")[2] for base in bases],
+        [method.name for method in node.body if isinstance(method, nodes.FunctionDef)],
+    )
