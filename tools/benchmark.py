@@ -1,15 +1,20 @@
 """Measure CPU time side by side with plain flake8. Usage: python tools/benchmark.py FOLDER...
 
-Each figure is the median ratio of paired runs. Plain flake8 runs in the same environment, with
-this plugin's entry point hidden.
+Each figure is the median ratio of paired runs on a copy of the folder, with a cache of its own.
+Plain flake8 runs in the same environment, with this plugin's entry point hidden.
 """
 
 import argparse
+import ast
+import contextlib
 import os
+import random
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 FLAKE8 = ["--isolated", "-j1", "--max-line-length=120", "--exit-zero"]
@@ -20,7 +25,6 @@ HIDE_PLUGIN = (
 )
 PLAIN = [sys.executable, "-c", HIDE_PLUGIN + RUN_FLAKE8, *FLAKE8]
 PLUGIN = [sys.executable, "-c", RUN_FLAKE8, *FLAKE8]
-UNSELECTED = [*PLUGIN, "--extend-ignore=TSY"]
 COMMAND = [sys.executable, "-m", "flake8_torchsync", "check", "--format=concise"]
 
 HEADER = "import torch\n\n\n"
@@ -54,6 +58,19 @@ def loop_nests(size):
     return "".join(f"def f{n}(model, batches):\n{nest}" for n in range(60))
 
 
+def one_file(shape):
+    return lambda size: {"main.py": shape(size * 8)}
+
+
+def more_files(size):
+    """Scripts that share a library, and each call into the next."""
+    return {"library.py": more_functions(20)} | {
+        f"m{n}.py": f"import library, m{n + 1}\n{more_functions(8)}def run(model, x):\n"
+        f"    for _ in x:\n        library.f{n % 20}(model, m{n + 1}.run(model, x))\n"
+        for n in range(size)
+    }
+
+
 def measure(command):
     """CPU seconds of the process and its workers, and the peak megabytes of the largest."""
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
@@ -64,49 +81,113 @@ def measure(command):
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
-def compare(path, runs, commands):
-    rounds = [[measure([*c, path])[0] for c in (PLAIN, *commands.values())] for _ in range(runs)]
-    print(f"{path}: plain flake8 {statistics.median(r[0] for r in rounds):.2f} s")
-    for column, name in enumerate(commands, 1):
-        print(f"  {name}: {statistics.median(r[column] / r[0] for r in rounds):.2f} times")
+def cold(command):
+    shutil.rmtree(os.environ["TORCHSYNC_CACHE_DIR"], ignore_errors=True)
+    return measure(command)
+
+
+@contextlib.contextmanager
+def project(source=None):
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["TORCHSYNC_CACHE_DIR"] = str(Path(scratch, "cache"))
+        folder = Path(scratch, "project")
+        shutil.copytree(source, folder) if source else folder.mkdir()
+        (folder / "pyproject.toml").touch()
+        yield folder
+
+
+def edit(file, chance):
+    """Add a statement to one of the file's functions."""
+    text = file.read_text(encoding="utf-8")
+    functions = [n for n in ast.walk(ast.parse(text)) if isinstance(n, ast.FunctionDef)]
+    first = chance.choice([f.body[0] for f in functions if f.body[0].lineno > f.lineno])
+    lines = text.split("\n")
+    lines.insert(first.lineno - 1, f"{' ' * first.col_offset}edited = {chance.randrange(10**9)}")
+    file.write_text("\n".join(lines), encoding="utf-8")
+
+
+def show(name, ratios):
+    print(f"  {name}: {statistics.median(ratios):.3f} times (at most {max(ratios):.3f})")
+
+
+def whole(source, runs):
+    chance, ratios, plains = random.Random(0), {}, []
+    with project(source) as folder:
+        files = [f for f in sorted(folder.rglob("*.py")) if b"def forward" in f.read_bytes()]
+        for _ in range(runs):
+            plains.append(measure([*PLAIN, folder])[0])
+            costs = [
+                ("flake8 with the plugin, cold", cold([*PLUGIN, folder])),
+                ("flake8 with the plugin, warm", measure([*PLUGIN, folder])),
+                ("torchsync check, cold", cold([*COMMAND, folder])),
+                ("torchsync check, warm", measure([*COMMAND, folder])),
+            ]
+            for file in chance.choices(files, k=5):
+                edit(file, chance)
+                costs.append(("torchsync check, after an edit", measure([*COMMAND, folder])))
+            for name, (seconds, _) in costs:
+                ratios.setdefault(name, []).append(seconds / plains[-1])
+    print(f"{source}: plain flake8 {statistics.median(plains):.2f} s")
+    for name, column in ratios.items():
+        show(name, column)
+
+
+def single(source, name, runs):
+    chance, unchanged, edited = random.Random(0), [], []
+    with project(source) as folder:
+        file, began = folder / name, time.monotonic()
+        seconds, peak = cold([*COMMAND, file])
+        wall = time.monotonic() - began
+        print(f"{source}: cold build {seconds:.0f} s CPU, {wall:.0f} s in all, peak {peak:.0f} MB")
+        for _ in range(runs):
+            plain = measure([*PLAIN, file])[0]
+            unchanged.append(measure([*PLUGIN, file])[0] / plain)
+            edit(file, chance)
+            edited.append(measure([*PLUGIN, file])[0] / plain)
+    print(f"{name}: plain flake8 {plain:.2f} s")
+    show("flake8 with the plugin, nothing changed", unchanged)
+    show("flake8 with the plugin, after an edit", edited)
 
 
 def growth(rounds):
-    """Large over small, whole and less what a nearly empty torch file costs."""
+    """Large over small, whole and less what a nearly empty project costs."""
     empty, small, large = (statistics.median(column) for column in zip(*rounds, strict=True))
     return f"{large / small:.1f} times ({(large - empty) / (small - empty):.1f} without start-up)"
 
 
+def cost_of(files):
+    with project() as folder:
+        for name, source in files.items():
+            (folder / name).write_text(HEADER + source)
+        return measure([*COMMAND, folder])
+
+
 def scaling(runs):
-    with tempfile.TemporaryDirectory() as folder:
-        paths = [Path(folder, f"{name}.py") for name in ("empty", "small", "large")]
-        for shape in (more_functions, long_function, call_chain, loop_nests):
-            sources = (more_functions(1), shape(480), shape(4800))
-            for path, source in zip(paths, sources, strict=True):
-                path.write_text(HEADER + source)
-            # The sizes take turns, so that a slow spell of the machine falls on all three.
-            rounds = [[measure([*COMMAND, path]) for path in paths] for _ in range(runs)]
-            time, memory = (growth([[cost[k] for cost in r] for r in rounds]) for k in (0, 1))
-            print(f"{shape.__name__}: time {time}, memory {memory}")
+    shapes = {
+        s.__name__: one_file(s) for s in (more_functions, long_function, call_chain, loop_nests)
+    }
+    for name, shape in {"more_files": more_files, **shapes}.items():
+        projects = {"main.py": more_functions(1)}, shape(60), shape(600)
+        # The sizes take turns, so that a slow spell of the machine falls on all three.
+        rounds = [list(map(cost_of, projects)) for _ in range(runs)]
+        seconds, memory = (growth([[cost[k] for cost in r] for r in rounds]) for k in (0, 1))
+        print(f"{name}: time {seconds}, memory {memory}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("paths", nargs="*", help="folders or files to lint")
+    parser.add_argument("folders", nargs="*", help="projects to lint")
     parser.add_argument("--runs", type=int, default=5)
-    parser.add_argument("--unselected", action="store_true", help="also with no TSY code selected")
+    parser.add_argument(
+        "--file", help="time the cold build, then lint only this file of the folder"
+    )
     parser.add_argument("--scaling", action="store_true", help="grow generated inputs tenfold")
-    parser.add_argument("--memory", action="store_true", help="only the peak memory of a process")
     options = parser.parse_args()
-    commands = {"flake8 with the plugin": PLUGIN, "torchsync check": COMMAND}
-    if options.unselected:
-        commands["no TSY code selected"] = UNSELECTED
-    for path in options.paths:
-        if options.memory:
-            for name, command in commands.items():
-                print(f"{path}: {name}: {measure([*command, path])[1]:.0f} MB")
+    for folder in options.folders:
+        if options.file:
+            single(folder, options.file, options.runs)
         else:
-            compare(path, options.runs, commands)
+            whole(folder, options.runs)
     if options.scaling:
         scaling(options.runs)
 
