@@ -49,7 +49,12 @@ class Engine:
         with contextlib.closing(self._cache):
             placed = self._workspace.place(documents)
             self._build([p for p in dict.fromkeys(p for p, _ in placed) if p not in self._verdicts])
-            return [self._reporter.findings(p, self._verdicts[p], path) for p, path in placed]
+            return [
+                self._reporter.findings(
+                    project, self._verdicts[project], path, document.settings.strict
+                )
+                for document, (project, path) in zip(documents, placed, strict=True)
+            ]
 
     def _build(self, projects: list[Project]) -> None:
         if scripts := [project for project in projects if isinstance(project, Script)]:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 CODES = (
     "TSY001",
-    *(f"TSY10{n}" for n in range(1, 9)),
+    *(f"TSY1{n:02}" for n in range(1, 11)),
     *(f"TSY20{n}" for n in range(1, 7)),
     *(f"TSY30{n}" for n in range(1, 5)),
 )
@@ -22,6 +22,16 @@ class Edit(NamedTuple):
     text: str = ""
 
 
+class Stop(NamedTuple):
+    """A place on the way from a step loop to a finding."""
+
+    path: str  # relative to the folder of the finding's file
+    line: int
+    cell: int | None
+    scope: str  # the function that it is in, or is
+    code: str
+
+
 class Finding(NamedTuple):
     """One fault. Lines count from 1; columns count characters from 0, the end exclusive."""
 
@@ -37,6 +47,14 @@ class Finding(NamedTuple):
     snippet: str = ""  # the reported expression, free of the file's layout
     fix: str = ""  # "safe" or "unsafe" when a rewrite exists
     edit: Edit | None = None
+    loop: Stop | None = None  # or the `forward` or the like, where no loop is seen
+    calls: tuple[Stop, ...] = ()  # from there, outermost first
+    strict: bool = False  # the default mode does not report it
+
+    @property
+    def severity(self) -> str:
+        """Wrong values, crashes and wrong timers are errors. Slow code is a warning."""
+        return "error" if self.code.startswith(("TSY204", "TSY205", "TSY3")) else "warning"
 
     @property
     def message(self) -> str:

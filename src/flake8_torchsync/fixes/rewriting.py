@@ -50,7 +50,7 @@ class _Origins(Lowering):
     """Lowers a statement again, to learn which of LibCST's nodes each number stands for."""
 
     def __init__(self, statement: cst.CSTNode) -> None:
-        super().__init__(0)
+        super().__init__(0, set())
         self.of: dict[int, cst.CSTNode] = {}
         self.statement(statement)
 

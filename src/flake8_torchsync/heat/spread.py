@@ -1,4 +1,4 @@
-"""How often each region of code runs: one pass up the call graph, and one down."""
+"""How often each region of code runs, judged by how it is reached from the step loops."""
 
 from typing import NamedTuple
 
@@ -10,134 +10,141 @@ from flake8_torchsync.model.summaries import Level
 from flake8_torchsync.model.symbols import Inference, Run
 from flake8_torchsync.syntax.nodes import Node
 
+MAX_CHAIN = 16  # of the calls that are shown
+
 
 class Heat(NamedTuple):
     level: Level
-    # It is hot as part of a `forward` or the like, rather than through a loop.
-    per_step: bool = False
-    # If it is hot only through callers: the calls, outermost first.
-    chain: tuple[tuple[Run, Node], ...] = ()
+    # The step loop, or else the `forward` or the like, that it is part of. None in a plain loop.
+    step: tuple[Run, Region] | None = None
+    chain: tuple[tuple[Run, Node], ...] = ()  # the calls from there, outermost first
+    turned_off: bool = False  # it is under an option that nothing turns on
     # It is hot only through a loop over the inputs of a function that nothing calls.
     per_input: bool = False
 
     @property
-    def strength(self) -> tuple[Level, bool, bool]:
-        return self.level, self.per_step, not self.per_input
+    def strength(self) -> tuple[object, ...]:
+        shown = self.level >= Level.UNKNOWN and not self.turned_off
+        in_loop = self.step is not None and self.step[1].loop is not None
+        return shown, self.level, self.step is not None, in_loop, not self.per_input
 
-
-_EVERY_STEP = Heat(Level.HOT, per_step=True)
-MAX_CHAIN = 16  # of the calls that are shown
+    def at_most(self, level: Level) -> "Heat":
+        return self if self.level <= level else Heat(level, turned_off=self.turned_off)
 
 
 class HeatMap:
     def __init__(self, inference: Inference, settings: Settings, wanted: set[Run]) -> None:
         """Heat goes only to the `wanted` runs."""
+        self.loops = Loops(inference)
         self._settings = settings
         self._wanted = wanted
-        self._loops = Loops(inference)
         self._of_run: dict[Run, Heat] = {}
         self._of_region: dict[Run, dict[Region, Heat]] = {}
 
     def spread_from(self, root: Run) -> None:
         """From now on, `of` gives the heat that comes from this root alone."""
         self._of_run, self._of_region = {}, {}
-        self._spread(root, Heat(self._without_caller(root)))
-
-    def of(self, run: Run, region: Region) -> Heat:
-        known = self._of_region.setdefault(run, {})
-        own = heat = self._of_run[run]
-        chain = []
-        current: Region | None = region
-        while current is not None and current not in known:
-            chain.append(current)
-            current = current.parent
-        if current is not None:
-            heat = known[current]
-        for inner in reversed(chain):
-            heat = known[inner] = self._inside(inner, heat, own, known)
-        return heat
-
-    def _without_caller(self, root: Run) -> Level:
-        if root.function is None or root.region in self._loops.around_batches:
-            return Level.ONCE  # what holds the loop over batches is not itself called in one
-        if root.function.owner and any(
-            self._loops.does(loop, Work.RUNS_MODEL) for loop in root.loops
-        ):
-            # A pipeline or a sampler: what surrounds its loop runs once for each request.
-            return Level.UNKNOWN if self._settings.strict else Level.RARE
-        return Level.UNKNOWN
-
-    def _spread(self, root: Run, heat: Heat) -> None:
-        work = [(root, heat)]
-        while work:
-            run, offered = work.pop()
+        work = [(root, Heat(self._without_caller(root)))]
+        for run, offered in work:  # breadth first, for short chains
             heat = self._on_entry(run, offered)
             if run in self._of_run and self._of_run[run].strength >= heat.strength:
                 continue
             self._of_run[run] = heat
             self._of_region.pop(run, None)
-            for call in reversed(run.calls):
+            for call in run.calls:
                 if call.callee in self._wanted:
                     at_call = self.of(run, call.region)
                     if at_call.level is Level.HOT and len(at_call.chain) < MAX_CHAIN:
                         at_call = at_call._replace(chain=(*at_call.chain, (run, call.node)))
                     work.append((call.callee, at_call))
 
+    def of(self, run: Run, region: Region) -> Heat:
+        known = self._of_region.setdefault(run, {})
+        chain = []
+        current: Region | None = region
+        while current is not None and current not in known:
+            chain.append(current)
+            current = current.parent
+        heat = self._of_run[run] if current is None else known[current]
+        for inner in reversed(chain):
+            heat = (
+                self._in_branch(run, inner, heat) if inner.pace else self._in_loop(run, inner, heat)
+            )
+            known[inner] = heat
+        return heat
+
+    def _without_caller(self, root: Run) -> Level:
+        if root.function and root.function.is_model:
+            return Level.SET_UP
+        if root.function is None or root.region in self.loops.around_batches:
+            return Level.ONCE  # what holds the loop over batches is not itself called in one
+        if root.function.owner and any(self.loops.does(r, Work.RUNS_MODEL) for r in root.loops):
+            return Level.OCCASIONAL  # a pipeline or a sampler, around its loop
+        return Level.UNKNOWN
+
     def _on_entry(self, run: Run, offered: Heat) -> Heat:
         function = run.function
         if function is None:
             return offered
+        if function.is_model:
+            return offered.at_most(Level.SET_UP) if function.name == "__drive__" else offered
         if roles.is_kernel(function):
             return Heat(Level.NO_GPU)
         if roles.matches(function, self._settings.cold):
             return Heat(Level.DECLARED_COLD)
+        on_each_step = offered.step is not None and not offered.turned_off
         if roles.matches(function, self._settings.hot):
-            return _EVERY_STEP
-        if roles.runs_every_step(function) and not roles.adapts_another_runtime(run):
-            return _EVERY_STEP
+            return offered if on_each_step else Heat(Level.HOT, (run, run.region))
+        # A method's callers may be out of sight. Those of a function are not, if it has any.
+        has_caller = (
+            not function.owner and not function.is_handed_on and offered.level <= Level.ONCE
+        )
+        if roles.runs_every_step(function) and not has_caller:
+            return offered if on_each_step else Heat(Level.HOT, (run, run.region))
         if roles.prepares_data(function) or roles.serves_another_backend(function):
-            return Heat(min(offered.level, Level.DECLARED_COLD))
-        if roles.sets_up(function):
-            return Heat(min(offered.level, Level.SET_UP))
-        if roles.named_for_set_up(function) and not offered.per_step:
-            return Heat(min(offered.level, Level.RARE))
-        if offered.level is Level.UNKNOWN and roles.named_for_occasions(function):
-            return offered if self._settings.strict else Heat(Level.RARE)
-        return offered
+            return offered.at_most(Level.DECLARED_COLD)
+        if roles.is_cached(function):
+            return offered.at_most(Level.SET_UP)
+        # A name counts only where no step loop leads.
+        return offered if offered.step else offered.at_most(roles.level_by_name(function))
 
-    def _inside(self, region: Region, outer: Heat, own: Heat, known: dict[Region, Heat]) -> Heat:
-        if region.pace is Pace.NO_GPU:
+    def _in_branch(self, run: Run, region: Region, outer: Heat) -> Heat:
+        pace = region.pace
+        if pace >= Pace.NO_GPU:
             return Heat(Level.NO_GPU)
-        if region.pace is Pace.LAST_TURN or (region.pace is Pace.FEW_ITERATIONS and own.per_step):
+        if pace is Pace.OFF:
+            return outer._replace(turned_off=True)
+        if pace is Pace.FALLBACK:
+            return outer.at_most(Level.OCCASIONAL)
+        if pace is Pace.LAST_TURN or (pace is Pace.FEW_ITERATIONS and self._of_run[run].step):
             # Once for each run of a small loop, such as that over the layers in a `forward`.
             loop = region.enclosing_loop()
-            if loop.parent and not self._loops.takes_batches(loop):
-                return min(outer, known[loop.parent], key=lambda heat: heat.strength)
-        if region.pace is Pace.FALLBACK:
-            return outer if outer.level < Level.HOT else Heat(Level.UNKNOWN)
-        if region.pace is not Pace.USUAL:
-            return Heat(min(outer.level, Level.RARE))
-        if region.loop is None or outer.level <= Level.DECLARED_COLD:
+            if loop.parent and not self.loops.takes_batches(loop):
+                return min(outer, self._of_region[run][loop.parent], key=lambda heat: heat.strength)
+        return outer.at_most(Level.RARE)
+
+    def _in_loop(self, run: Run, loop: Region, outer: Heat) -> Heat:
+        loops = self.loops
+        if loop.loop is None or outer.level <= Level.DECLARED_COLD:
             return outer
-        if region.over is Over.PARTS and not self._loops.does(
-            region, Work.RUNS_MODEL | Work.TRAINS
-        ):
+        takes_batches, runs_model = loops.takes_batches(loop), loops.does(loop, Work.RUNS_MODEL)
+        if outer.step and not (takes_batches and outer.step[1].loop):
             return outer
-        if region in self._loops.around_batches and not outer.per_step:
-            return Heat(min(outer.level, Level.RARE))
-        if region in self._loops.around_requests and not (
-            outer.per_step or self._loops.takes_batches(region)
-        ):
-            return Heat(Level.UNKNOWN) if outer.level >= Level.RARE else outer
-        needed = (
-            Level.SET_UP
-            if self._loops.takes_batches(region)
-            else Level.RARE
-            if self._loops.does(region, Work.RUNS_MODEL)
-            else Level.ONCE
-        )
-        if outer.level < needed:
+        if loop.over is Over.PARTS and not loops.does(loop, Work.RUNS_MODEL | Work.TRAINS):
             return outer
-        per_input = needed is Level.ONCE and region.over is Over.INPUTS
-        per_input &= outer.level is Level.UNKNOWN or outer.per_input
-        return Heat(Level.HOT, outer.per_step, per_input=per_input)
+        if loop in loops.around_batches and not outer.step:
+            return outer.at_most(Level.RARE)
+        if takes_batches:
+            return Heat(Level.HOT, (run, loop), turned_off=outer.turned_off)
+        if loop in loops.around_requests:
+            return (
+                outer
+                if outer.level < Level.RARE
+                else Heat(Level.OCCASIONAL, turned_off=outer.turned_off)
+            )
+        if runs_model and outer.level >= Level.RARE:
+            return Heat(Level.HOT, (run, loop), turned_off=outer.turned_off)
+        if outer.level < Level.ONCE:
+            return outer
+        per_input = loop.over is Over.INPUTS and (outer.level is Level.UNKNOWN or outer.per_input)
+        return Heat(Level.HOT, turned_off=outer.turned_off, per_input=per_input)

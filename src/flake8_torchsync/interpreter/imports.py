@@ -8,12 +8,12 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Protocol, TypeVar
 
 from flake8_torchsync.interpreter.core.frame import Frame, Program
-from flake8_torchsync.knowledge import facts, operations
+from flake8_torchsync.knowledge import facts, libraries, operations
 from flake8_torchsync.model.bindings import Scope
 from flake8_torchsync.model.summaries import Global
 from flake8_torchsync.model.symbols import Run
 from flake8_torchsync.model.values import Device, Kind, Value, named
-from flake8_torchsync.syntax.nodes import Statement
+from flake8_torchsync.syntax.nodes import AnnAssign, Assign, Statement
 
 T = TypeVar("T")
 
@@ -44,6 +44,8 @@ class Sources(Protocol):
 
     def registered(self, path: str, name: str) -> Sequence[Global]: ...
 
+    def mentions(self, name: str) -> bool: ...
+
     def stars(self, path: str) -> Sequence[str]: ...
 
     def packages(self, path: str) -> Sequence[str]:
@@ -72,7 +74,9 @@ class Importer:
     def member(self, module: Value, name: str) -> Value:
         dotted = f"{module.name}.{name}"
         if module.module is None:
-            return named(dotted)
+            model = libraries.model_for(dotted)
+            found = self.global_of(model, name) if model and name[0] != "_" else None
+            return found if found and (found.function or found.cls) else named(dotted)
         path = self._sources.file_of(module.module)
         found = self._value_of(path, name) if path else None
         if found and (found.kind not in (Kind.UNKNOWN, Kind.NONE) or found.marks or found.targets):
@@ -95,6 +99,12 @@ class Importer:
     def registered(self, path: str, name: str) -> list[Value]:
         return self._values_of(self._sources.registered(path, name))
 
+    def mentions(self, name: str) -> bool:
+        return self._sources.mentions(name)
+
+    def switches_off(self, method: str) -> bool:
+        return self._sources.mentions(f"{method}(False)")
+
     def knows_other_arrays(self, path: str) -> bool:
         others = not facts.ARRAY_LIBRARIES.isdisjoint(self._sources.packages(path))
         return others or not self._sources.spells_torch(path)
@@ -113,10 +123,16 @@ class Importer:
         if origin != path:
             return self._value_of(origin, name)
         program, scope = self._program, self.scope_of(path)
+        statements = self._sources.definition(path, name)
+        if type(statements[-1]) in (Assign, AnnAssign) and (
+            plain := program.plain_global(path, name)
+        ):
+            return plain
         # What these statements do besides is reported when their own file is analysed.
         frame = Frame(program, Run(None), scope.inner())
         frame.closure, frame.wanted = scope, name
         default_device, program.default_device = program.default_device, Device.HOST
-        frame.execute(self._sources.definition(path, name))
+        with program.sketch():
+            frame.execute(statements)
         program.default_device = default_device
         return frame.names.values.get(name)

@@ -1,9 +1,12 @@
 """Drives inference from one file: which function runs when, and how often."""
 
+import contextlib
 from collections import deque
+from collections.abc import Iterator
 
 from flake8_torchsync.interpreter.core.frame import Frame
-from flake8_torchsync.interpreter.core.functions import execute_run, is_informative
+from flake8_torchsync.interpreter.core.functions import execute_run
+from flake8_torchsync.interpreter.core.parameters import is_informative
 from flake8_torchsync.interpreter.handlers import HANDLERS
 from flake8_torchsync.interpreter.imports import Importer, Sources
 from flake8_torchsync.model import roles
@@ -18,6 +21,8 @@ MAX_RUNS = 12
 MAX_NESTED_RUNS = 12
 MAX_FILES_DEEP = 12
 MAX_RUNS_ELSEWHERE = 2000
+MAX_SKETCH_DEPTH = 3
+MAX_METHODS_GUESSED_ELSEWHERE = 24
 ATTRIBUTE_ROUNDS = 2
 
 
@@ -35,16 +40,17 @@ class Program:
         self.all_runs: dict[int, Run] = {}
         self.unvisited: list[Function] = []
         self.default_device = Device.HOST
-        self.validates_distributions = True
+
         self.path = path
         self.changed_globals = False
         self._sources = sources
-        self._borrowed: list[Run] = []
+        self._borrowed: dict[Run, None] = {}
         self._finished: list[Run] = []
         self._guessed: list[Run] = []
         self._entered: list[Run] = []  # steps that a framework calls on this file's objects
         self._postponed: deque[Run] = deque()
         self._nesting = 0
+        self.sketching = 0  # in a sketch, one more than the calls that it may still go down
         self._runs_elsewhere = 0
         self._beyond_reach = self._new_run(None, ())
         self._beyond_reach.steps.append(Signal.MAY_WAIT)
@@ -55,7 +61,7 @@ class Program:
         Frame(self, top, self.modules.scope_of(self.path)).execute(
             self._sources.statements(self.path)
         )
-        self._enter_inherited_steps()
+        self._enter_steps()
         self._run_uncalled()
         self._guess_methods_elsewhere()
         self._revisit_attribute_readers()
@@ -67,6 +73,14 @@ class Program:
 
     def run_of(self, function: Function, context: Context, caller: Run | None = None) -> Run:
         """Analyse `function` for these arguments, unless that is done, under way or too much."""
+        if self.sketching and not function.is_model:
+            return function.runs.get(context) or self._sketch_of(function, context)
+        if function.is_model:
+            run = function.runs.get(context)
+            if run is None:
+                run = function.runs[context] = self._new_run(function, context)
+                self._execute(run)
+            return run
         if context not in function.runs and (
             len(function.runs) >= MAX_CONTEXTS or function.run_count >= MAX_RUNS
         ):
@@ -94,11 +108,42 @@ class Program:
             self._postponed.append(run)
         return run
 
-    def guess(self, function: Function) -> None:
+    def guess(self, function: Function, depth: int = MAX_SKETCH_DEPTH) -> None:
         """Analyse `function` without knowing a caller. Another file's is that file's to report."""
-        run = self.run_of(function, ())
-        if function.path == self.path:
-            self._guessed.append(run)
+        if function.path != self.path:
+            with self.sketch(depth):
+                self.run_of(function, ())
+            return
+        sketching, self.sketching = self.sketching, 0
+        self._guessed.append(self.run_of(function, ()))
+        self.sketching = sketching
+
+    @contextlib.contextmanager
+    def sketch(self, depth: int = MAX_SKETCH_DEPTH) -> Iterator[None]:
+        """Code that runs in here is wanted only for its values, so it is not followed far."""
+        outer = self.sketching
+        self.sketching = 1 + (depth if self._nesting < 2 * MAX_NESTED_RUNS else 0)
+        try:
+            yield
+        finally:
+            self.sketching = outer
+
+    def _sketch_of(self, function: Function, context: Context) -> Run:
+        if len(function.sketches) >= MAX_CONTEXTS and context not in function.sketches:
+            context = ()
+        if context not in function.sketches:
+            if self.sketching == 1:
+                return self._beyond_reach
+            if run := self._borrow(function, context):
+                function.sketches[context] = self.all_runs[run.id] = run
+                return run
+            run = function.sketches[context] = self._new_run(function, context)
+            self.sketching -= 1
+            self._nesting += 1
+            execute_run(self, run)
+            self._nesting -= 1
+            self.sketching += 1
+        return function.sketches[context]
 
     def _new_run(self, function: Function | None, context: Context) -> Run:
         run = Run(function, context)
@@ -117,7 +162,7 @@ class Program:
             (function.node, context),
             lambda sources: Program("", sources)._run_apart(function, context),
         )
-        self._borrowed += runs
+        self._borrowed.update(dict.fromkeys(runs))
         return runs[-1] if runs else None
 
     def _run_apart(self, other: Function, context: Context) -> list[Run]:
@@ -134,9 +179,17 @@ class Program:
         reached = set(run.reach(set()))
         return [*(r for r in self._finished if r in reached and r is not run), run]
 
+    def plain_global(self, path: str, name: str) -> Value | None:
+        """Another file's table or constant, worked out once for all files that use it."""
+
+        def apart(sources: Sources) -> Value | None:
+            value = Program("", sources).modules.global_of(path, name)
+            return value if value and _is_portable(value) else None
+
+        return self._sources.shared((path, name), apart) if self.path not in ("", path) else None
+
     def _is_pristine(self) -> bool:
-        as_at_start = self.default_device is Device.HOST and self.validates_distributions
-        return as_at_start and not self.changed_globals
+        return self.default_device is Device.HOST and not self.changed_globals
 
     def _execute(self, run: Run) -> None:
         self._nesting += 1
@@ -144,22 +197,27 @@ class Program:
         self._nesting -= 1
         self._finished.append(run)
 
-    def _enter_inherited_steps(self) -> None:
-        """A `forward` that a class inherits may call the methods that it adds."""
+    def _enter_steps(self) -> None:
+        """A library drives this file's classes, and an inherited `forward` calls what they add."""
         for cls in list(self.classes.values()):
-            if cls.closure.path != self.path or all(name[:2] == "__" for name in cls.methods):
+            if cls.closure.path != self.path or not cls.methods:
                 continue
             inherited = dict.fromkeys(name for base in cls.lineage[1:] for name in base.methods)
+            adds = any(name[:2] != "__" for name in cls.methods)
             for method in map(cls.method, inherited):
-                if method and method.owner is not cls and roles.runs_every_step(method):
-                    self._enter(method, cls)
+                if method and method.owner is not cls:
+                    is_step = adds and not method.is_model and roles.runs_every_step(method)
+                    if is_step or method.name == "__drive__":
+                        self._enter(method, cls)
 
     def _guess_methods_elsewhere(self) -> None:
         """Only this file knows which tensors it gave to an object of another file's class."""
         for cls in list(self.classes.values()):
-            if cls.given_tensors and cls.closure.path != self.path:
-                uncalled = (method for method in cls.methods.values() if not method.runs)
-                self._guessed += [self.run_of(method, ()) for method in uncalled]
+            if cls.given_tensors and cls.closure.path != self.path and not cls.is_model:
+                few = len(cls.methods) <= MAX_METHODS_GUESSED_ELSEWHERE
+                for method in cls.methods.values():
+                    if not method.runs and (few or roles.runs_every_step(method)):
+                        self._guessed.append(self.run_of(method, ()))
         self._run_uncalled()
 
     def _enter(self, method: Function, cls: Class) -> None:

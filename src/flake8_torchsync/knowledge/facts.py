@@ -45,7 +45,8 @@ EVERYDAY_METHODS = (
     COMMON_METHODS
     | {name for kind in (bytes, dict, list, set, str) for name in dir(kind)}
     | _words(
-        "apply call close debug dump error eval execute exists fit flush forward info init load "
+        "apply call close compute critical debug dump error eval execute exists fit flush forward "
+        "info init load prepare "
         "load_state_dict match modules open parse process read register reset run save search "
         "send set setup start state_dict step stop submit transform train wait warn warning write"
     )
@@ -91,7 +92,36 @@ QUIET_METHODS = _words(
     "debug eval info no_sync read readline record_stream requires_grad_ train wait_event "
     "wait_stream warning zero_grad"
 )
-WAITING_WORDS = ("sync", "barrier", "wait", "query")
+# Code that we cannot see is taken to wait if its name has one of these, or `sync`.
+WAITING_WORDS = _words(
+    "add barrier bench benchmark compute cpu decode dump evaluate fit generate gather item list "
+    "log "
+    "numpy plot predict print query save show step time update wait write"
+)
+# They pass a tensor on without reading it.
+HANDING_METHODS = _words("put put_nowait record_stream set_result submit")
+STREAM_WORDS = _words(
+    "CUDAGraph ExternalStream Stream capture_begin current_stream graph record_stream replay "
+    "set_stream stream wait_event wait_stream"
+)
+MEASURING_WORDS = _words(
+    "max_memory_allocated memory_allocated range_pop range_push record_function"
+)
+LOGGING_WORDS = _words(
+    "debug description error info log logger postfix print scalar scalars warn warning write"
+)
+REDUCTIONS = _words("all amax amin any len max mean min nansum norm numel prod sum")
+LOSS_ENDINGS = ("_loss", "cross_entropy", "cross_entropy_with_logits")
+ELEMENTWISE = _words(
+    "abs clamp clip clone detach double exp float half log long nan_to_num neg pow relu sigmoid "
+    "sqrt square tanh to zeros_like"
+)
+# Tensors share these with decimals, and with the arrays of libraries other than NumPy.
+MATH_METHODS = _words("ceil cos cosh exp floor log10 log1p neg pow sign sin sinh sqrt tan tanh")
+MAKES_ARRAY = _words(
+    "arange argsort array concatenate flatnonzero hstack linspace ones permutation stack unique "
+    "zeros"
+)
 
 CLOCKS = (
     _within("time", "monotonic monotonic_ns perf_counter perf_counter_ns time time_ns")
@@ -103,7 +133,7 @@ GPU_AVAILABLE = _within("torch", "accelerator.is_available cuda.is_available")
 GPU_DEVICES = _within("torch", "accelerator.current_accelerator cuda.current_device")
 EXPORT_TESTS = _words("_is_tracing is_exporting is_in_onnx_export is_tracing isEnabledFor")
 PROFILERS = _within("torch", "autograd.profiler.profile profiler.profile")
-SCALERS = _within("torch", "GradScaler amp.GradScaler cuda.amp.GradScaler")
+
 LOADERS = _within("torch.utils.data", "DataLoader dataloader.DataLoader")
 # They return their first argument, as far as inference cares.
 PASS_THROUGH = (
@@ -114,7 +144,7 @@ PASS_THROUGH = (
 )
 RANGES = _within("tqdm", "auto.trange trange") | {"builtins.range", "itertools.count"}
 AVERAGES = _words("numpy.average numpy.mean statistics.fmean statistics.mean")
-ARRAY_LIBRARIES = _words("cv2 jax numpy pandas scipy sklearn")
+ARRAY_LIBRARIES = _words("cupy cv2 jax mlx numpy pandas polars scipy sklearn tensorflow xarray")
 EXITS = _words("_exit exit quit")
 WARNINGS = _words("error exception warn warning warning_once")
 

@@ -20,6 +20,26 @@ class Cause(Enum):
     CHECK = auto()  # the operation validates or steers on the host
     BUILT = auto()  # an upload of something made on the spot
     UPLOAD = auto()
+    LIBRARY = auto()
+    IDLE = auto()  # the call does nothing but wait
+
+
+class Use(Enum):
+    """What the waited-for value is for, which decides the cure."""
+
+    OTHER = auto()
+    TOTAL = auto()  # it is added to a running total
+    COLLECTED = auto()  # it goes into a list
+    ELEMENT = auto()  # it is one of a tensor's elements, which a loop reads in turn
+    LOGGED = auto()
+    CLAMP = auto()  # the branch limits the tested value
+    SELECT = auto()  # the branch only picks between values of one shape
+    STOP = auto()  # the branch ends a loop
+    SKIP = auto()  # the branch saves work on a mask that may be empty
+    CHECK = auto()  # the branch raises
+    SIZE = auto()
+    MASKED = auto()  # a selection that is only reduced or assigned to
+    NEEDED = auto()  # the host cannot go on without it, as a simulator needs its action
 
 
 class Traits(NamedTuple):
@@ -51,7 +71,10 @@ class Wait(Event, frozen=True):
     subject: Expression
     value: Traits
     what: str  # the operation or construct
-    advice: str = ""  # where the operation table has some
+    advice: str = ""  # where the operation table or a library model has some
+    curable: bool = True  # or else it is reported in strict mode only
+    use: Use = Use.OTHER
+    about: Expression | None = None  # what the cure has to name: a total, a list, a bound
     only_tested: bool = False  # nothing but the truth of the result is used
     plain_target: bool = False  # an upload whose one argument is known to be a device
 

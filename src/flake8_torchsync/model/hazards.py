@@ -9,6 +9,13 @@ class EarlyRead(Event, frozen=True):
     copy: Node
 
 
+class Escape(Event, frozen=True):
+    """A download is returned to code that we do not see."""
+
+    subject: Expression
+    copy: Node
+
+
 class Overwrite(Event, frozen=True):
     subject: Expression
     copy: Node
@@ -17,6 +24,7 @@ class Overwrite(Event, frozen=True):
 
 class EarlyStop(Event, frozen=True):
     work: Node
+    in_library: bool = False  # the node is a call that reads the clock itself
 
 
 class EarlyStart(Event, frozen=True):

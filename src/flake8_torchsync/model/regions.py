@@ -13,11 +13,13 @@ class Pace(IntEnum):
 
     USUAL = 0
     FALLBACK = 1  # for callers that pass something empty, or no tensor
-    LAST_TURN = 2  # it leaves the loop
-    FEW_ITERATIONS = 3  # on the first, last or every n-th turn of a loop in this function
-    RARE = 4
-    UNEXPECTED = 5  # it goes against what we know of a type
-    NO_GPU = 6  # only when the program does not run on CUDA
+    OFF = 2  # under an option that nothing in the project turns on
+    LAST_TURN = 3  # it leaves the loop
+    FEW_ITERATIONS = 4  # on the first, last or every n-th turn of a loop in this function
+    RARE = 5
+    UNEXPECTED = 6  # it goes against what we know of a type
+    NO_GPU = 7  # only when the program does not run on CUDA
+    NEVER = 8  # a library model's test has decided against it
 
 
 class Over(IntEnum):
@@ -36,6 +38,8 @@ class Work:
     STEPS = 1 << 2  # calls `step()`, as of an optimizer or a scheduler
     TRAINS = 1 << 3
     UPLOADS_ITEMS = 1 << 4
+    TIMES = 1 << 5  # reads a clock, or measures in another way
+    OVERLAPS = 1 << 6  # has streams, or copies that the host must wait for
 
 
 class Region:

@@ -68,10 +68,18 @@ class Elapsed(NamedTuple):
 
 class Choice(NamedTuple):
     paths: "list[list[Step]]"
+    seldom: tuple[bool, ...]  # for each path, whether it is known to be the exception
 
 
 class Repeat(NamedTuple):
     body: "list[Step]"
+
+
+class Advance(NamedTuple):
+    """`next(generator)`. In a loop, the generator runs the rest of the turn where it yields."""
+
+    node: Node
+    run: int
 
 
 class Finally(NamedTuple):
@@ -90,4 +98,4 @@ class Enter(NamedTuple):
     body: "list[Step] | None" = None
 
 
-Step = Signal | Launch | Touch | ReadClock | Elapsed | Choice | Repeat | Finally | Enter
+Step = Signal | Launch | Touch | ReadClock | Elapsed | Choice | Repeat | Finally | Enter | Advance

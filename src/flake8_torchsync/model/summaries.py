@@ -25,9 +25,10 @@ class Level(IntEnum):
     DECLARED_COLD = 1  # the user says so, or it runs in a DataLoader or on other hardware
     SET_UP = 2
     RARE = 3
-    ONCE = 4
-    UNKNOWN = 5  # nothing in the project calls it
-    HOT = 6
+    OCCASIONAL = 4  # it may repeat, but more likely runs once for each request or report
+    ONCE = 5
+    UNKNOWN = 6  # nothing in the project calls it
+    HOT = 7
 
 
 class Link(Struct, array_like=True, frozen=True):
@@ -45,6 +46,8 @@ class Sighting(Struct, array_like=True, frozen=True):
     paths: tuple[str, ...]  # every file that the event and its chain name
     function: int  # the id of the function that it is in, or 0
     level: Level
+    strict: bool  # only strict mode reports it, however often it runs
+    loop: Link | None  # the step loop that it is part of
     chain: tuple[Link, ...]  # the calls that make it hot, outermost first
     # The kind of value that it is over, if every run of its function has it alike. Else empty.
     likeness: str
@@ -55,8 +58,12 @@ class Root(Struct, array_like=True):
 
     guess: int  # the id of a function whose real calls outrank this root, or 0
     calls: list[int]  # the ids of the functions that it reaches
-    outranks: list[int]  # those of them for which it is evidence enough
+    tries: list[int]  # those of them for which it is no evidence
     sightings: list[int]  # indices into the summary's
+
+    @property
+    def outranks(self) -> set[int]:
+        return set(self.calls).difference(self.tries)
 
 
 class Summary(Struct, array_like=True):

@@ -1,13 +1,24 @@
 """The project's functions and classes, and each analysis of a function."""
 
+from functools import cached_property
 from itertools import count
 from typing import NamedTuple
 
+from flake8_torchsync.knowledge import libraries
 from flake8_torchsync.model.bindings import Scope
 from flake8_torchsync.model.events import Event, PinLost
 from flake8_torchsync.model.regions import Region
 from flake8_torchsync.model.steps import Step
-from flake8_torchsync.model.values import UNKNOWN, Device, Kind, Value, innermost, join, join_all
+from flake8_torchsync.model.values import (
+    UNKNOWN,
+    Device,
+    Kind,
+    Mark,
+    Value,
+    innermost,
+    join,
+    join_all,
+)
 from flake8_torchsync.syntax import nodes
 from flake8_torchsync.syntax.nodes import Expression, Node
 
@@ -15,6 +26,8 @@ from flake8_torchsync.syntax.nodes import Expression, Node
 Context = tuple[tuple[str, Value], ...]
 
 
+# In the context of a library model's function: the name of the user's function that calls it.
+CALLER = "<caller>"
 MAX_STORES = 64  # to one attribute; more would add time and no knowledge
 
 
@@ -32,6 +45,8 @@ class Function:
         self.node = node
         self.name = node.name if isinstance(node, nodes.FunctionDef) else "<lambda>"
         self.path = closure.path
+        self.is_model = libraries.is_model(self.path)
+        self.switches = node.switches if isinstance(node, nodes.FunctionDef) else ()
         self.closure = closure
         self.owner = owner
         self.decorators: frozenset[str] = frozenset()  # the last part of each name
@@ -41,11 +56,16 @@ class Function:
         self.wrapper: Function | None = None  # what one of the project's decorators runs around it
         self.declared: dict[str, Value] | None = None
         self.runs: dict[Context, Run] = {}
+        self.sketches: dict[Context, Run] = {}  # runs that serve only to learn values
         self.run_count = 0
         self.positional = [param for param in node.params if param.form == "positional"]
         self.parameters = [
             param for param in node.params if param.form in ("positional", "keyword")
         ]
+
+    @property
+    def is_handed_on(self) -> bool:
+        return self.compiled or self.hook
 
     @property
     def takes_instance(self) -> bool:
@@ -79,9 +99,17 @@ class Run:
         self.forget_events(0)
         self.calls: list[Call] = []
         self.steps: list[Step] = []
-        self.exports_input = False  # it calls `parameter.cpu().numpy()`
+        self.reads: tuple[str, ...] = ()  # the attributes that a short function's result is made of
+        self.sets: set[str] = set()  # those that it or its callees assign to
         self.allocated: set[Node] = set()
         self.attributes_read: dict[Attribute, Value] = {}
+
+    @property
+    def called_by(self) -> str:
+        """The name of the user's function that this is, or that called this model."""
+        if self.context and self.context[-1][0] == CALLER:
+            return str(self.context[-1][1].const)
+        return self.function.name if self.function else ""
 
     def reach(self, seen: "set[Run]") -> "list[Run]":
         """This run and all that it calls, but for those in `seen`, which gains them."""
@@ -115,7 +143,8 @@ class Attribute:
             return
         adds = self.is_set and node not in self._stores
         self._stores.setdefault(node, {})[run] = value
-        self._joined = join(self._joined, value) if adds and self._joined else None
+        alike = self._joined and self._joined.kind is value.kind
+        self._joined = join(self._joined, value) if adds and alike and self._joined else None
 
     def retract(self, node: Node, run: Run) -> None:
         if self._stores.get(node, {}).pop(run, None):
@@ -126,11 +155,17 @@ class Attribute:
             return UNKNOWN
         if self._joined is None:
             # What a real call stored outranks a run that had to guess its arguments.
-            self._joined = join_all(
+            values = [
                 value
                 for by_run in self._stores.values()
                 for value in [v for run, v in by_run.items() if run.context] or by_run.values()
-            )
+            ]
+            if any(value.kind is Kind.TENSOR for value in values):
+                # A literal is what it starts as, until a tensor takes its place.
+                values = [
+                    v for v in values if v.kind is not Kind.NUMBER or not v.marks & Mark.LITERAL
+                ]
+            self._joined = join_all(values)
         return self._joined
 
 
@@ -139,6 +174,7 @@ class Class:
         self.node = node
         self.name = node.name
         self.closure = closure
+        self.is_model = libraries.is_model(closure.path)
         self.lineage: list[Class] = [self]  # itself, then its bases in the project
         self.imported_bases: list[str] = []
         self.members: dict[str, Value] = {}
@@ -159,9 +195,16 @@ class Class:
                 return cls.methods.get(name)
         return None
 
-    def setters(self, attribute: str) -> list[Function]:
-        """Its own methods that assign to an attribute of that name."""
-        return [m for m in self.methods.values() if attribute in getattr(m.node, "stores", ())]
+    @cached_property
+    def setters(self) -> dict[str, list[Function]]:
+        """Its own methods, by the attributes that they assign to."""
+        found: dict[str, list[Function]] = {}
+        for method in self.methods.values():
+            for store in getattr(method.node, "stores", ()) if method.positional else ():
+                owner, _, attribute = store.partition(".")
+                if owner == method.positional[0].name:
+                    found.setdefault(attribute, []).append(method)
+        return found
 
     @property
     def instance(self) -> Value:

@@ -26,10 +26,9 @@ class Kind(IntEnum):
     DICT = auto()
     DEVICE = auto()
     DTYPE = auto()
-    MODULE = auto()  # a torch.nn.Module whose class is not in this file
+    MODULE = auto()  # a torch.nn.Module whose class is not in the project
     LOADER = auto()
-    OPTIMIZER = auto()
-    SCALER = auto()
+
     DISTRIBUTION = auto()
     CLOCK = auto()  # a clock reading
     EVENT = auto()
@@ -70,6 +69,13 @@ class Mark:
     UNTIMED = 1 << 11  # an event without `enable_timing`
     FROM_NUMBERS = 1 << 12  # `torch.tensor` of Python numbers
     FOREIGN = 1 << 13  # an instance of a class from outside the project
+    OFF = 1 << 14  # an option that nothing in the project turns on
+    LITERAL = 1 << 15  # a number that is written out
+    GAPS = 1 << 16  # a view that skips parts of its memory
+    UNPINNABLE = 1 << 17  # a batch of a class that a loader does not know how to pin
+    MAYBE_MODULE = 1 << 18  # all that is known is that it was moved to a device
+    NEGATED = 1 << 19  # a clock reading that was subtracted from a total
+    BY_CHOICE = 1 << 20  # downloaded under a `non_blocking` that the caller decides
 
 
 class Outcome(NamedTuple):
@@ -175,7 +181,7 @@ ARRAY = Value(Kind.ARRAY, marks=Mark.NUMPY)
 TENSOR = Value(Kind.TENSOR, Device.UNKNOWN, Mark.TORCH)
 DTYPE = Value(Kind.DTYPE)
 MODULE = Value(Kind.MODULE, Device.UNKNOWN)
-OPTIMIZER = Value(Kind.OPTIMIZER)
+
 GPU_DEVICE = Value(Kind.DEVICE, Device.GPU)
 SHAPE = Value(Kind.TUPLE, marks=Mark.SIZE, element=SIZE, depth=1)
 
@@ -257,7 +263,7 @@ def refine(declared: Value, actual: Value) -> Value:
 
 def join(a: Value, b: Value) -> Value:
     """What is true of a value that may be either. `None` joins away: nobody computes with it."""
-    if a is b or b.kind is Kind.NONE:
+    if a is b or b.kind is Kind.NONE or a == b:
         return a
     if a.kind is Kind.NONE:
         return b
@@ -280,7 +286,7 @@ def join(a: Value, b: Value) -> Value:
         (a.marks | b.marks) & Mark.ANY_PATH | a.marks & b.marks,
         a.dtype if a.dtype == b.dtype else None,
         a.rank if a.rank == b.rank else None,
-        a.pinned if a.pinned == b.pinned else None,
+        a.pinned if a.pinned == b.pinned else a.pinned or b.pinned or None,
         a.const if a.const == b.const else None,
         items,
         element,

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import filter as matching
 from typing import Any
@@ -28,9 +29,11 @@ _MIN_FILES_FOR_WORKERS = 16
 class _Analysed(Struct, array_like=True):
     summary: Summary
     failure: Finding | None = None
-    # It holds while these get the same answers.
-    questions: list[Question] = []
+    # It holds while its questions get the same answers. Most often a glance shows that they do.
+    questions: bytes = b""
     answers: bytes = b""
+    files_read: list[str] = []
+    glance: bytes = b""
 
 
 class Builder:
@@ -56,12 +59,7 @@ class Builder:
         missing = []
         for number, project in enumerate(projects):
             for path in project.entries:
-                stored = self._cache.get(*_key(project, path))
-                analysed = stored and msgpack.decode(stored, type=_Analysed)
-                if (
-                    analysed
-                    and indices[number][0].digest_of(analysed.questions) == analysed.answers
-                ):
+                if analysed := self._still_valid(indices[number][0], _key(project, path)):
                     done[number][path] = analysed
                 else:
                     missing.append((number, path))
@@ -76,6 +74,18 @@ class Builder:
                 self._cache.put(result, *_key(projects[number], path))
                 done[number][path] = msgpack.decode(result, type=_Analysed)
         return [_verdicts(*pair) for pair in zip(projects, done, strict=True)]
+
+    def _still_valid(self, index: Index, key: tuple[object, ...]) -> _Analysed | None:
+        stored = self._cache.get(*key)
+        if stored is None:
+            return None
+        analysed = msgpack.decode(stored, type=_Analysed)
+        glance = index.glance(analysed.files_read)
+        if glance != analysed.glance:
+            questions = msgpack.decode(zlib.decompress(analysed.questions), type=list[Question])
+            if index.digest_of(questions) != analysed.answers:
+                return None
+        return analysed
 
     def outline(self, need: Need) -> Outline:
         self._outline([need])
@@ -140,8 +150,11 @@ def _analyse(indices: list[tuple[Index, Settings]], item: tuple[int, str]) -> by
         analysed = _Analysed(summarise(item[1], inquiry, settings))
     except Exception as error:
         analysed = _Analysed(Summary([], []), failure_of(error))
-    analysed.questions = inquiry.questions
-    analysed.answers = index.digest_of(analysed.questions)
+    questions = inquiry.questions
+    analysed.questions = zlib.compress(msgpack.encode(questions), 1)
+    analysed.answers = index.digest_of(questions)
+    analysed.files_read = sorted({q[1] for q in questions if q[0] in ("definition", "statements")})
+    analysed.glance = index.glance(analysed.files_read)
     return msgpack.encode(analysed)
 
 
@@ -152,7 +165,7 @@ def _verdicts(project: Project, analysed: dict[str, _Analysed]) -> Verdicts:
         if failure := project.outlines[path].failure or result.failure:
             verdicts[path] = Verdict([], failure)
     patterns = (*project.settings.hot, *project.settings.cold)
-    names = {name for outline in project.outlines.values() for name in outline.functions}
+    names = {name for path in project.files for name in project.outlines[path].functions}
     return Verdicts(
         {path: msgpack.encode(verdict) for path, verdict in verdicts.items()},
         [pattern for pattern in patterns if not matching(names, pattern)],

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from flake8_torchsync.config import Settings
+from flake8_torchsync.knowledge import libraries
 from flake8_torchsync.project.cache import digest
 from flake8_torchsync.project.index import Index, resolver_over
 from flake8_torchsync.project.resolution import Resolver
@@ -63,12 +64,22 @@ class Project:
         if self._reached is None:
             self._reached = self._follow_imports()
         skimmed = sorted(path for path in self._reached if not self.outlines[path].lowered)
-        return [Need(self.files[path], True) for path in skimmed]
+        packages = {n.partition(".")[0] for p in self._reached for n in self.outlines[p].imports}
+        # Some models hand out loggers.
+        models = sorted(libraries.models_for(packages | {"logging"}) if self._reached else ())
+        return [Need(self.files[path], True) for path in skimmed] + [
+            Need(File.of(path, libraries.source_of(path)), True)
+            for path in models
+            if path not in self.outlines
+        ]
 
     def index(self) -> Index:
         # An outline that happens to be lowered must tell no more than one that is not.
         reached = self._reached or set()
         outlines = {p: self.outlines[p] if p in reached else Outline() for p in sorted(self.files)}
+        outlines.update(
+            (p, self.outlines[p]) for p in sorted(self.outlines) if libraries.is_model(p)
+        )
         return Index(outlines, self.spelling_torch)
 
     def _follow_imports(self) -> set[str]:

@@ -9,8 +9,9 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, TypeVar, cast
 
-from msgspec import msgpack
+from msgspec import msgpack, structs
 
+from flake8_torchsync.knowledge import libraries
 from flake8_torchsync.model.roles import is_test_file
 from flake8_torchsync.model.summaries import Global, Site
 from flake8_torchsync.model.values import MAX_TARGETS
@@ -45,7 +46,7 @@ class Index:
     def __init__(self, outlines: dict[str, Outline], spelling_torch: set[str]) -> None:
         self._outlines = outlines
         self._spelling_torch = spelling_torch
-        self._resolver = resolver_over(outlines)
+        self._resolver = resolver_over(path for path in outlines if not libraries.is_model(path))
         self._answers: dict[Question, Any] = {}
         self._digests: dict[Question, bytes] = {}
         self.decoded: dict[bytes, Statement] = {}
@@ -72,6 +73,17 @@ class Index:
                 known[question] = digest(msgpack.encode(self.ask(question)))
         return digest(b"".join(map(known.__getitem__, questions)))
 
+    def glance(self, files_read: Sequence[str]) -> bytes:
+        """It stays the same only if all answers do that involve no other files' statements."""
+        return digest(self._interfaces + self.digest_of([("statements", p) for p in files_read]))
+
+    @cached_property
+    def _interfaces(self) -> bytes:
+        rest = {
+            p: structs.replace(o, statements=[], functions=[]) for p, o in self._outlines.items()
+        }
+        return digest(msgpack.encode((rest, sorted(self._spelling_torch))))
+
     def _outline(self, path: str) -> Outline:
         return self._outlines.get(path) or Outline()
 
@@ -83,7 +95,7 @@ class Index:
         return [outline.statements[index] for index in outline.names.get(name, ())]
 
     def _find(self, importer: str, name: str) -> str | None:
-        return self._resolver.find(importer, name)
+        return None if libraries.is_model(importer) else self._resolver.find(importer, name)
 
     def _submodule(self, module: str, name: str) -> str | None:
         return self._resolver.submodule(module, name)
@@ -153,6 +165,8 @@ class Index:
 
     def _may_meet(self, path: str, other: str) -> bool:
         """One folder of scripts has nothing to do with the next."""
+        if libraries.is_model(other) or libraries.is_model(path):
+            return not libraries.is_model(path)
         folder = path.rpartition("/")[0]
         roots, _ = self._resolver.search_path(folder)
         home = self._resolver.search_path(other.rpartition("/")[0])[0][0]
@@ -172,6 +186,18 @@ class Index:
             path, sorted({d for key in decorators for d in self._decorated.get(key, ())})
         )
         return found if len(found) <= MAX_TARGETS else []
+
+    @cached_property
+    def _mentioned(self) -> set[str]:
+        outlines = (
+            o
+            for path, o in self._outlines.items()
+            if not (is_test_file(path) or libraries.is_model(path))
+        )
+        return {name for outline in outlines for name in outline.mentions}
+
+    def _mentions(self, name: str) -> bool:
+        return name in self._mentioned
 
     def _packages(self, path: str) -> list[str]:
         return sorted({name.partition(".")[0] for name in self._outline(path).imports})
@@ -233,6 +259,9 @@ class Inquiry:
 
     def registered(self, path: str, name: str) -> Sequence[Global]:
         return cast("list[Global]", self._ask("registered", path, name))
+
+    def mentions(self, name: str) -> bool:
+        return cast(bool, self._ask("mentions", name))
 
     def stars(self, path: str) -> Sequence[str]:
         return cast("Sequence[str]", self._ask("stars", path))

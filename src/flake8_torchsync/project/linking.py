@@ -37,8 +37,9 @@ def link(summaries: Mapping[str, Summary]) -> dict[str, list[Sighting]]:
     return linked
 
 
-def _rank(seen: Sighting) -> tuple[int, int]:
-    return seen.level, -len(seen.chain)
+def _rank(seen: Sighting) -> tuple[int, ...]:
+    shown = seen.level >= Level.UNKNOWN and not seen.strict
+    return shown, seen.level, seen.loop is not None, -len(seen.chain)
 
 
 def _live(roots: list[Root]) -> list[int]:
@@ -52,7 +53,7 @@ def _live(roots: list[Root]) -> list[int]:
             for function in root.outranks
             for other in guesses.get(function, ())
             # Of two guesses at one function, only a better informed one outranks the other.
-            if function != root.guess or (other != index and function not in roots[other].outranks)
+            if function != root.guess or (other != index and function in roots[other].tries)
         ]
         for index, root in enumerate(roots)
     ]

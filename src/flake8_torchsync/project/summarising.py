@@ -7,11 +7,14 @@ from collections.abc import Iterator
 from flake8_torchsync.config import Settings
 from flake8_torchsync.heat.spread import Heat, HeatMap
 from flake8_torchsync.interpreter.program import interpret
+from flake8_torchsync.knowledge import libraries
 from flake8_torchsync.model import roles
-from flake8_torchsync.model.events import Event, Wait
+from flake8_torchsync.model.events import Cause, Event, Wait
+from flake8_torchsync.model.regions import Region, Work
 from flake8_torchsync.model.summaries import Level, Link, Root, Sighting, Summary, pack
 from flake8_torchsync.model.symbols import Run, on_host
 from flake8_torchsync.project.index import Inquiry
+from flake8_torchsync.syntax.nodes import Node
 from flake8_torchsync.syntax.reading import room_to_work
 from flake8_torchsync.timeline.replay import find_hazards
 
@@ -26,6 +29,7 @@ def summarise(path: str, inquiry: Inquiry, settings: Settings) -> Summary:
 class _Summariser:
     def __init__(self, path: str, inquiry: Inquiry, settings: Settings) -> None:
         self._path = path
+        self._is_test = False  # the root that is being summarised
         self._in_tests = roles.is_test_file(path)
         self._site_of = inquiry.site_of
         self._inference = interpret(path, inquiry)
@@ -44,7 +48,9 @@ class _Summariser:
         for run in self._inference.runs:
             for call in run.calls:
                 callers.setdefault(call.callee, []).append(run)
-        pending = [run for run in self._inference.runs if run.events or self._hazards.get(run)]
+        pending = [
+            run for run in self._inference.runs if self._events_of(run) or self._hazards.get(run)
+        ]
         found = set(pending)
         while pending:
             news = [run for run in callers.get(pending.pop(), ()) if run not in found]
@@ -52,16 +58,24 @@ class _Summariser:
             pending += news
         return found
 
+    def _events_of(self, run: Run) -> list[tuple[Event, Region]]:
+        """Those of a library's model were taken over by the calls that lead there."""
+        return [] if run.function and run.function.is_model else run.events
+
     def _root(self, root: Run) -> Root:
         runs = root.reach(set())
         self._heat.spread_from(root)
+        function = root.function
+        self._is_test = roles.is_in_test_folder(self._path) or bool(
+            function and (self._in_tests or roles.is_test(function))
+        )
         numbers = [self._sightings.setdefault(s, len(self._sightings)) for s in self._seen_in(runs)]
         calls = {_id_of(run) for run in runs}
         # A guess at another file's method knows more than that file's own.
         is_own = root.function and root.function.path == self._path
         outranks = {_id_of(run) for run in runs[1 if is_own else 0 :] if self._is_evidence(run)}
         guess = 0 if root.context else _id_of(root)
-        return Root(guess, sorted(calls - {0}), sorted(outranks - {0}), numbers)
+        return Root(guess, sorted(calls - {0}), sorted(calls - outranks - {0}), numbers)
 
     def _is_evidence(self, run: Run) -> bool:
         """Neither a test nor a trial on the CPU shows how a function is really used."""
@@ -79,15 +93,37 @@ class _Summariser:
         alike = Counter(key for run in runs for key in {_likeness(e) for e, _ in run.events})
         for run in reversed(runs):
             for hazard in self._hazards.get(run, ()):
-                yield self._sighting(hazard, run, Heat(Level.ONCE), True)
-            for event, region in run.events:
+                if not self._names_a_model(hazard):
+                    yield self._sighting(hazard, run, Heat(Level.ONCE), True)
+            for event, region in self._events_of(run):
                 heat = self._heat.of(run, region)
                 if not isinstance(event, Wait):
                     heat = Heat(min(heat.level, Level.ONCE))
+                elif event.cause is Cause.IDLE and not self._is_needless(event, heat):
+                    continue
                 elif heat.per_input and event.moves_data:
-                    heat = Heat(Level.UNKNOWN)  # moving each input once is what it is for
+                    heat = Heat(Level.OCCASIONAL)  # moving each input once is what it is for
                 always = alike[_likeness(event)] >= runs_of[_id_of(run)]
                 yield self._sighting(event, run, heat, always)
+
+    def _names_a_model(self, event: Event) -> bool:
+        return any(map(libraries.is_model, pack(event, self._site_of)[1]))
+
+    def _is_needless(self, wait: Wait, heat: Heat) -> bool:
+        """A wait on every step, with no timer, stream or copy in the step that it could serve."""
+        if heat.step is None:
+            return False
+        if wait.what == "empty_cache":
+            return True
+        loops, (_, step) = self._heat.loops, heat.step
+        if loops.does(step, Work.TIMES | Work.OVERLAPS):
+            return False
+        # A benchmark's loop has its clock around it.
+        around = step.parent.enclosing_loop() if step.parent else step
+        return loops.does(step, Work.TRAINS) or not loops.does(around, Work.TIMES)
+
+    def _link(self, run: Run, node: Node) -> Link:
+        return Link(run.function.name if run.function else "", self._site_of(node))
 
     def _sighting(self, event: Event, run: Run, heat: Heat, always: bool) -> Sighting:
         if event not in self._packed:
@@ -96,13 +132,20 @@ class _Summariser:
         site = self._site_of(event.node)
         if self._is_only_tested(site[0]):
             heat = Heat(Level.NO_GPU)
-        chain = tuple(
-            Link(caller.function.name if caller.function else "", self._site_of(call))
-            for caller, call in (heat.chain if heat.level is Level.HOT else ())
-        )
-        named = tuple(sorted(paths.union(link.site[0] for link in chain)))
+        links = (self._link(*call) for call in heat.chain)
+        chain = tuple(link for link in links if not libraries.is_model(link.site[0]))
+        loop = None
+        if heat.step:
+            # A library's loop is shown as the first of the user's functions that it calls.
+            owner, region = heat.step
+            runs = (owner, *(caller for caller, _ in heat.chain), run)
+            own = next(r for r in runs if not (r.function and r.function.is_model))
+            node = (region.loop if own is owner else None) or (own.function and own.function.node)
+            loop = self._link(own, node) if node else None
+        named = tuple(sorted(paths.union(link.site[0] for link in (*chain, loop) if link)))
+        strict = heat.turned_off or self._is_test or roles.is_in_test_folder(site[0])
         likeness = str(_likeness(event)[1:]) if always else ""
-        return Sighting(packed, site, named, _id_of(run), heat.level, chain, likeness)
+        return Sighting(packed, site, named, _id_of(run), heat.level, strict, loop, chain, likeness)
 
 
 def _id_of(run: Run) -> int:

@@ -27,7 +27,9 @@ class Reporter:
         self._cache = cache
         self._outline_of = outline_of
 
-    def findings(self, project: Project, verdicts: Verdicts, path: str) -> list[Finding]:
+    def findings(
+        self, project: Project, verdicts: Verdicts, path: str, strict: bool
+    ) -> list[Finding]:
         if path not in verdicts.files:
             return []
         verdict = msgpack.decode(verdicts.files[path], type=Verdict)
@@ -35,17 +37,23 @@ class Reporter:
             return [verdict.failure]
         named = sorted({name for sighting in verdict.sightings for name in sighting.paths})
         contents = b"".join(project.files[name].digest for name in named)
-        key = "findings", digest(verdicts.files[path] + contents), project.settings.strict
+        key = "findings", digest(verdicts.files[path] + contents), strict
         if stored := self._cache.get(*key):
             return msgpack.decode(stored, type=list[Finding])
-        findings = self._apply_rules(project, verdict, path)
+        findings = self._apply_rules(project, verdict, path, strict)
         self._cache.put(msgpack.encode(findings), *key)
         return findings
 
-    def _apply_rules(self, project: Project, verdict: Verdict, path: str) -> list[Finding]:
+    def _apply_rules(
+        self, project: Project, verdict: Verdict, path: str, strict: bool
+    ) -> list[Finding]:
         from flake8_torchsync.rules import analysis, apply
         from flake8_torchsync.syntax.outlining import failure_of
         from flake8_torchsync.syntax.reading import room_to_work
+
+        sightings = [seen for seen in verdict.sightings if analysis.may_be_reported(seen, strict)]
+        if not sightings:
+            return []
 
         @cache
         def opened(name: str) -> analysis.File:
@@ -55,7 +63,6 @@ class Reporter:
 
         try:
             with room_to_work():
-                strict = project.settings.strict
-                return apply.findings_of(analysis.Analysis(path, verdict.sightings, opened, strict))
+                return apply.findings_of(analysis.Analysis(path, sightings, opened), strict)
         except Exception as error:
             return [failure_of(error)]

@@ -46,7 +46,8 @@ class Workspace:
                 edited.setdefault(root, {})[file.path] = file
         projects = {key: p for key, p in self._projects.items() if key[0] not in edited}
         placed: list[tuple[Project, str]] = []
-        for (_, _, settings), (root, file, is_member) in zip(documents, located, strict=True):
+        for document, (root, file, is_member) in zip(documents, located, strict=True):
+            settings = document.settings._replace(strict=False)  # that only picks among findings
             if not is_member:
                 placed.append((self._script(root, file, settings), file.path))
                 continue

@@ -9,6 +9,7 @@ from flake8_torchsync.rules import (
     event_not_ready,
     host_dependent_operation,
     host_read,
+    needless_synchronize,
     not_analysed,
     overwrite_in_flight,
     pin_discarded,
@@ -20,6 +21,7 @@ from flake8_torchsync.rules import (
     timer_started_early,
     timer_stopped_early,
     upload_from_pageable,
+    waiting_library_call,
 )
 from flake8_torchsync.rules.rule import Rule
 
@@ -33,6 +35,8 @@ _MODULES = (
     host_dependent_operation,
     built_on_host,
     blocking_upload,
+    waiting_library_call,
+    needless_synchronize,
     pin_lost,
     download_to_pageable,
     upload_from_pageable,

@@ -1,11 +1,13 @@
 """Everything that is known about one file, in the form that rules read."""
 
+import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
+from flake8_torchsync.findings import Stop
 from flake8_torchsync.model.events import Cause, Event, Wait
-from flake8_torchsync.model.summaries import Level, Sighting, Site, unpacker
+from flake8_torchsync.model.summaries import Level, Link, Sighting, Site, unpacker
 from flake8_torchsync.syntax import nodes
 from flake8_torchsync.syntax.locator import Locator, one_line
 from flake8_torchsync.syntax.nodes import Node
@@ -13,6 +15,7 @@ from flake8_torchsync.syntax.notebook import Notebook
 from flake8_torchsync.syntax.text import Content, as_text
 
 T = TypeVar("T")
+_NOWHERE = nodes.Name(0, "")
 
 
 class File(NamedTuple):
@@ -26,11 +29,22 @@ class File(NamedTuple):
         return cls(Locator(path, source, top_level), notebook)
 
 
+def may_be_reported(seen: Sighting, strict: bool) -> bool:
+    """A quick test, which spares most files from being parsed again."""
+    event = unpacker(lambda _: _NOWHERE)(seen.event)
+    if not isinstance(event, Wait) or event.cause is Cause.WALK:
+        return True
+    if strict:
+        return seen.level >= Level.OCCASIONAL
+    needed = Level.ONCE if event.cause in (Cause.CONDITION, Cause.COMPARE) else Level.HOT
+    return seen.level >= needed and event.curable and not seen.strict
+
+
 class Analysis:
     def __init__(
-        self, path: str, sightings: Sequence[Sighting], files: Callable[[str], File], strict: bool
+        self, path: str, sightings: Sequence[Sighting], files: Callable[[str], File]
     ) -> None:
-        self.strict = strict
+        self.strict = False
         self.locator = files(path).locator
         self._path = path
         self._files = files
@@ -38,6 +52,7 @@ class Analysis:
         self._waits = defaultdict[Cause, list[tuple[Wait, Sighting]]](list)
         self._others: list[Event] = []
         self._sometimes: set[Node] = set()
+        self._reached: dict[Node, Sighting] = {}
         unpack = unpacker(self._node_at)
         for sighting in sightings:
             event = unpack(sighting.event)
@@ -51,23 +66,43 @@ class Analysis:
     def events(self, kind: type[T]) -> list[T]:
         return [event for event in self._others if isinstance(event, kind)]
 
-    def waits(self, cause: Cause, at_least: Level | None = None) -> Iterator[tuple[Wait, str]]:
-        """The waits in code that is hot enough, each with the evidence that a caller adds.
+    def waits(self, cause: Cause, at_least: Level = Level.HOT) -> Iterator[tuple[Wait, str]]:
+        """The curable waits in code that is hot enough, each with the evidence that a caller adds.
 
-        By default that is hot code and, in strict mode, functions that nothing calls.
+        Strict mode adds those with no cure, and those in code that may be hot.
         """
-        if at_least is None:
-            at_least = Level.UNKNOWN if self.strict else Level.HOT
-        found = [(wait, seen) for wait, seen in self._waits[cause] if seen.level >= at_least]
+
+        def is_shown(wait: Wait, seen: Sighting) -> bool:
+            if self.strict:
+                return seen.level >= at_least or seen.level in (Level.OCCASIONAL, Level.UNKNOWN)
+            return seen.level >= at_least and wait.curable and not seen.strict
+
+        found = [pair for pair in self._waits[cause] if is_shown(*pair)]
         # Of several runs of one function, the first to report a place is the one that is kept.
         found.sort(key=lambda pair: (-pair[1].level, bool(pair[1].chain)))
         for wait, seen in found:
+            self._reached.setdefault(wait.node, seen)
             evidence = ""
             if seen.chain:
                 first = seen.chain[0]
                 origin = f"`{first.caller}`," if first.caller else "the loop at"
                 evidence = f"reached from {origin} line {self.line(self._node_at(first.site))}"
             yield wait, evidence
+
+    def way_to(self, node: Node) -> tuple[Stop | None, tuple[Stop, ...]]:
+        """The step loop of a wait that a rule was given, and the calls from there."""
+        seen = self._reached.get(node)
+        if seen is None:
+            return None, ()
+        return self._stop(seen.loop) if seen.loop else None, tuple(map(self._stop, seen.chain))
+
+    def _stop(self, link: Link) -> Stop:
+        path, node = link.site[0], self._node_at(link.site)
+        locator, notebook = self._files(path)
+        line, text = locator.line(node), locator.first_line(node)
+        cell, line = notebook.cell_and_line(line) if notebook else (None, line)
+        relative = posixpath.relpath(f"/{path}", posixpath.dirname(f"/{self._path}"))
+        return Stop(relative, line, cell, link.caller, text)
 
     def always(self, event: Event) -> bool:
         """Whether it happens for every caller, over the same kind of value."""

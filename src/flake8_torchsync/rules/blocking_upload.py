@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from flake8_torchsync.model.events import Cause
+from flake8_torchsync.model.values import Mark
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
 
@@ -34,8 +35,8 @@ def check(analysis: Analysis) -> Iterator[Report]:
     for wait, evidence in analysis.waits(Cause.UPLOAD):
         problem = f"uploading `{analysis.quote(wait.subject)}` waits for the GPU"
         advice = "pass `non_blocking=True`"
-        if not wait.value.pinned:
-            advice = "pin it and copy with `non_blocking=True`"
+        if not (wait.value.pinned or wait.value.marks & Mark.TINY):
+            advice += ", and pin it first if it has 1 MB or more"
         yield Report(wait.node, problem, evidence, advice)
 
 

@@ -48,7 +48,7 @@ def check(analysis: Analysis) -> Iterator[Report]:
         elif wait.value.rank == 0:
             advice = "use the plain number, or `torch.full((), value, device=...)`"
         else:
-            advice = "build it once, or pin it and upload with `non_blocking=True`"
+            advice = "build it once, or upload it with `.to(device, non_blocking=True)`"
         yield Report(wait.node, problem, evidence, advice, rewrites.build_on_device(analysis, wait))
 
 

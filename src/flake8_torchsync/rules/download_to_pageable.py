@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from flake8_torchsync.model.events import AsyncCopy
+from flake8_torchsync.model.values import Mark
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
 
@@ -38,6 +39,9 @@ def check(analysis: Analysis) -> Iterator[Report]:
             host = analysis.quote(copy.subject)
             problem = f"this `non_blocking` copy blocks, because `{host}` is not pinned"
             advice = "allocate it with `pin_memory=True`, and synchronize before reading it"
+            if copy.host.marks & Mark.GAPS:
+                problem = f"this `non_blocking` copy blocks, because `{host}` is a view with gaps"
+                advice = "copy into a contiguous piece of pinned memory"
             yield Report(copy.node, problem, "", advice)
 
 

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from flake8_torchsync.model.events import Cause
+from flake8_torchsync.model.events import Cause, Use
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
 
@@ -9,6 +9,10 @@ The host allocates each result, so it has to wait when the size depends on the d
 `nonzero`, one-argument `where`, `unique`, `bincount`, `repeat_interleave` without `output_size`.
 Others wait to check for errors, like most of `torch.linalg` and the constructors in
 `torch.distributions`. `t[mask] = 0.0` does not wait.
+
+By default it is reported where the cure is mechanical: `output_size=`, `num_classes=`, `inv_ex`,
+`validate_args=False`, `rsample()`, or a mask that only feeds a reduction or an assignment. Strict
+mode adds the rest. `set_default_validate_args(False)` anywhere in the project is honoured.
 
 Bad:
 
@@ -32,19 +36,26 @@ class Loss(torch.nn.Module):
 **When to ignore it.** The mask keeps few elements and the work that follows is heavy, or no form
 with a fixed shape exists.
 """
-_MASK_ADVICE = {
-    "mask indexing": "keep the full shape and mask with `torch.where(mask, a, b)`",
-    "mask assignment": "use `torch.where` or `masked_scatter_`",
-}
+_MASKS = ("mask indexing", "mask assignment")
+_FULL_SHAPE = "keep the full shape, and select with `torch.where(mask, a, b)`"
 
 
 def check(analysis: Analysis) -> Iterator[Report]:
     for wait, evidence in analysis.waits(Cause.SHAPE):
-        if wait.what in _MASK_ADVICE:
+        if wait.what in _MASKS:
             problem = f"{wait.what} waits for the GPU to count `{analysis.quote(wait.subject)}`"
         else:
             problem = f"{wait.what} waits for the GPU to learn the size of its result"
-        yield Report(wait.node, problem, evidence, wait.advice or _MASK_ADVICE[wait.what])
+        advice = (
+            wait.advice or "work on the full shape with a mask, if the code that follows allows"
+        )
+        if wait.what == "mask assignment":
+            advice = "use `torch.where`, or `masked_scatter_` for values that are packed"
+        elif wait.use is Use.MASKED:
+            advice = _FULL_SHAPE
+        yield Report(
+            wait.node, problem, evidence, advice, topic="mask" if wait.what in _MASKS else ""
+        )
     for wait, evidence in analysis.waits(Cause.CHECK):
         problem = f"{wait.what} waits for the GPU to check values on the host"
         yield Report(wait.node, problem, evidence, wait.advice)
@@ -56,5 +67,4 @@ RULE = Rule(
     "Hot code calls an operation that must consult the host.",
     DOCUMENTATION,
     check,
-    strict=True,
 )

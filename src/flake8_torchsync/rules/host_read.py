@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from flake8_torchsync.model.events import Cause
+from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
 
@@ -34,15 +35,18 @@ def train(model, batches):
 **Measured cost.** One wait for each read. Calling `.item()` on 1,000 elements takes 9.0 ms even on
 an idle GPU, against 0.04 ms for one `.tolist()`.
 
-**When to ignore it.** The host needs the value in order to go on, as a simulator needs an action,
-or each step keeps the GPU busy for far longer than Python takes to queue the next.
+A value that goes straight into a simulator's `step` has no cure, and is reported in strict mode
+only.
+
+**When to ignore it.** The host needs the value in order to go on, or each step keeps the GPU busy
+for far longer than Python takes to queue the next.
 """
 
 
 def check(analysis: Analysis) -> Iterator[Report]:
     for wait, evidence in analysis.waits(Cause.READ):
         problem = f"{wait.what} waits for the GPU to read `{analysis.quote(wait.subject)}`"
-        advice = wait.advice or "keep the value on the GPU, or read it less often"
+        advice = cures.for_read(analysis, wait)
         yield Report(wait.node, problem, evidence, advice)
 
 

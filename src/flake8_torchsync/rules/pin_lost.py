@@ -8,7 +8,8 @@ from flake8_torchsync.rules.rule import Report, Rule
 DOCUMENTATION = """
 Pinning belongs to the memory, so `p + 1`, `clone`, `cat`, a cast and indexing with a list all give
 pageable results. It is reported when such a result replaces the pinned tensor or goes into a
-`non_blocking` copy. Views, in-place operations and moving to the GPU are fine.
+`non_blocking` copy. In-place operations, moving to the GPU and most views are fine; for views with
+gaps, see TSY202 and TSY203.
 
 Bad:
 

@@ -1,13 +1,14 @@
 from collections.abc import Iterator
 
-from flake8_torchsync.model.hazards import EarlyRead
+from flake8_torchsync.model.hazards import EarlyRead, Escape
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
 
 DOCUMENTATION = """
 The call returns at once, and nothing waits when the host touches the tensor. It reads whatever the
 memory held before: wrong data, with no error. `Event.wait()` and `Stream.wait_stream()` do not
-help, since they hold up the GPU and not the host.
+help, since they hold up the GPU and not the host. Passing the tensor to code that the
+analysis cannot see counts as a use, and so does returning it where no caller is known.
 
 Bad:
 
@@ -41,6 +42,11 @@ def check(analysis: Analysis) -> Iterator[Report]:
         evidence = f"its `non_blocking` download is on line {analysis.line(read.copy)}"
         advice = "call `synchronize()` first, or drop `non_blocking=True`"
         yield Report(read.node, problem, evidence, advice)
+    for escape in analysis.events(Escape):
+        problem = f"`{analysis.quote(escape.subject)}` is handed out before its data has arrived"
+        evidence = f"its `non_blocking` download is on line {analysis.line(escape.copy)}"
+        advice = "call `synchronize()` first, return an event with it, or drop `non_blocking=True`"
+        yield Report(escape.node, problem, evidence, advice)
 
 
 RULE = Rule(

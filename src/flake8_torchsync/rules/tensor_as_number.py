@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from flake8_torchsync.model.events import Cause
+from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
 
@@ -38,7 +39,7 @@ _ADVICE = {
 def check(analysis: Analysis) -> Iterator[Report]:
     for wait, evidence in analysis.waits(Cause.NUMBER):
         problem = f"`{analysis.quote(wait.subject)}` is read from the GPU to serve as {wait.what}"
-        advice = _ADVICE.get(wait.what, "keep that number on the host")
+        advice = cures.for_elements(analysis, wait) or _ADVICE.get(wait.what, cures.FOR_SIZE)
         yield Report(wait.node, problem, evidence, advice, topic=wait.what)
 
 

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from flake8_torchsync.model.events import Cause
 from flake8_torchsync.model.summaries import Level
+from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
 
@@ -33,19 +34,12 @@ None` never does.
 **When to ignore it.** The branch has to be taken in Python, as when a search stops, or it skips
 far more work than the wait costs. Testing every few steps is often enough.
 """
-_ADVICE = {
-    "`assert`": "use `torch._assert_async`, or check it less often",
-    "`in`": "use `torch.isin`, or read the values once with `.tolist()`",
-    "`while`": "run a fixed number of turns, or test it less often",
-}
 
 
 def check(analysis: Analysis) -> Iterator[Report]:
     for wait, evidence in analysis.waits(Cause.CONDITION, Level.ONCE):
         problem = f"{wait.what} waits for the GPU to test `{analysis.quote(wait.subject)}`"
-        advice = wait.advice or _ADVICE.get(
-            wait.what, "select with `torch.where`, or test it less often"
-        )
+        advice = cures.for_test(analysis, wait)
         yield Report(wait.node, problem, evidence, advice)
 
 

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from flake8_torchsync.model.events import Cause
+from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
 
@@ -37,7 +38,9 @@ tensor.
 def check(analysis: Analysis) -> Iterator[Report]:
     for wait, evidence in analysis.waits(Cause.FORMAT):
         problem = f"{wait.what} `{analysis.quote(wait.subject)}` waits for the GPU"
-        yield Report(wait.node, problem, evidence, "do it every N steps, or after the loop")
+        yield Report(
+            wait.node, problem, evidence, cures.for_elements(analysis, wait) or cures.FOR_LOG
+        )
 
 
 RULE = Rule(

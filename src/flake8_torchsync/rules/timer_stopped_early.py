@@ -7,8 +7,8 @@ from flake8_torchsync.rules.rule import Report, Rule
 
 DOCUMENTATION = """
 GPU calls return as soon as they are queued, so the timer measures the queueing. It covers
-`time.time`, `perf_counter`, `monotonic`, their `_ns` forms, `timeit.default_timer` and
-`datetime.now`. A timer around a loop that waits on each turn is close enough, and is not reported.
+`time.time`, `perf_counter`, `monotonic`, their `_ns` forms, `timeit` and `datetime.now`. A timer
+around a loop that waits on each turn is close enough, and is not reported.
 
 Bad:
 
@@ -41,6 +41,10 @@ def check(analysis: Analysis) -> Iterator[Report]:
     for stop in analysis.events(EarlyStop):
         problem = "this timer stops before the GPU has finished"
         evidence = f"the work on line {analysis.line(stop.work)} is only queued"
+        if stop.in_library:
+            advice = "end the timed function with `torch.cuda.synchronize()`"
+            yield Report(stop.node, problem, "the function only queues its work", advice)
+            continue
         rewrite = rewrites.synchronize_before(analysis, stop.node, stop.work)
         yield Report(stop.node, problem, evidence, "call `torch.cuda.synchronize()` first", rewrite)
 

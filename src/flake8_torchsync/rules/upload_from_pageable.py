@@ -7,8 +7,9 @@ from flake8_torchsync.rules.rule import Report, Rule
 
 DOCUMENTATION = """
 The driver has to stage pageable memory through a buffer of its own. That is slower, and from a few
-megabytes up the host waits as well. Batches from a `DataLoader` without `pin_memory=True` count.
-Sources of at most 16,384 elements, as far as the code shows, are reported in strict mode only.
+megabytes up the host waits as well. Batches from a `DataLoader` without `pin_memory=True` count. So
+do batches of a class without a `pin_memory` method, which a loader leaves as they are, and pinned
+views with gaps such as `p[:, :n]`. A source that the code shows to be under 1 MB is not reported.
 
 Bad:
 
@@ -39,7 +40,7 @@ def check(analysis: Analysis) -> Iterator[Report]:
         host = copy.host
         if not copy.upload or host.pinned is not False:
             continue
-        if host.marks & Mark.TINY and not analysis.strict:
+        if host.marks & Mark.TINY:
             continue
         source = analysis.quote(copy.subject)
         problem = f"`{source}` is not pinned, so this `non_blocking` upload blocks if it is large"
@@ -48,9 +49,17 @@ def check(analysis: Analysis) -> Iterator[Report]:
         if copy.loader:
             loaders.add(copy.loader)
             evidence = f"it comes from the DataLoader on line {analysis.line(copy.loader)}"
-            yield Report(copy.node, problem, evidence, "give the loader `pin_memory=True`")
+            advice = "give the loader `pin_memory=True`"
+            if host.marks & Mark.UNPINNABLE:
+                advice = (
+                    "give the batch's class a `pin_memory` method, and the loader `pin_memory=True`"
+                )
+            yield Report(copy.node, problem, evidence, advice)
+        elif host.marks & Mark.GAPS:
+            problem = f"`{source}` has gaps, so this `non_blocking` upload blocks if it is large"
+            yield Report(copy.node, problem, "", "upload contiguous pieces of pinned memory")
         else:
-            yield Report(copy.node, problem, "", "pin it first with `.pin_memory()`")
+            yield Report(copy.node, problem, "", "if it has 1 MB or more, `.pin_memory()` it first")
 
 
 RULE = Rule(

@@ -14,6 +14,7 @@ from flake8_torchsync.syntax.nodes import ORDINAL_BITS, Node
 from flake8_torchsync.syntax.reading import first_ids, read, statements_in
 
 _MAX_QUOTE = 40
+_MAX_LINE = 100
 # A finding points at these. At any other it points at the statement, which baselines then hold.
 _PLACED: dict[type, type] = {
     nodes.Attribute: ast.Attribute,
@@ -94,6 +95,9 @@ class Locator:
         if isinstance(twin, ast.stmt) and not isinstance(node, nodes.Statement):
             return shortened(_literal(node))
         return shortened(_unparsed(twin))
+
+    def first_line(self, node: Node) -> str:
+        return self._lines[self.line(node) - 1].strip()[:_MAX_LINE]
 
     def lines(self, node: Node) -> list[str]:
         """The lines that the node is on. The last one ends where the node does."""

@@ -13,6 +13,7 @@ from flake8_torchsync.syntax.parsing import REJECTIONS
 
 _MAX_LITERAL_LENGTH = 40
 _MAX_QUOTED_LENGTH = 300
+_SWITCHES = ("non_blocking", "pin_memory")
 _OPERATORS = {
     **{"Add": "+", "Subtract": "-", "Multiply": "*", "Divide": "/", "FloorDivide": "//"},
     **{"Modulo": "%", "Power": "**", "MatrixMultiply": "@", "LeftShift": "<<", "RightShift": ">>"},
@@ -45,7 +46,10 @@ def _dotted(node: cst.CSTNode | None) -> str:
 class Lowering:
     """Lowers one top-level statement. Ids count up from `first_id`."""
 
-    def __init__(self, first_id: int) -> None:
+    def __init__(self, first_id: int, mentions: set[str], keep_text: bool = False) -> None:
+        self._mentions = mentions
+        self._longest = _MAX_QUOTED_LENGTH if keep_text else _MAX_LITERAL_LENGTH
+        self._switches = set(_SWITCHES)
         self.id = count(first_id).__next__
         self._stores: set[str] = set()
         self._in_annotation = False
@@ -76,17 +80,21 @@ class Lowering:
     def target(self, node: Any) -> AnyExpression:
         target = self.expression(node)
         parts = target.elements if isinstance(target, nodes.Tuple) else (target,)
-        self._stores.update(part.attr for part in parts if isinstance(part, nodes.Attribute))
+        self._stores.update(
+            nodes.dotted(part) for part in parts if isinstance(part, nodes.Attribute)
+        )
         if isinstance(target, nodes.Subscript):
             self._stores.add(f"{nodes.dotted(target.value)}[]")
         return target
 
     def expression_statement(self, node: cst.Expr) -> AnyStatement:
         value = self.expression(node.value)
-        if isinstance(value, nodes.Call) and (called := nodes.dotted(value.func)).endswith(
-            ".append"
-        ):
-            self._stores.add(f"{called.removesuffix('.append')}[]")
+        if isinstance(value, nodes.Call):
+            owner, _, method = nodes.dotted(value.func).rpartition(".")
+            if method == "append":
+                self._stores.add(f"{owner}[]")
+            elif [nodes.dotted(arg.value) for arg in value.args] == ["False"]:
+                self._mentions.add(f"{method}(False)")
         return nodes.Expr(self.id(), value)
 
     def annotation(self, note: cst.Annotation | None) -> AnyExpression | None:
@@ -116,8 +124,12 @@ class Lowering:
     def string(self, node: cst.SimpleString) -> AnyExpression:
         if self._in_annotation and (note := self.quoted(node.raw_value)):
             return nodes.Quoted(self.id(), note)
-        fits = len(node.value) <= _MAX_LITERAL_LENGTH
-        return nodes.String(self.id(), _plain(node.raw_value) if fits else None)
+        if len(node.value) > self._longest:
+            return nodes.String(self.id(), None)
+        text = _plain(node.raw_value)
+        if (option := text.lstrip("-").replace("-", "_")).isidentifier():
+            self._mentions.add(option)
+        return nodes.String(self.id(), text)
 
     def strings(self, node: Any) -> AnyExpression:
         pieces: list[Any] = []
@@ -149,18 +161,29 @@ class Lowering:
         value = self.expression(node.value)
         return nodes.Starred(self.id(), value) if node.star else value
 
+    def argument(self, node: cst.Arg) -> nodes.Arg:
+        value = self.expression(node.value)
+        if node.keyword is None:
+            return nodes.Arg(self.id(), value, "", node.star)
+        keyword, passed = node.keyword.value, nodes.dotted(value)
+        if passed not in ("False", "None", keyword, f"self.{keyword}"):
+            self._mentions.add(keyword)
+        if keyword in _SWITCHES:
+            self._switches.add(passed)
+        return nodes.Arg(self.id(), value, keyword, "")
+
     def arguments(self, args: Sequence[cst.Arg]) -> tuple[nodes.Arg, ...]:
-        return tuple(
-            [
-                nodes.Arg(
-                    self.id(),
-                    self.expression(a.value),
-                    a.keyword.value if a.keyword else "",
-                    a.star,
-                )
-                for a in args
-            ]
-        )
+        return tuple([self.argument(arg) for arg in args])
+
+    def assign(self, node: cst.Assign) -> AnyStatement:
+        targets = tuple([self.target(target.target) for target in node.targets])
+        value = self.expression(node.value)
+        passed = nodes.dotted(value)
+        for name in (nodes.dotted(target) for target in targets):
+            owner, _, last = name.rpartition(".")
+            if passed == "True" or (owner not in ("", "self") and passed not in ("False", "None")):
+                self._mentions.add(last)
+        return nodes.Assign(self.id(), targets, value)
 
     def comparison(self, node: cst.Comparison) -> AnyExpression:
         operators = tuple([_operator(target.operator) for target in node.comparisons])
@@ -217,7 +240,14 @@ class Lowering:
         stores = tuple(sorted(self._stores))
         self._stores |= outer
         return nodes.FunctionDef(
-            self.id(), decorators, node.name.value, params, returns, body, stores
+            self.id(),
+            decorators,
+            node.name.value,
+            params,
+            returns,
+            body,
+            stores,
+            tuple(p.name for p in params if p.name in self._switches),
         )
 
     def commented_types(self, node: cst.FunctionDef) -> tuple[AnyExpression, ...]:
@@ -349,9 +379,7 @@ _STATEMENTS: dict[str, Callable[[Lowering, Any], AnyStatement]] = {
     ),
     "AnnAssign": Lowering.annotated_assign,
     "Assert": lambda to, n: nodes.Assert(to.id(), to.expression(n.test), to.optional(n.msg)),
-    "Assign": lambda to, n: nodes.Assign(
-        to.id(), tuple([to.target(t.target) for t in n.targets]), to.expression(n.value)
-    ),
+    "Assign": Lowering.assign,
     "AugAssign": lambda to, n: nodes.AugAssign(
         to.id(), to.target(n.target), _operator(n.operator), to.expression(n.value)
     ),

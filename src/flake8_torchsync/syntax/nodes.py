@@ -310,8 +310,10 @@ class FunctionDef(_Stored, Statement):
     params: tuple[Param, ...]
     returns: AnyExpression | None
     body: Block
-    # The attributes that it assigns to on any object, and as `name[]` the containers that it fills.
+    # The attributes that it assigns to, as `owner.name`, and as `name[]` the containers that it
+    # fills.
     stores: tuple[str, ...]
+    switches: tuple[str, ...]  # the parameters that decide whether it pins or blocks
 
 
 class ClassDef(_Stored, Statement):

@@ -77,9 +77,11 @@ class Notebook:
         )
         return Placed(placed, start.text, start.cell)
 
+    def cell_and_line(self, line: int) -> tuple[int, int]:
+        return self._origin(line)[:2]
+
     def line_in_words(self, line: int) -> str:
-        origin = self._origin(line)
-        return f"{origin.line} of cell {origin.cell}"
+        return "{1} of cell {0}".format(*self.cell_and_line(line))
 
     def _origin(self, line: int) -> Origin:
         return self._origins[max(1, min(line, len(self._origins))) - 1]

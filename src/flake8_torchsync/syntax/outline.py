@@ -27,6 +27,8 @@ class Outline(Struct, array_like=True):
     exported: list[str] | None = None  # `__all__`
     classes: dict[str, ClassOutline] = {}
     decorated: dict[str, list[str]] = {}  # definitions, by each part of their decorators' names
+    # Names that may turn an option on, and as `method(False)` the calls that turn one off.
+    mentions: list[str] = []
     fillers: dict[str, list[str]] = {}  # functions, by the global containers that they add to
 
 

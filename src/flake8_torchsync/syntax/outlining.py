@@ -61,7 +61,12 @@ def _lower(path: str, tree: ast.Module, lines: list[str], outline: Outline) -> N
     starts = first_ids(path, tree, lines)
     with without_validation():
         parsed = statements_of(parse("\n".join(lines), tree).body)
-        lowered = [Lowering(s).statement(node) for s, node in zip(starts, parsed, strict=True)]
+        mentions: set[str] = set()
+        lowered = [
+            Lowering(start, mentions, keep_text=path.startswith("//")).statement(node)
+            for start, node in zip(starts, parsed, strict=True)
+        ]
+    outline.mentions = sorted(mentions)
     for index, statement in enumerate(lowered):
         outline.statements.append(encode_statement(statement))
         names = [name for inner in _run_on_import(statement) for name in _note(inner, outline)]

@@ -32,6 +32,7 @@ class Queue(NamedTuple):
     waited_in_loop: int = 0  # when a loop that waits last ended
     trained: int = 0
     uses_cuda: bool = False
+    sometimes_waited: int = 0  # when the host last waited on a path that does not count
 
     def drained(self, time: int, sure: bool) -> "Queue":
         return self._replace(
@@ -58,23 +59,25 @@ class Queue(NamedTuple):
         return self._replace(in_flight=tuple(e for e in self.in_flight if e not in done))
 
 
-def join(queues: Sequence[Queue], since: int) -> Queue:
-    """After paths that parted at `since`. A wait on any of them counts: its condition is likely
-    the very one under which it is needed."""
+def join(queues: Sequence[Queue], since: int, counts: Sequence[bool] | None = None) -> Queue:
+    """After paths that parted at `since`. A wait on one path that `counts` stands for all: its
+    condition is likely the very one under which it is needed."""
     if len(queues) == 1:
         return queues[0]
-    waited = [queue for queue in queues if queue.waited > since]
-    kept = waited or queues
+    counts = counts or [True] * len(queues)
+    waited = [q for q, counted in zip(queues, counts, strict=True) if counted and q.waited > since]
+    kept = waited or [queue for queue in queues if queue.waited <= since] or queues
     in_flight = {entry.time: entry for queue in kept for entry in queue.in_flight}
     return Queue(
         _latest([queue.light for queue in kept]),
         _latest([queue.heavy for queue in kept]),
         tuple(in_flight[time] for time in sorted(in_flight))[-MAX_IN_FLIGHT:],
-        max(queue.waited for queue in queues),
-        max(queue.surely_waited for queue in queues),
-        max(queue.waited_in_loop for queue in queues),
+        max(queue.waited for queue in kept),
+        max(queue.surely_waited for queue in kept),
+        max(queue.waited_in_loop for queue in kept),
         max(queue.trained for queue in queues),
         any(queue.uses_cuda for queue in queues),
+        max(max(q.sometimes_waited, 0 if q in kept else q.waited) for q in queues),
     )
 
 

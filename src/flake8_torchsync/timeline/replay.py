@@ -1,14 +1,15 @@
 """Walks the steps of each entry point, entering the calls that matter."""
 
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
 from flake8_torchsync.model.events import Event
-from flake8_torchsync.model.hazards import ColdCall, EarlyRead, Overwrite, UnfinishedEvent
+from flake8_torchsync.model.hazards import ColdCall, EarlyRead, Escape, Overwrite, UnfinishedEvent
 from flake8_torchsync.model.steps import (
     Act,
+    Advance,
     Choice,
     Elapsed,
     Enter,
@@ -21,7 +22,7 @@ from flake8_torchsync.model.steps import (
     Step,
     Touch,
 )
-from flake8_torchsync.model.symbols import Inference, Run
+from flake8_torchsync.model.symbols import Class, Inference, Run
 from flake8_torchsync.model.values import Mark
 from flake8_torchsync.syntax.nodes import Node
 from flake8_torchsync.timeline.queue import InFlight, Queue, join
@@ -59,10 +60,32 @@ def find_hazards(inference: Inference) -> dict[Run, list[Event]]:
         if run.id not in watched:
             known.summaries[run.id] = Replay(known).summarize(run)
     hazards = {}
+    stored = defaultdict[Class | None, list[InFlight]](list)
     for run in (*inference.roots, *reversed(inference.runs)):
         if run.id in watched and not known.entries[run.id]:
-            hazards[run] = Replay(known).play_root(run)
+            replay = Replay(known)
+            hazards[run] = replay.play_root(run)
+            left = replay.left.in_flight if replay.left else ()
+            if all(entry.touch.act is Act.DOWNLOAD for entry in left):
+                stored[run.function.owner if run.function else None] += left
+    stored.pop(None, None)
+    for run in hazards:
+        # Methods whose callers we do not see may follow each other, unless one is there to wait.
+        owner = run.function.owner if run.function else None
+        if owner and stored.get(owner) and not _offers_a_wait(owner):
+            left = tuple(entry._replace(time=0) for entry in stored[owner][:1])
+            hazards[run] += [
+                h for h in Replay(known).play_root(run, left) if isinstance(h, EarlyRead)
+            ]
     return hazards
+
+
+def _offers_a_wait(cls: Class) -> bool:
+    runs = (run for method in cls.methods.values() for run in method.runs.values())
+    steps = (step for run in runs for step in _flatten(run.steps))
+    return any(
+        s is Signal.SYNCHRONIZE or (isinstance(s, Touch) and s.act is Act.AWAIT) for s in steps
+    )
 
 
 def _flatten(steps: list[Step]) -> Iterator[Step]:
@@ -95,9 +118,12 @@ class Replay:
     def __init__(self, known: Known) -> None:
         self._known = known
         self._time = 0
+        self.left: Queue | None = None  # after a root
         self._turns: Turns = ()
         self._loop_began = 0
-        self._synchronized = False
+        self._synchronized = 0  # when the host last waited on purpose
+        self._branch_began = 0
+        self._in_library: Node | None = None  # the user's call, while a model's steps are played
         self._calls: tuple[Node, ...] = ()
         self._returns: list[Queue] = []
         self._turn_ends: list[Queue] = []
@@ -124,9 +150,11 @@ class Replay:
             steps.append(Repeat([wait]) if after.waited_in_loop else wait)
         return steps + [work.launch for work in (after.light, after.heavy) if work]
 
-    def play_root(self, run: Run) -> list[Event]:
+    def play_root(self, run: Run, in_flight: tuple[InFlight, ...] = ()) -> list[Event]:
         self._known.entries[run.id] += 1
-        self._call(run.steps, Queue(), None)
+        if run.function and run.function.is_model:
+            self._in_library = run.context[0][1].cls  # the class that the library drives
+        self.left = self._call(run.steps, Queue(in_flight=in_flight), None)
         return [hazard for hazard in self._hazards.values() if hazard]
 
     def _call(self, steps: list[Step], queue: Queue, body: list[Step] | None) -> Queue | None:
@@ -155,11 +183,13 @@ class Replay:
             return self._signal(step, queue)
         if isinstance(step, Launch):
             certain = step.certain or (step.heavy and self._known.uses_gpu)
-            return queue.launched(step._replace(certain=certain), self._tick())
+            return queue.launched(
+                Launch(self._in_library or step.node, step.heavy, certain), self._tick()
+            )
         if isinstance(step, Choice):
-            since = self._time
-            ends = [end for path in step.paths if (end := self._play(path, queue))]
-            return join(ends, since) if ends else None
+            return self._choose(step, queue)
+        if isinstance(step, Advance):
+            return self._signal(Signal.MAY_WAIT, queue)
         if isinstance(step, Repeat):
             return self._repeat(step, queue)
         if isinstance(step, Finally):
@@ -172,6 +202,30 @@ class Replay:
             self._read(step.node, step.node, queue)
         else:
             self._measure(step, queue)
+        return queue
+
+    def _choose(self, choice: Choice, queue: Queue) -> Queue | None:
+        since, outer = self._time, self._branch_began
+        self._branch_began = self._tick()
+        ends, counts = [], []
+        for path, seldom in zip(choice.paths, choice.seldom, strict=True):
+            began = self._time
+            if end := self._play(path, queue):
+                ends.append(end)
+                # A read that happens to be in a branch is no one's way to wait.
+                is_meant = self._synchronized > began or end.waited_in_loop > began
+                counts.append(is_meant and not seldom)
+        self._branch_began = outer
+        return join(ends, since, counts) if ends else None
+
+    def _as_in_branch(self, queue: Queue) -> Queue:
+        """A branch may share its condition with an earlier one that waited."""
+        if 0 < queue.sometimes_waited < self._branch_began:
+            work = [w.time for w in (queue.light, queue.heavy) if w] + [
+                e.time for e in queue.in_flight
+            ]
+            if max(work, default=0) < queue.sometimes_waited:
+                return queue.drained(queue.sometimes_waited, sure=False)
         return queue
 
     def _signal(self, signal: Signal, queue: Queue) -> Queue | None:
@@ -194,7 +248,7 @@ class Replay:
         return None
 
     def _note_synchronize(self) -> None:
-        self._synchronized = True
+        self._synchronized = self._time + 1
         readings = next(reversed(self._readings.values()), None)
         if readings and readings[-1].time == self._time:
             readings[-1] = readings[-1]._replace(then_synchronized=True)
@@ -208,7 +262,8 @@ class Replay:
             ends = [*self._turn_ends, end] if end else self._turn_ends
             queue = join(ends, since) if ends else queue
         self._turns, self._turn_ends = saved
-        return queue._replace(waited_in_loop=self._tick()) if queue.waited > began else queue
+        waited = max(queue.waited, queue.sometimes_waited) > began
+        return queue._replace(waited_in_loop=self._tick()) if waited else queue
 
     def _finally(self, block: Finally, queue: Queue) -> Queue | None:
         earlier, since = len(self._returns), self._time
@@ -223,7 +278,11 @@ class Replay:
         if call.body is None and run in self._known.summaries:
             steps = self._known.summaries[run]
             return self._play(
-                [s._replace(node=call.node) if isinstance(s, Launch) else s for s in steps], queue
+                [
+                    s._replace(node=self._in_library or call.node) if isinstance(s, Launch) else s
+                    for s in steps
+                ],
+                queue,
             )
         known = run in self._known.watched or run in self._known.summaries
         if (
@@ -234,13 +293,28 @@ class Replay:
             return self._play([Signal.MAY_WAIT, *(call.body or ()), Signal.MAY_WAIT], queue)
         self._known.entries[run] += 1
         self._calls += (call.node,)
+        outer, function = self._in_library, self._known.runs[run].function
+        if function and function.is_model:
+            self._in_library = outer or call.node
+        elif not outer or run in self._known.watched:
+            self._in_library = None
         after = self._call(self._known.runs[run].steps, queue, call.body)
+        self._in_library = outer
         self._calls = self._calls[:-1]
         return after
 
     def _read(self, site: Node, node: Node, queue: Queue) -> None:
         earlier = self._readings.pop(site, [])[-1:]
-        self._readings[site] = [*earlier, Reading(node, self._tick(), queue, self._turns)]
+        is_restart = bool(self._turns) and self._branch_began > self._turns[-1]
+        reading = Reading(
+            self._in_library or node,
+            self._tick(),
+            self._as_in_branch(queue),
+            self._turns,
+            is_restart=is_restart,
+            in_library=bool(self._in_library),
+        )
+        self._readings[site] = [*earlier, reading]
 
     def _touch(self, touch: Touch, queue: Queue) -> Queue:
         act, sites = touch.act, touch.value.sites
@@ -252,6 +326,7 @@ class Replay:
                 self._read(site, touch.node, queue)
             return queue.without(related).sent(touch, self._time)._replace(uses_cuda=True)
         if act is Act.AWAIT:
+            self._synchronized = self._time + 1
             return self._await(touch, related, queue)
         if act is Act.ALLOCATE:
             return queue.without(related)
@@ -261,7 +336,8 @@ class Replay:
         if act is Act.GIVE_OUT and self._calls:
             return queue  # we will see what the caller does with it
         if act in (Act.READ, Act.WRITE, Act.GIVE_OUT):
-            return self._access(touch, related, queue)
+            in_flight = self._as_in_branch(queue).in_flight
+            return self._access(touch, [entry for entry in related if entry in in_flight], queue)
         if act is Act.COMPILE:
             self._uncompiled[sites] = self._tick()
             return queue
@@ -290,7 +366,12 @@ class Replay:
             comes_round = shared & Mark.RING and next_turn and queue.waited < self._loop_began
             if _may_be_apart(touch, copy) and not (comes_round and copy.act is Act.UPLOAD):
                 continue
-            if copy.act is Act.DOWNLOAD:
+            if touch.act is Act.GIVE_OUT and touch.value.is_data:
+                if copy.act is Act.DOWNLOAD and not any(
+                    e.touch.act is Act.RECORD for e in queue.in_flight
+                ):
+                    self._hazards[copy.node] = Escape(touch.node, touch.subject, copy.node)
+            elif copy.act is Act.DOWNLOAD:
                 # The wait belongs before `.numpy()`, where the data leaves torch.
                 first = self._aliases.get(entry.time, touch)
                 self._hazards[copy.node] = EarlyRead(first.node, first.subject, copy.node)
@@ -310,6 +391,9 @@ class Replay:
     def _measure(self, elapsed: Elapsed, queue: Queue) -> None:
         stop = self._latest(elapsed.stops, self._time + 1)
         start = stop and self._latest(elapsed.starts, stop.time)
+        if start and stop and start.is_restart and len(stop.turns) < len(start.turns):
+            # It was restarted after a warm-up, so later turns were timed.
+            start = self._latest(elapsed.starts, start.time) or start
         place = elapsed.node, self._calls
         if elapsed.meter is Meter.EVENTS:
             for entry in queue.in_flight:

@@ -16,6 +16,8 @@ class Reading(NamedTuple):
     queue: Queue
     turns: Turns
     then_synchronized: bool = False
+    is_restart: bool = False  # on some turns of its loop only
+    in_library: bool = False
 
 
 def judge(start: Reading, stop: Reading) -> EarlyStop | EarlyStart | None:
@@ -29,7 +31,7 @@ def judge(start: Reading, stop: Reading) -> EarlyStop | EarlyStart | None:
     pending = [after.heavy] if waited or spans_turns else [after.heavy, after.light]
     for work in pending:
         if work and work.time > start.time:
-            return EarlyStop(stop.node, work.launch.node)
+            return EarlyStop(stop.node, work.launch.node, stop.in_library)
     if after.surely_waited <= start.time:
         return None
     if start.then_synchronized and after.surely_waited == start.time + 1:

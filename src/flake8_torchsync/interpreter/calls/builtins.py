@@ -11,8 +11,8 @@ from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.interpreter.core.functions import call_function
 from flake8_torchsync.interpreter.core.iteration import element_of, look_up, piece_of, taken_in_loop
 from flake8_torchsync.model.events import Cause, Traits, Wait
-from flake8_torchsync.model.regions import Pace
-from flake8_torchsync.model.steps import Signal
+from flake8_torchsync.model.regions import Pace, Work
+from flake8_torchsync.model.steps import Advance, Signal
 from flake8_torchsync.model.values import (
     BOOLEAN,
     CONTAINERS,
@@ -198,6 +198,23 @@ def _map(frame: Frame, name: str, arguments: Arguments) -> Value:
     return many(Kind.LIST, result)
 
 
+def _next(frame: Frame, name: str, arguments: Arguments) -> Value:
+    if arguments.first.run is not None:
+        frame.steps.append(Advance(arguments.node, arguments.first.run))
+    elif arguments.first.kind is Kind.LOADER:
+        frame.region.enclosing_loop().work |= (
+            Work.FEEDS if frame.region.enclosing_loop().loop else 0
+        )
+    return taken_in_loop(arguments.first)
+
+
+def _divmod(frame: Frame, name: str, arguments: Arguments) -> Value:
+    if len(arguments.positional) != 2 or any(a.value.is_data for a in arguments.positional):
+        return UNKNOWN
+    guard = guards.remainder(*(argument.value for argument in arguments.positional))
+    return fixed(Kind.TUPLE, [NUMBER, Value(Kind.NUMBER, marks=Mark.RING, guard=guard)])
+
+
 def _returns(value: Value) -> Handler:
     return lambda frame, name, arguments: value
 
@@ -216,7 +233,8 @@ BUILTINS: dict[str, Handler] = {
     "isinstance": _isinstance,
     "len": _returns(SIZE),
     "map": _map,
-    "next": lambda frame, name, arguments: taken_in_loop(arguments.first),
+    "divmod": _divmod,
+    "next": _next,
     "setattr": _setattr,
 }
 

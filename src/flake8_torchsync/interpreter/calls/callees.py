@@ -60,14 +60,14 @@ def call_value(frame: Frame, callee: Value, arguments: Arguments) -> Value:
         frame.touch(Act.CALL_COMPILED, node, node.func, callee)
     if function:
         result = call_function(frame, node, function, arguments, callee.element)
-        if callee.element and isinstance(node.func, nodes.Attribute):
+        if callee.element and not function.is_model and isinstance(node.func, nodes.Attribute):
             frame.names.forget_paths(key_of(node.func.value) or "")
         return result
     if cls := frame.class_of(callee):
         if callee.kind is Kind.CLASS:
             return construct(frame, cls, arguments)
         method = cls.method("__call__") or cls.method("forward")
-        if method and not cls.is_module:
+        if method and (method.is_model or not cls.is_module):
             return call_function(frame, node, method, arguments, callee)
         return call_model(frame, callee, arguments, method)
     return call_model(frame, callee, arguments)
@@ -84,6 +84,8 @@ def _call_imported(frame: Frame, name: str, arguments: Arguments) -> Value:
     package, last = name.partition(".")[0], name.rpartition(".")[2]
     if package not in sys.stdlib_module_names:
         result = call_opaque(frame, last, arguments)
+        if last in facts.STREAM_WORDS:
+            frame.region.enclosing_loop().work |= Work.OVERLAPS
         return result.marked(Mark.FOREIGN) if last != last.lower() or "from_" in last else result
     hand_over(frame, arguments)
     if last == "sleep":
@@ -110,7 +112,7 @@ def call_model(
     if device is Device.HOST:
         for value, node in arguments.all():
             read_on_host(frame, arguments.node, node, value)
-    if not _varies_by_turn(frame, arguments.node.func):
+    if device is not Device.HOST and not _varies_by_turn(frame, arguments.node.func):
         frame.region.enclosing_loop().work |= Work.RUNS_MODEL
     frame.launch(arguments.node, device, heavy=True)
     return result
@@ -134,10 +136,10 @@ def _placed(value: Value, device: Device) -> Value:
     return value.but(device=device) if unplaced else value
 
 
-def hand_over(frame: Frame, arguments: Arguments) -> None:
+def hand_over(frame: Frame, arguments: Arguments, uses_tensors: bool = False) -> None:
     """Code that we cannot see gets these arguments, and may call or read them."""
     with_event = any(argument.value.kind is Kind.EVENT for argument in arguments.all())
-    for value, node in arguments.all():
+    for value, node in arguments.all() if not frame.program.sketching else ():
         if value.given and value.element:
             # It will be called with at least these arguments.
             fixed = Arguments(arguments.node).with_given(value.given)
@@ -148,12 +150,14 @@ def hand_over(frame: Frame, arguments: Arguments) -> None:
             link(frame, node, function)
         if value.kind in _CALLABLES:
             frame.touch(Act.HAND_OVER, arguments.node, node, value)
-        elif value.kind is Kind.ARRAY and not with_event:
+        elif (value.kind is Kind.ARRAY or (uses_tensors and value.is_data)) and not with_event:
             read_on_host(frame, arguments.node, node, value)
 
 
 def call_opaque(frame: Frame, name: str, arguments: Arguments, receiver: Value = NONE) -> Value:
-    hand_over(frame, arguments)
+    """Code that we cannot see queues work if it has tensors, and else may well wait."""
+    waits = not facts.WAITING_WORDS.isdisjoint(name.lower().split("_")) or "sync" in name
+    hand_over(frame, arguments, uses_tensors=not waits and name not in facts.HANDING_METHODS)
     operands = [receiver, *(innermost(argument.value) for argument in arguments.all())]
     tensors = [value for value in operands if value.is_data or value.may_be_tensor]
     reaches_gpu = any(
@@ -161,9 +165,20 @@ def call_opaque(frame: Frame, name: str, arguments: Arguments, receiver: Value =
         or value.kind in (Kind.EVENT, Kind.FUNCTION)
         for value in operands[1:]
     )
-    named_wait = any(word in name for word in facts.WAITING_WORDS)
-    if name not in facts.QUIET_METHODS and (named_wait or reaches_gpu or len(operands) == 1):
+    if name in facts.QUIET_METHODS:
+        pass
+    elif not waits and any(value.is_data and value.device is Device.GPU for value in tensors):
+        frame.launch(arguments.node, Device.GPU, heavy=True)
+    elif not waits and _is_given_work(frame, arguments.node.func):
+        frame.launch(arguments.node, Device.UNKNOWN, heavy=True)
+    elif waits or reaches_gpu or len(operands) == 1:
         frame.steps.append(Signal.MAY_WAIT)
     if not tensors:
         return UNKNOWN
     return Value(Kind.UNKNOWN, device_of(tensors), Mark.TORCH)
+
+
+def _is_given_work(frame: Frame, callee: Expression) -> bool:
+    """A callable that a function is handed and calls while its clock runs."""
+    is_timed = frame.is_model or frame.run.region.work & Work.TIMES
+    return bool(is_timed and isinstance(callee, nodes.Name) and callee.value in frame.parameters)

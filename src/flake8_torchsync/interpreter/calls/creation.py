@@ -36,8 +36,8 @@ _CONVERTERS = ("torch.as_tensor", "torch.asarray")
 FIXED_RANKS = {"0": 0, "1": 1, "2": 2}
 
 
-# Up to 64 kB, an upload from pageable memory costs only microseconds more.
-TINY_ELEMENTS = 16384
+# Below 1 MB, an upload from pageable memory does not stall, and pinning first gains nothing.
+TINY_ELEMENTS = 2**18 - 1
 
 
 def dtype_option(frame: Frame, arguments: Arguments) -> Value | None:

@@ -2,13 +2,22 @@
 
 from flake8_torchsync.interpreter.calls import creation, measuring, transfers
 from flake8_torchsync.interpreter.calls.builtins import BUILTINS, Handler, make_range, to_number
+from flake8_torchsync.interpreter.calls.distributions import new_distribution
+from flake8_torchsync.interpreter.calls.marks import MARKS
 from flake8_torchsync.interpreter.calls.operations import apply_operation
 from flake8_torchsync.interpreter.core import guards
 from flake8_torchsync.interpreter.core.arguments import Arguments
-from flake8_torchsync.interpreter.core.effects import device_of, new_on_host, read_on_host
+from flake8_torchsync.interpreter.core.effects import (
+    device_of,
+    new_on_host,
+    read_on_host,
+    tensors_in,
+)
 from flake8_torchsync.interpreter.core.frame import Frame
-from flake8_torchsync.knowledge import facts, operations
-from flake8_torchsync.model.events import Cause
+from flake8_torchsync.interpreter.core.functions import link
+from flake8_torchsync.knowledge import facts, libraries, operations
+from flake8_torchsync.model.events import Cause, Traits, Wait
+from flake8_torchsync.model.regions import Work
 from flake8_torchsync.model.steps import Act, Signal
 from flake8_torchsync.model.values import (
     ARRAY,
@@ -17,7 +26,6 @@ from flake8_torchsync.model.values import (
     MODULE,
     NONE,
     ON_GPU,
-    OPTIMIZER,
     OTHER,
     RARELY,
     TENSOR,
@@ -44,6 +52,8 @@ def call_library(frame: Frame, name: str, arguments: Arguments) -> Value | None:
     handler = _HANDLERS.get(name)
     if handler:
         return handler(frame, name, arguments)
+    if name.startswith(libraries.MARKS):
+        return MARKS[last](frame, last, arguments)
     if package == "builtins":
         handler = BUILTINS.get(rest)
         return handler(frame, rest, arguments) if handler else UNKNOWN
@@ -58,6 +68,8 @@ def call_library(frame: Frame, name: str, arguments: Arguments) -> Value | None:
         for value, node in arguments.all():
             read_on_host(frame, arguments.node, node, value)
         write_on_host(frame, arguments.node, [out] if out else [])
+        if package == "numpy" and (last in facts.MAKES_ARRAY or "size" in arguments.keywords):
+            return ARRAY.but(rank=1)  # at least: it is no scalar
         return ARRAY if package == "numpy" else Value(Kind.UNKNOWN, Device.HOST, Mark.NUMPY)
     if package == "random":
         return Value(Kind.UNKNOWN, Device.HOST)
@@ -87,10 +99,12 @@ def _call_torch(frame: Frame, name: str, last: str, arguments: Arguments) -> Val
         )
         rank = 0 if last.endswith("Loss") and "reduction" not in arguments.keywords else None
         return Value(Kind.MODULE, device, rank=rank, const=returns_tensor)
-    if name == f"torch.optim.{last}":
-        return OPTIMIZER
+    if last in facts.STREAM_WORDS or last in facts.MEASURING_WORDS:
+        frame.region.enclosing_loop().work |= (
+            Work.OVERLAPS if last in facts.STREAM_WORDS else Work.TIMES
+        )
     if name.startswith("torch.distributions.") and last[0].isupper():
-        return _distribution(frame, last, arguments)
+        return new_distribution(frame, last, arguments)
     if name.split(".")[1] in facts.OTHER_BACKENDS or name.startswith("torch.backends.mps."):
         return BOOLEAN.but(guard=guards.OTHER_BACKEND) if last == "is_available" else OTHER
     if name.startswith(("torch.distributed.", "torch.ops.", "torch.utils.checkpoint.")):
@@ -100,33 +114,9 @@ def _call_torch(frame: Frame, name: str, last: str, arguments: Arguments) -> Val
     return None if last == "synchronize" else UNKNOWN
 
 
-def _distribution(frame: Frame, name: str, arguments: Arguments) -> Value:
-    tensors = [argument for argument in arguments.all() if argument.value.is_data]
-    values = [argument.value for argument in arguments.all()]
-    device = device_of(values)
-    plain = (Kind.NUMBER, Kind.UNKNOWN) if name in facts.SCALAR_DISTRIBUTIONS else (Kind.NUMBER,)
-    if values and all(value.kind in plain and not value.may_be_tensor for value in values):
-        device = frame.program.default_device
-    validates = "validate_args" not in arguments.keywords and not arguments.open_keywords
-    if (
-        tensors
-        and validates
-        and device is not Device.HOST
-        and frame.program.validates_distributions
-    ):
-        value, node = tensors[0]
-        frame.wait(
-            Cause.CHECK, arguments.node, node, value, f"`{name}`", "pass `validate_args=False`"
-        )
-    return Value(Kind.DISTRIBUTION, device)
-
-
-def _stop_validating(frame: Frame, name: str, arguments: Arguments) -> Value:
-    frame.program.validates_distributions = False
-    return NONE
-
-
 def _synchronize(frame: Frame, name: str, arguments: Arguments) -> Value:
+    node, what = arguments.node, name.rpartition(".")[2]
+    frame.record(Wait(node, Cause.IDLE, node, Traits.of(UNKNOWN), what))
     frame.steps.append(Signal.SYNCHRONIZE if name.endswith("synchronize") else Signal.MAY_WAIT)
     return NONE
 
@@ -143,8 +133,14 @@ def _set_default_device(frame: Frame, name: str, arguments: Arguments) -> Value:
         legacy = transfers.legacy_type(arguments.first.name or arguments.first.const)
         device = legacy.device if legacy else Device.UNKNOWN
     else:
-        device = _device(frame, name, arguments).device
-    frame.program.default_device = max(frame.program.default_device, device)
+        device = (
+            Device.HOST
+            if arguments.first.kind is Kind.NONE
+            else _device(frame, name, arguments).device
+        )
+    # Under a condition it may not happen.
+    program = frame.program
+    program.default_device = max(program.default_device, device) if frame.region.parent else device
     return NONE
 
 
@@ -163,17 +159,18 @@ def compile_function(frame: Frame, name: str, arguments: Arguments) -> Value:
 
 
 def _loader(frame: Frame, name: str, arguments: Arguments) -> Value:
-    collate = arguments.keywords.get("collate_fn")
-    device = Device.HOST
+    dataset, collate = arguments.get("dataset", 0), arguments.keywords.get("collate_fn")
+    device = dataset.value.device if dataset and dataset.value.is_data else Device.HOST
+    pinned, marks = arguments.switch("pin_memory", 7), 0
     if collate and (function := frame.function_of(collate.value)):
         function.collates = True
-    dataset = arguments.get("dataset", 0)
-    if dataset and dataset.value.is_data:
-        device = dataset.value.device
-    pinned = arguments.flag("pin_memory", 7)
-    if collate and not pinned:
-        pinned = None  # it may pin by itself
-    return Value(Kind.LOADER, device, pinned=pinned, origin=arguments.node)
+        batch = link(frame, collate.node, function).result
+        cls = frame.class_of(batch)
+        if cls and not (cls.method("pin_memory") or cls.imported_bases):
+            pinned, marks = False, Mark.UNPINNABLE
+        elif not pinned and any(v.pinned or v.device is Device.GPU for v in tensors_in(batch)):
+            pinned = None
+    return Value(Kind.LOADER, device, marks, pinned=pinned, origin=arguments.node)
 
 
 def _tensor_dataset(frame: Frame, name: str, arguments: Arguments) -> Value:
@@ -251,7 +248,6 @@ _HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(facts.PASS_THROUGH, _pass_through),
     **dict.fromkeys(facts.PROFILERS, measuring.profiler),
     **dict.fromkeys(facts.RANGES, make_range),
-    **dict.fromkeys(facts.SCALERS, lambda *_: Value(Kind.SCALER)),
     **dict.fromkeys(facts.SYNCHRONIZERS, _synchronize),
     **dict.fromkeys(creation.FROM_DATA, creation.from_data),
     "collections.OrderedDict": BUILTINS["dict"],
@@ -261,7 +257,6 @@ _HANDLERS: dict[str, Handler] = {
     "torch.compile": compile_function,
     "torch.cuda.Event": measuring.new_event,
     "torch.device": _device,
-    "torch.distributions.Distribution.set_default_validate_args": _stop_validating,
     "torch.is_tensor": _is_tensor,
     "torch.load": _load,
     "torch.save": _save,

@@ -11,8 +11,8 @@ from flake8_torchsync.interpreter.calls.callees import (
     call_model,
     call_opaque,
     call_value,
-    hand_over,
 )
+from flake8_torchsync.interpreter.calls.distributions import call_distribution_method
 from flake8_torchsync.interpreter.calls.libraries import (
     call_module_method,
     compile_function,
@@ -24,7 +24,7 @@ from flake8_torchsync.interpreter.calls.operations import apply_operation
 from flake8_torchsync.interpreter.calls.receivers import namesakes, with_overrides
 from flake8_torchsync.interpreter.core.arguments import Arguments
 from flake8_torchsync.interpreter.core.attributes import attribute_of, remember, replace
-from flake8_torchsync.interpreter.core.effects import formatted
+from flake8_torchsync.interpreter.core.effects import formatted, train
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.interpreter.core.iteration import piece_of
 from flake8_torchsync.knowledge import facts, operations
@@ -48,9 +48,9 @@ from flake8_torchsync.model.values import (
     Mark,
     Value,
     data,
+    fixed,
     many,
     refine,
-    tensor,
 )
 from flake8_torchsync.syntax import nodes
 
@@ -67,6 +67,11 @@ def call_method(
 ) -> Value:
     name, base = func.attr, receiver.value
     kind = base.kind
+    if name in facts.STREAM_WORDS:
+        frame.region.enclosing_loop().work |= Work.OVERLAPS
+    # A progress bar stands for what it iterates over.
+    if kind in (*CONTAINERS, Kind.LOADER) and (callees := namesakes(frame, base, name, arguments)):
+        return call_any(frame, callees, arguments)
     if kind in CONTAINERS:
         return call_container_method(frame, name, receiver, arguments)
     if kind is Kind.TEXT:
@@ -76,14 +81,14 @@ def call_method(
     if kind is Kind.EVENT:
         return call_event_method(frame, name, receiver, arguments)
     if kind is Kind.DISTRIBUTION:
-        return tensor(base.device)
+        return call_distribution_method(frame, name, receiver, arguments)
     if kind is Kind.NUMBER or kind is Kind.CLOCK:
         return base if name in ("timestamp", "total_seconds") else NUMBER
     if name in facts.HOOK_REGISTRARS and (hook := frame.function_of(arguments.first)):
         hook.hook = True
     if base.cls:
         result = _call_member(frame, func, receiver, arguments)
-    elif kind in (Kind.MODULE, Kind.SCALER):
+    elif kind is Kind.MODULE:
         result = _call_torch_object_method(frame, name, receiver, arguments)
     else:
         result = _call_tensor_method(frame, name, receiver, arguments)
@@ -98,15 +103,24 @@ def _call_member(
     assert cls is not None
     forward = cls.method("forward")
     if name == "apply" and base.kind is Kind.CLASS and forward:
-        arguments.positional.insert(0, Argument(UNKNOWN, func))  # autograd's `ctx`
+        if not cls.method("setup_context"):
+            arguments.positional.insert(0, Argument(UNKNOWN, func))  # autograd's `ctx`
         return call_model(frame, UNKNOWN.but(kind=Kind.MODULE), arguments, forward)
     callee = attribute_of(frame, func, base)
     is_known = callee.kind is not Kind.UNKNOWN or cls.attribute(name).is_set
     if base.kind is Kind.INSTANCE and not cls.attribute(name).is_set:
-        if callees := with_overrides(frame, cls, name, callee if is_known else None):
+        if callees := with_overrides(frame, cls, name, callee if is_known else None, arguments):
             return call_any(frame, callees, arguments)
+        if frame.is_model:
+            return NONE  # a hook that the class does not define
     elif is_known:
         return call_value(frame, callee, arguments)
+    if name == "save_for_backward":
+        saved = fixed(Kind.TUPLE, [argument.value for argument in arguments.positional])
+        remember(
+            frame, arguments.node, base, "saved_tensors", UNKNOWN if arguments.unplaced else saved
+        )
+        return NONE
     attribute = arguments.get("name", 0)
     if name in facts.STATE_REGISTRARS and attribute and isinstance(attribute.value.const, str):
         given = arguments.get(facts.STATE_REGISTRARS[name], 1)
@@ -125,12 +139,7 @@ def _call_torch_object_method(
     frame: Frame, name: str, receiver: Argument, arguments: Arguments
 ) -> Value | None:
     base = receiver.value
-    if base.kind is Kind.SCALER:
-        if name == "step":
-            loop = frame.region.enclosing_loop()
-            loop.work |= Work.TRAINS | Work.STEPS
-            frame.steps.append(Signal.WAIT)  # it reads whether a gradient overflowed
-        return refine(TENSOR, arguments.first) if name == "scale" else None
+
     if name in ("cpu", "cuda", "to"):
         arguments.positional.insert(0, receiver)
         return transfers.convert(frame, name, arguments)
@@ -144,6 +153,8 @@ def _call_torch_object_method(
 
 
 def _call_array_method(frame: Frame, name: str, receiver: Argument, arguments: Arguments) -> Value:
+    if name in ("astype", "copy") and not receiver.value.sites:
+        return ARRAY.but(rank=receiver.value.rank)
     if name in ("reshape", "ravel", "view"):
         return receiver.value
     act = Act.WRITE if name in ("fill", "put", "sort") else Act.READ
@@ -168,9 +179,8 @@ def _call_tensor_method(
             return SIZE if arguments.positional else SHAPE
         if name in facts.DTYPES and not arguments.all() and not base.may_be_tensor:
             return base.but(dtype=facts.dtype_class(facts.DTYPES[name]), origin=None)
-        if (op.tensor_only and name not in facts.MOVING_METHODS) or (
-            name == "backward" and not arguments.all()
-        ):
+        proves = op.tensor_only and name not in facts.MOVING_METHODS | facts.MATH_METHODS
+        if proves or (name == "backward" and not arguments.all()):
             base = frame.prove(receiver.node, base, TENSOR)
         elif name in facts.MOVING_METHODS:
             pass  # modules and batches have these too, and each handler allows for that
@@ -186,7 +196,7 @@ def _call_tensor_method(
     if op.name in creation.FROM_DATA:
         return creation.from_data(frame, op.name, arguments)
     if name == "backward":
-        _train(frame, arguments.node, base.device)
+        train(frame, arguments.node, base.device)
         return NONE
     return apply_operation(frame, op, arguments)
 
@@ -198,13 +208,8 @@ def _is_used_as_tensor(frame: Frame, method: str, value: Value) -> bool:
     knows_others = value.marks & Mark.NUMPY or frame.program.modules.knows_other_arrays(
         frame.scope.path
     )
-    return method in facts.ARRAY_METHODS and not knows_others
-
-
-def _train(frame: Frame, node: nodes.Call, device: Device) -> None:
-    frame.region.enclosing_loop().work |= Work.TRAINS
-    frame.steps.append(Signal.TRAIN)
-    frame.launch(node, device, heavy=True)
+    is_array_method = method in facts.ARRAY_METHODS or method in facts.MATH_METHODS
+    return is_array_method and not knows_others and not value.marks & Mark.FOREIGN
 
 
 def _call_unknown_method(
@@ -212,14 +217,10 @@ def _call_unknown_method(
 ) -> Value:
     base, node = receiver.value, arguments.node
     if name == "backward":
-        _train(frame, node, arguments.first.device if arguments.first.is_data else Device.UNKNOWN)
+        train(frame, node, arguments.first.device if arguments.first.is_data else Device.UNKNOWN)
         return NONE
     if name == "step":
         frame.region.enclosing_loop().work |= Work.STEPS
-    if name == "step" and base.kind is Kind.OPTIMIZER:
-        frame.region.enclosing_loop().work |= Work.TRAINS
-        hand_over(frame, arguments)
-        return UNKNOWN
     if name == "step" and not arguments.all():
         return UNKNOWN  # an optimizer or a scheduler: more of the work that `backward` queued
     if name == "replay" and not arguments.all() and base.const == "torch.cuda.CUDAGraph":
@@ -240,9 +241,10 @@ def _call_unknown_method(
         for value, argument in arguments.all():
             formatted(frame, argument, argument, value, "formatting")
         return TEXT
-    if name in facts.MODULE_TENSORS | facts.MODULE_NAMED_TENSORS or (
-        name in ("eval", "train") and not arguments.all()
-    ):
+    lists_weights = name in facts.MODULE_TENSORS | facts.MODULE_NAMED_TENSORS
+    if (
+        lists_weights and base.kind in (Kind.UNKNOWN, Kind.DATA) and base.device is not Device.HOST
+    ) or (name in ("eval", "train") and not arguments.all()):
         return call_module_method(name, base.but(origin=None)) or UNKNOWN
     if base.kind in (Kind.UNKNOWN, Kind.DATA):
         entry = mapping_method(name, base if base.kind is Kind.DATA else piece_of(base))

@@ -64,7 +64,15 @@ def apply_operation(frame: Frame, op: Operation, arguments: Arguments) -> Value:
     if waits and op.wait and subject and (op.result != "none" or subject.value.is_data):
         what = f"`.{name}()`" if op.name.startswith("Tensor.") else f"`{op.name}`"
         cause = _CAUSES[op.wait.cause]
-        frame.wait(cause, arguments.node, subject.node, subject.value, what, op.wait.advice)
+        frame.wait(
+            cause,
+            arguments.node,
+            subject.node,
+            subject.value,
+            what,
+            op.wait.advice,
+            op.wait.curable or cause is Cause.READ,
+        )
     if op.result not in ("tensor", "tensors"):
         if op.wait:
             _read_operands(frame, arguments)

@@ -10,7 +10,10 @@ from flake8_torchsync.syntax import nodes
 
 def pinned(frame: Frame, node: nodes.Call, value: Value) -> Value:
     """Fresh pinned memory, which `node` identifies from here on."""
-    marks = value.marks & ~(Mark.PART | Mark.PREFIX | Mark.RING | Mark.STRIDED) | Mark.STAGING
+    marks = (
+        value.marks & ~(Mark.PART | Mark.PREFIX | Mark.RING | Mark.STRIDED | Mark.GAPS)
+        | Mark.STAGING
+    )
     result = value.but(
         device=Device.HOST,
         marks=marks,
@@ -35,7 +38,7 @@ def pin_memory(frame: Frame, name: str, arguments: Arguments) -> Value:
         )  # if pinning works
         if not (value.pinned or probes):
             key = key_of(receiver.node)
-            local = key in frame.assigned_names - frame.loop_variables
+            local = key in frame.assigned_names and key not in frame.loop_variables
             is_view = value.marks & (Mark.PART | Mark.PREFIX | Mark.STRIDED)
             own = local and key not in frame.parameters and not is_view
             frame.record(PinDiscarded(arguments.node, receiver.node, local, own))
@@ -53,15 +56,14 @@ def to_numpy(frame: Frame, name: str, arguments: Arguments) -> Value:
             frame.wait(Cause.READ, node, subject, value, "`.numpy(force=True)`")
     elif value.is_data and value.device is not Device.HOST:
         frame.learn(subject, value.but(device=Device.HOST))  # it would have raised otherwise
-    if isinstance(subject, nodes.Call) and isinstance(subject.func, nodes.Attribute):
-        frame.run.exports_input |= key_of(subject.func.value) in frame.parameters
+
     frame.touch(Act.ALIAS, node, subject, value)
     marks = Mark.NUMPY | value.marks & (Mark.PART | Mark.PREFIX | Mark.STAGING)
-    return ARRAY.but(marks=marks, pinned=value.pinned, sites=value.sites)
+    return ARRAY.but(marks=marks, rank=value.rank, pinned=value.pinned, sites=value.sites)
 
 
 def with_pin_option(frame: Frame, arguments: Arguments, host: Value) -> Value:
-    wanted = arguments.flag("pin_memory")
+    wanted = arguments.switch("pin_memory")
     if wanted:
         return pinned(frame, arguments.node, host)
     return host if wanted is False else host.but(pinned=None, lost=None)

@@ -61,15 +61,23 @@ def convert(frame: Frame, name: str, arguments: Arguments) -> Value:
         value = cast(frame, arguments.node, Argument(value, receiver.node), dtype)
     if target is None:
         return value if value.is_data else value.marked(Mark.TORCH).but(origin=None)
-    non_blocking = arguments.flag("non_blocking", 2 if name == "cuda" else None)
+    non_blocking = _non_blocking(arguments, 2 if name == "cuda" else None, value)
     source = Argument(value, receiver.node)
     if target is Device.HOST:
         moved = _to_host(frame, arguments.node, source, non_blocking, name)
+        if non_blocking and not arguments.flag("non_blocking"):
+            moved = moved.marked(Mark.BY_CHOICE)
     else:
         moved = _to_device(frame, arguments, source, target, non_blocking)
     if frame.discarded is arguments.node and not receiver.value.is_data:
         replace(frame, receiver.node, moved)  # only a module is moved for the effect
     return moved
+
+
+def _non_blocking(arguments: Arguments, position: int | None, host: Value) -> bool | None:
+    """Code that decides it at run time is likely to turn it on only for pinned memory."""
+    read = arguments.flag if host.pinned is False and not host.lost else arguments.switch
+    return read("non_blocking", position)
 
 
 def _target(frame: Frame, name: str, arguments: Arguments) -> tuple[Device | None, Value | None]:
@@ -134,7 +142,9 @@ def _to_device(
         # It may have come from the host, with or without a wait.
         frame.steps.append(Launch(node, False, False) if non_blocking else Signal.MAY_WAIT)
     kind = Kind.TENSOR if value.kind is Kind.TENSOR else Kind.DATA
-    return Value(kind, max(target, value.device), Mark.TORCH, value.dtype, value.rank)
+    unsure = value.kind is Kind.UNKNOWN and not value.marks & (Mark.TORCH | Mark.ITEM)
+    marks = Mark.TORCH | (Mark.MAYBE_MODULE if unsure else value.marks & Mark.MAYBE_MODULE)
+    return Value(kind, max(target, value.device), marks, value.dtype, value.rank)
 
 
 def _to_host(
@@ -147,6 +157,7 @@ def _to_host(
     result = Value(kind, Device.HOST, Mark.TORCH, value.dtype, value.rank)
     if non_blocking:
         result = result.but(pinned=True, sites=frozenset({node}))
+        frame.region.enclosing_loop().work |= Work.OVERLAPS
         frame.touch(Act.DOWNLOAD, node, source.node, result)
         frame.launch(node, value.device)
     elif non_blocking is None:
@@ -184,6 +195,8 @@ def upload(
 
 def _copy_async(frame: Frame, node: Node, host: Argument, is_upload: bool) -> None:
     value = host.value
+    if value.pinned and value.marks & Mark.GAPS:
+        value = value.but(pinned=False)  # it goes through a pageable copy
     if value.lost:
         frame.record(PinLost(*value.lost, copied_at=node))
     else:
@@ -191,6 +204,8 @@ def _copy_async(frame: Frame, node: Node, host: Argument, is_upload: bool) -> No
     if value.pinned is False:
         frame.steps.append(Signal.MAY_WAIT if is_upload else Signal.WAIT)
     else:
+        if value.sites or not is_upload:
+            frame.region.enclosing_loop().work |= Work.OVERLAPS
         frame.touch(Act.UPLOAD if is_upload else Act.DOWNLOAD, node, host.node, value)
         frame.launch(node, Device.GPU)
 
@@ -202,7 +217,7 @@ def copy_into(frame: Frame, name: str, arguments: Arguments) -> Value:
     if source is None:
         return into
     value = source.value
-    non_blocking = arguments.flag("non_blocking", 2)
+    non_blocking = _non_blocking(arguments, 2, into if into.device is Device.HOST else value)
     if into.device is not Device.HOST:
         if (
             value.is_data

@@ -40,7 +40,6 @@ _PLAIN = {
     "torch.nn.Module": MODULE,
     "torch.nn.Parameter": TENSOR,
     **dict.fromkeys(facts.LOADERS, Value(Kind.LOADER, Device.UNKNOWN)),
-    **dict.fromkeys(facts.SCALERS, Value(Kind.SCALER)),
     **{
         f"torch.{name}": tensor(Device.UNKNOWN, facts.dtype_class(exact))
         for name, exact in facts.TENSOR_TYPES.items()

@@ -2,6 +2,7 @@
 
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.knowledge.operations.model import Parameter
+from flake8_torchsync.model.regions import Pace
 from flake8_torchsync.model.values import UNKNOWN, Argument, Given, Kind, Value
 from flake8_torchsync.syntax import nodes
 
@@ -29,7 +30,15 @@ class Arguments:
         argument = self.get(name, position)
         if argument is None:
             return None if self.open_keywords else False
-        return None if argument.value.const is None else bool(argument.value.const)
+        value = argument.value
+        if value.const is None and value.guard and value.guard.false.pace is Pace.NO_GPU:
+            return True  # it is on wherever there is a GPU
+        return None if value.const is None else bool(value.const)
+
+    def switch(self, name: str, position: int | None = None) -> bool | None:
+        """Like `flag`, but what is given as an expression is taken to be on at times."""
+        flag = self.flag(name, position)
+        return True if flag is None and self.get(name, position) else flag
 
     @property
     def first(self) -> Value:

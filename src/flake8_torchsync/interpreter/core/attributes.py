@@ -50,7 +50,7 @@ def attribute_of(frame: Frame, node: nodes.Attribute, base: Value) -> Value:
         known = frame.names.values.get((node.value.value, name))
         if known is not None:
             return known
-    if base.cls:
+    if base.cls and kind in (Kind.CLASS, Kind.INSTANCE):
         found = member_of(frame, node, base, name)
         if found.kind is not Kind.UNKNOWN or name not in ("device", "dtype"):
             return found
@@ -78,6 +78,8 @@ def attribute_of(frame: Frame, node: nodes.Attribute, base: Value) -> Value:
         return tensor(base.device, "float")
     if name in facts.TENSOR_VIEWS and kind is Kind.TENSOR:
         return base.marked(Mark.STRIDED) if name in facts.TRANSPOSES else base
+    if kind is Kind.DATA and base.pinned is not None and name not in facts.TENSOR_VIEWS:
+        return base  # a field of a loader's batch
     if kind is Kind.DATA and (name in facts.OUTPUT_TENSORS or name in facts.TENSOR_VIEWS):
         return refine(TENSOR, base)
     return piece_of(base)
@@ -128,9 +130,9 @@ def _run_setters(frame: Frame, cls: Class, name: str) -> None:
     """This file's methods all run in the end. Another file's run only when they are needed."""
     for owner in cls.lineage:
         if owner.closure.path != frame.program.path:
-            for method in owner.setters(name):
-                if not method.runs:
-                    frame.program.guess(method)
+            for method in owner.setters.get(name, ()):
+                if not (method.runs or method.sketches):
+                    frame.program.guess(method, depth=1)
 
 
 def store_attribute(frame: Frame, target: nodes.Attribute, value: Value) -> None:

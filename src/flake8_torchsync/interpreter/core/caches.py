@@ -3,31 +3,42 @@
 They fill a cache, or reset the counter of a throttle.
 """
 
+from collections.abc import Container
+
+from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.model.bindings import Changes
 from flake8_torchsync.model.regions import Pace, Region
+from flake8_torchsync.model.symbols import Run
 from flake8_torchsync.model.values import Kind, Mark, Value
 from flake8_torchsync.syntax import nodes
 from flake8_torchsync.syntax.nodes import Expression
 
 Names = tuple[str, ...]
 
+_MAX_NAMES = 64
 _THRESHOLDS = ("==", ">", ">=")
 
 
-def tested_by(test: Expression, attributes: list[str], in_loop: bool) -> tuple[Names, Names]:
+def tested_by(
+    test: Expression, attributes: list[str], in_loop: bool, lasting: Container[str]
+) -> tuple[Names, Names]:
     """What the true and the false branch may be filling, given the attributes that `test` read."""
     names, present = list(attributes), isinstance(test, nodes.Attribute)
     if isinstance(test, nodes.Unary) and isinstance(test.operand, nodes.Name):
-        names.append(f"{test.operand.value}[]")
+        names += [f"{test.operand.value}[]", f"{test.operand.value}="]
     elif isinstance(test, nodes.Comparison):
         operator, right = test.operators[0], test.others[0]
         present = operator in ("is not", "in")
         container = right if operator in ("in", "not in") else measured_by(test.left)
         if isinstance(container, nodes.Name):
             names.append(f"{container.value}[]")
+        if in_loop and operator in ("is", "is not") and isinstance(test.left, nodes.Name):
+            names.append(f"{test.left.value}=")
         if in_loop and operator in _THRESHOLDS:
             sides = [measured_by(side) or side for side in (test.left, right)]
             names += [side.value for side in sides if isinstance(side, nodes.Name)]
+    # A variable that is set anew on each call is no cache.
+    names = [name for name in names if not name.endswith("=") or name[:-1] in lasting]
     return ((), tuple(names)) if present else (tuple(names), ())
 
 
@@ -42,17 +53,13 @@ def measured_by(node: Expression) -> Expression | None:
     return None
 
 
-def note_store(region: Region, target: Expression) -> None:
-    if isinstance(target, nodes.Tuple) and target.elements:
-        target = target.elements[0]
-    owner = target.value if isinstance(target, nodes.Subscript) else target
-    if isinstance(owner, nodes.Attribute):
-        name = owner.attr
-    elif isinstance(owner, nodes.Name) and owner is not target:
-        name = f"{owner.value}[]"
-    else:
-        return
-    _note(region, name)
+def note_store(frame: Frame, target: Expression) -> None:
+    for part in target.elements if isinstance(target, nodes.Tuple) else [target]:
+        owner = part.value if isinstance(part, nodes.Subscript) else part
+        if isinstance(owner, nodes.Attribute):
+            note_attribute(frame, owner.attr)
+        elif isinstance(owner, nodes.Name):
+            _note(frame.region, f"{owner.value}[]" if owner is not part else f"{owner.value}=")
 
 
 def may_count(value: Value) -> bool:
@@ -94,23 +101,16 @@ def _note(region: Region, name: str) -> None:
         region = region.parent
 
 
-def is_lazy_set_up(node: nodes.If) -> bool:
-    """`if self.table is None: self.build()`, where the store happens in the method."""
-    test, call = node.test, node.body[0]
-    if isinstance(test, nodes.Comparison) and test.operators[0] == "is":
-        missing = test.left
-    elif isinstance(test, nodes.Unary) and test.operator == "not":
-        missing = test.operand
-    else:
-        return False
+def note_call(frame: Frame, callee: Run) -> None:
+    """What a function reads or sets, it does for the test or the branch that calls it."""
+    if callee is frame.run:
+        return
+    frame.attributes_tested += callee.reads
+    for name in callee.sets:
+        note_attribute(frame, name)
 
-    return (
-        len(node.body) == 1
-        and not node.orelse
-        and isinstance(missing, nodes.Attribute)
-        and missing.attr != "training"
-        and isinstance(call, nodes.Expr)
-        and isinstance(call.value, nodes.Call)
-        and isinstance(call.value.func, nodes.Attribute)
-        and nodes.alike(call.value.func.value, missing.value)
-    )
+
+def note_attribute(frame: Frame, name: str) -> None:
+    if len(frame.run.sets) < _MAX_NAMES:
+        frame.run.sets.add(name)
+    _note(frame.region, name)

@@ -118,7 +118,10 @@ def branch(frame: Frame, alternatives: Sequence[Alternative]) -> Region | None:
     mark = names.mark()
     going_on: list[tuple[Region, Changes]] = []
     paths: list[list[Step]] = []
+    seldom: list[bool] = []
     for outcome, body, tested in alternatives:
+        if outcome.pace is Pace.NEVER:
+            continue
         region = frame.region = Region(outer, outcome.pace)
         region.tested = tested
         frame.steps, frame.reachable = [], True
@@ -128,12 +131,13 @@ def branch(frame: Frame, alternatives: Sequence[Alternative]) -> Region | None:
             body()
         if outcome.pace is not Pace.NO_GPU:
             paths.append(frame.steps)
+            seldom.append(region.pace >= Pace.OFF)
         if frame.reachable:
             going_on.append((region, names.changes(mark)))
         names.undo(mark)
     frame.region, frame.steps, frame.reachable = outer, steps, bool(going_on)
     if any(paths):
-        steps.append(Choice(paths))
+        steps.append(Choice(paths, tuple(seldom)))
     for region, changes in going_on:
         if region.tested:
             for key, entry in caches.filled_entries(region, changes).items():

@@ -1,10 +1,11 @@
 """What several kinds of syntax do alike to the values they are given."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.model.events import Averaged, Cause
-from flake8_torchsync.model.steps import Act
+from flake8_torchsync.model.regions import Work
+from flake8_torchsync.model.steps import Act, Signal
 from flake8_torchsync.model.values import CONTAINERS, Device, Kind, Mark, Value, innermost
 from flake8_torchsync.syntax import nodes
 from flake8_torchsync.syntax.nodes import Expression, Node
@@ -19,7 +20,7 @@ def formatted(frame: Frame, node: Node, subject: Expression, value: Value, what:
         return
     parts = [innermost(item) for item in value.items or [value]]
     inner = next((part for part in parts if part.is_device_data), parts[0])
-    if inner.is_device_data:
+    if inner.is_device_data and (inner.kind is Kind.TENSOR or not inner.marks & Mark.MAYBE_MODULE):
         frame.wait(Cause.FORMAT, node, subject, inner, what)
     frame.doubt(inner)
     read_on_host(frame, node, subject, value)
@@ -48,10 +49,32 @@ def read_on_host(frame: Frame, node: Node, subject: Expression, value: Value) ->
 
 
 def give_out(frame: Frame, node: Expression, value: Value) -> None:
-    """Whoever gets an array will read it, and without an event cannot know when to."""
-    inner = innermost(value)
-    if inner.kind is Kind.ARRAY:
-        frame.touch(Act.GIVE_OUT, node, node, inner)
+    """Whoever gets host memory will read it, and without an event cannot know when to."""
+    parts = list(tensors_in(value))
+    if any(part.kind is Kind.EVENT for part in parts):
+        return
+    for part in parts:
+        # Who copies into a buffer of their own, or asks for `non_blocking`, knows to wait.
+        if part.kind is Kind.ARRAY or (
+            part.is_data and not part.marks & (Mark.STAGING | Mark.BY_CHOICE)
+        ):
+            frame.touch(Act.GIVE_OUT, node, node, part)
+
+
+def tensors_in(value: Value) -> Iterator[Value]:
+    """The value itself, or each thing that its containers hold."""
+    if value.kind not in CONTAINERS:
+        yield value
+    for item in value.items or (
+        [value.element] if value.element and value.kind in CONTAINERS else ()
+    ):
+        yield from tensors_in(item)
+
+
+def train(frame: Frame, node: Node, device: Device) -> None:
+    frame.region.enclosing_loop().work |= Work.TRAINS
+    frame.steps.append(Signal.TRAIN)
+    frame.launch(node, device, heavy=True)
 
 
 def device_of(operands: Iterable[Value]) -> Device:

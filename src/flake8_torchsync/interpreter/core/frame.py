@@ -2,10 +2,13 @@
 
 import builtins
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
+from flake8_torchsync.interpreter.core import uses
+from flake8_torchsync.knowledge import libraries
 from flake8_torchsync.model.bindings import Changes, Scope
-from flake8_torchsync.model.events import Cause, Event, Traits, Wait
+from flake8_torchsync.model.events import Cause, Event, Traits, Use, Wait
 from flake8_torchsync.model.regions import Key, Region
 from flake8_torchsync.model.steps import Act, Launch, Signal, Step, Touch
 from flake8_torchsync.model.symbols import Class, Context, Function, Run
@@ -39,6 +42,12 @@ class Modules(Protocol):
     def registered(self, path: str, name: str) -> list[Value]:
         """The definitions that decorators put into a global, if they are few."""
 
+    def mentions(self, name: str) -> bool:
+        """Whether anything in the project may turn on an option of this name."""
+
+    def switches_off(self, method: str) -> bool:
+        """Whether anything in the project calls a method of this name with `False`."""
+
     def knows_other_arrays(self, path: str) -> bool:
         """Whether an array in this file may be other than a tensor."""
 
@@ -53,15 +62,20 @@ class Program(Protocol):
     all_runs: dict[int, Run]
     unvisited: list[Function]
     default_device: Device
-    validates_distributions: bool
+
     changed_globals: bool
+    sketching: int
 
     @property
     def modules(self) -> Modules: ...
 
     def run_of(self, function: Function, context: Context, caller: Run) -> Run: ...
 
-    def guess(self, function: Function) -> None: ...
+    def guess(self, function: Function, depth: int = ...) -> None: ...
+
+    def plain_global(self, path: str, name: str) -> Value | None: ...
+
+    def sketch(self, depth: int = ...) -> AbstractContextManager[None]: ...
 
 
 def key_of(node: Node) -> Key | None:
@@ -84,12 +98,14 @@ class Frame:
         self.run = run
         self.scope = scope
         self.names = scope.names
+        self.is_model = libraries.is_model(scope.path)
         self.closure = scope  # what a function that is defined here sees
         self.wanted = ""  # of another file's top level, only this name is asked for
         self.shared: set[str] = set()  # declared global or nonlocal
         self.assigned_names: set[str] = set()
         self.parameters: set[str] = set()
-        self.loop_variables: set[str] = set()
+        # Each with what its loop runs over, if that is a tensor.
+        self.loop_variables: dict[str, Expression | None] = {}
         self.defining: Class | None = None  # set while a class body runs
         self.region = run.region
         self.steps: list[Step] = run.steps
@@ -100,8 +116,11 @@ class Frame:
         self.open_loops: list[tuple[int, list[Changes]]] = []
         self.loop_heads: dict[Node, Changes] = {}
         self.loops_unsettled = False
+        self.set_before_loop: set[str] = set()  # and not yet in this turn
         self.last_stores: dict[Key | None, tuple[Node, Region]] = {}
         self.attributes_tested: list[str] = []
+        self.block: Sequence[Node] = ()  # the statements that are running, and the one that is
+        self.statement: Node | None = None
         self.discarded: Node | None = None  # the expression whose value is thrown away
         self.tested: Node | None = None  # the expression whose truth is being taken
         # An unknown value stood where a tensor would matter, so learning its kind is worth a rerun.
@@ -112,12 +131,16 @@ class Frame:
         return handler(self, node) if handler else UNKNOWN
 
     def execute(self, statements: Sequence[Node]) -> None:
+        outer = self.block, self.statement
+        self.block = statements
         for statement in statements:
             if not self.reachable:
-                return
+                break
             handler = self.handlers.get(type(statement))
             if handler:
+                self.statement = statement
                 handler(self, statement)
+        self.block, self.statement = outer
 
     def within(self, scope: Scope) -> "Frame":
         """A frame that reads names in another scope."""
@@ -151,13 +174,15 @@ class Frame:
                 value = value.but(origin=node)
         self.names.assign(name, value)
         self.assigned_names.add(name)
+        self.set_before_loop.discard(name)
         if name in self.shared:
             outer = self.scope.parent
             while outer and outer.parent and name not in outer.names.values:
                 outer = outer.parent
             if outer:
                 outer.names.assign(name, value)
-                self.program.changed_globals |= outer.parent is None
+                matters = value.is_data or value.kind in (Kind.DEVICE, Kind.MODULE, Kind.LOADER)
+                self.program.changed_globals |= matters and outer.parent is None
 
     def learn(self, node: Node, value: Value) -> None:
         """Replace what is known of the object that `node` names."""
@@ -190,8 +215,15 @@ class Frame:
         value: Value,
         what: str,
         advice: str = "",
+        curable: bool = True,
     ) -> None:
-        self.record(Wait(node, cause, subject, Traits.of(value), what, advice))
+        use, about = uses.use_of(
+            node, subject, cause, self.statement, self.block, self.loop_variables
+        )
+        if cause is Cause.SHAPE and use is Use.MASKED:
+            curable = True
+        curable &= use is not Use.NEEDED
+        self.record(Wait(node, cause, subject, Traits.of(value), what, advice, curable, use, about))
         self.steps.append(Signal.WAIT)
 
     def launch(self, node: Node, device: Device, heavy: bool = False) -> None:

@@ -26,6 +26,7 @@ _BELOW = ("<", "<=")
 _ABOVE = (">", ">=")
 _NONZERO = ("!=", ">")
 _FEW = Guard(Outcome(Pace.FEW_ITERATIONS))
+TURNED_ON = Guard(Outcome(Pace.OFF))
 OTHER_BACKEND = Guard(Outcome(Pace.NO_GPU))
 # Unless `n` counts a loop's turns, `n % 2` tests for an even number rather than throttles.
 _MIN_PERIOD = 4
@@ -43,7 +44,9 @@ def remainder(left: Value, right: Value) -> Guard | None:
 
 
 def nonzero(value: Value) -> Guard:
-    """A number as a condition: `if not step`."""
+    """A number or an option as a condition: `if not step`, `if debug`."""
+    if value.marks & Mark.OFF:
+        return TURNED_ON
     counts = value.kind is Kind.NUMBER and value.marks & Mark.COUNTER
     return _FEW.negated() if counts else NEUTRAL
 

@@ -27,7 +27,8 @@ def element_of(value: Value) -> Value:
     if kind is Kind.LOADER:
         if value.device is Device.UNKNOWN:
             return Value(Kind.DATA, Device.UNKNOWN, Mark.TORCH | Mark.ITEM)
-        return Value(Kind.DATA, value.device, Mark.TORCH, pinned=value.pinned, origin=value.origin)
+        marks = Mark.TORCH | value.marks & Mark.UNPINNABLE
+        return Value(Kind.DATA, value.device, marks, pinned=value.pinned, origin=value.origin)
     if kind is Kind.MODULE:
         return MODULE.but(device=value.device)
     if kind is Kind.ARRAY:

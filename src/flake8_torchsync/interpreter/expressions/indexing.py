@@ -5,7 +5,9 @@ from typing import NamedTuple
 from flake8_torchsync.interpreter.core.attributes import replace
 from flake8_torchsync.interpreter.core.effects import BUFFERS, as_number, new_on_host, read_on_host
 from flake8_torchsync.interpreter.core.frame import Frame, key_of
+from flake8_torchsync.interpreter.core.functions import call_function
 from flake8_torchsync.interpreter.core.iteration import element_of, look_up, piece_of
+from flake8_torchsync.model import roles
 from flake8_torchsync.model.events import Cause
 from flake8_torchsync.model.steps import Act
 from flake8_torchsync.model.values import (
@@ -55,10 +57,13 @@ def _evaluate_index(frame: Frame, node: nodes.Subscript) -> Index:
                 if bound is not None:
                     as_number(frame, bound, frame.evaluate(bound), "a slice bound")
             covers |= Mark.PART if part.lower else Mark.PREFIX if part.upper else 0
+            if part.step or (slices > 1 and (part.lower or part.upper)):
+                covers |= Mark.GAPS | Mark.PART
         else:
             argument = Argument(frame.evaluate(part), part)
             _sort_part(index, argument, alone=len(node.parts) == 1)
             covers |= 0 if argument.value.kind in (Kind.NONE, Kind.OTHER) else Mark.PART
+            covers |= Mark.GAPS if slices and argument.value.kind is Kind.NUMBER else 0
     return index._replace(slices=slices, covers=covers)
 
 
@@ -72,6 +77,9 @@ def _sort_part(index: Index, argument: Argument, alone: bool) -> None:
     index.plain.append(argument)
     if value.kind in SEQUENCES:
         if innermost(value).kind is Kind.NUMBER:
+            index.on_host.append(argument)
+    elif value.kind is Kind.ARRAY:
+        if value.rank:
             index.on_host.append(argument)
     elif value.is_data or value.may_be_tensor:
         if value.device is Device.HOST:
@@ -92,6 +100,9 @@ def evaluate_subscript(frame: Frame, node: nodes.Subscript) -> Value:
     if key in frame.names.values:
         return frame.names.values[key]
     first = index.plain[0].value if index.plain else UNKNOWN
+    cls = frame.class_of(base) if base.kind is Kind.INSTANCE else None
+    if cls and (method := cls.method("__getitem__")) and not roles.prepares_data(method):
+        return call_function(frame, node, method, None, base)
     if base.kind is Kind.DICT:
         return look_up(base, first)
     if base.kind in _PYTHON_INDEXED:
@@ -133,7 +144,7 @@ def _python_item(base: Value, index: Index, first: Value) -> Value:
     if base.kind is Kind.ARRAY:
         if base.sites and not index.on_host:
             return base.marked(index.covers)
-        return ARRAY
+        return ARRAY.but(rank=base.rank) if not index.plain or index.on_host else ARRAY
     if index.slices:
         if base.kind not in SEQUENCES:
             return base.but(const=None)
@@ -152,17 +163,18 @@ def _consult_host(frame: Frame, node: nodes.Subscript, base: Value, index: Index
     for part in index.scalars:
         as_number(frame, part.node, part.value, "an index")
     if base.device is Device.HOST:
-        for part in (*index.tensors, *index.masks):
+        batches = [p for p in index.plain if p.value.kind is Kind.DATA and p not in index.masks]
+        for part in (*index.tensors, *index.masks, *batches):
             if part.value.device is Device.GPU:
                 frame.wait(
                     Cause.NUMBER, part.node, part.node, part.value, "an index into a host tensor"
                 )
         return
     for part in index.on_host:
-        # An unknown tensor that is indexed by a host tensor is likely on the host itself.
-        sure = (
-            part.value.kind is not Kind.TENSOR or base.device is Device.GPU or part.value.built_in
-        )
+        # An unknown tensor that is indexed by host memory may well be on the host itself.
+        is_listed = part.value.kind in SEQUENCES or part.value.built_in
+        in_step = frame.run.function and roles.runs_every_step(frame.run.function)
+        sure = is_listed or base.device is Device.GPU or in_step
         if sure and part.value.dtype != "bool":
             frame.wait(Cause.BUILT, part.node, part.node, part.value, "index")
 
@@ -172,7 +184,7 @@ def _tensor_item(frame: Frame, node: nodes.Subscript, base: Value, index: Index)
     copies = bool(index.masks or index.tensors or index.on_host)
     if base.device is not Device.HOST:
         for mask in index.masks[:1]:
-            frame.wait(Cause.SHAPE, node, mask.node, mask.value, "mask indexing")
+            frame.wait(Cause.SHAPE, node, mask.node, mask.value, "mask indexing", curable=False)
         if copies:
             frame.launch(node, base.device)
     unknown = [p.value for p in index.plain if p.value.kind in (Kind.UNKNOWN, Kind.DATA, Kind.LIST)]

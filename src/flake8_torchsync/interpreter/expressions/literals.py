@@ -12,6 +12,7 @@ from flake8_torchsync.model.values import (
     UNKNOWN,
     Device,
     Kind,
+    Mark,
     Value,
     fixed,
     join_all,
@@ -24,7 +25,7 @@ _CONSTANTS = {
     "True": Value(Kind.NUMBER, dtype="bool", const=True),
     "False": Value(Kind.NUMBER, dtype="bool", const=False),
 }
-_FLOAT = Value(Kind.NUMBER, dtype="float")
+_FLOAT = Value(Kind.NUMBER, marks=Mark.LITERAL, dtype="float")
 
 
 def evaluate_name(frame: Frame, node: nodes.Name) -> Value:
@@ -35,7 +36,7 @@ def evaluate_name(frame: Frame, node: nodes.Name) -> Value:
 def evaluate_number(frame: Frame, node: nodes.Number) -> Value:
     if not node.is_integer:
         return _FLOAT
-    return Value(Kind.NUMBER, Device.HOST, 0, "int", None, None, node.value)
+    return Value(Kind.NUMBER, Device.HOST, Mark.LITERAL, "int", None, None, node.value)
 
 
 def evaluate_ellipsis(frame: Frame, node: nodes.Dots) -> Value:

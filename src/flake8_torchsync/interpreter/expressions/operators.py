@@ -44,7 +44,13 @@ _MAX_FOLDED = 1 << 40
 
 
 def evaluate_binary(frame: Frame, node: nodes.Binary) -> Value:
-    left, right = frame.evaluate(node.left), frame.evaluate(node.right)
+    left = frame.evaluate(node.left)
+    if left.kind is Kind.TEXT and node.operator == "%" and isinstance(node.right, nodes.Tuple):
+        for element in node.right.elements:
+            inner = element.value if isinstance(element, nodes.Starred) else element
+            formatted(frame, inner, inner, frame.evaluate(inner), "formatting")
+        return Value(Kind.TEXT, left.device)
+    right = frame.evaluate(node.right)
     return arithmetic(frame, node, node.operator, node.left, left, node.right, right)
 
 
@@ -108,13 +114,16 @@ def _numeric(op: str, left: Value, right: Value) -> Value:
 
 def _clock_arithmetic(frame: Frame, node: Node, op: str, left: Value, right: Value) -> Value:
     if left.kind is right.kind:
-        if op != "-":
+        if op == "+" and (left.marks ^ right.marks) & Mark.NEGATED:
+            left, right = (right, left) if left.marks & Mark.NEGATED else (left, right)
+        elif op != "-" or left.marks & Mark.NEGATED:
             return NUMBER
         frame.steps.append(Elapsed(node, Meter.CLOCK, right.sites, left.sites))
         return Value(Kind.NUMBER, sites=frozenset({node}))
+    if op == "-" and right.kind is Kind.CLOCK:
+        return right.marked(Mark.NEGATED)  # `total -= clock()`, which a later `+=` completes
     # A reading in other units is still a reading.
-    scaled = op in ("*", "/")
-    return (left if left.kind is Kind.CLOCK else right) if scaled else NUMBER
+    return (left if left.kind is Kind.CLOCK else right) if op in ("*", "/") else NUMBER
 
 
 def _elementwise(
@@ -149,6 +158,8 @@ def evaluate_unary(frame: Frame, node: nodes.Unary) -> Value:
     if value.kind is Kind.NUMBER:
         negated = node.operator == "-" and type(value.const) is int
         return value.but(const=-value.const if negated else None)  # type: ignore[operator]
+    if value.kind is Kind.CLOCK:
+        return value.marked(Mark.NEGATED)
     operand = node.operand, value
     dtype = value.dtype or ("bool" if node.operator == "~" else None)
     result = _elementwise(frame, node, operand, operand, dtype)
@@ -177,6 +188,8 @@ def _compare(
 ) -> Value:
     left, right = first[1], second[1]
     if op in ("is", "is not"):
+        if left.marks & Mark.OFF and (right.kind is Kind.NONE or right.const is False):
+            return BOOLEAN.but(guard=guards.TURNED_ON.negated() if op == "is" else guards.TURNED_ON)
         return BOOLEAN
     if op in ("in", "not in"):
         if right.is_device_tensor and left.kind is not Kind.TEXT:

@@ -29,8 +29,8 @@ from flake8_torchsync.syntax.nodes import Expression
 def execute_assign(frame: Frame, node: nodes.Assign) -> None:
     value = frame.evaluate(node.value)
     for target in node.targets:
-        value = _with_registered(frame, target, value)
-        caches.note_store(frame.region, target)
+        value = _as_global(frame, target, value)
+        caches.note_store(frame, target)
         if caches.sets_back(node.value, value):
             caches.note_reset(frame.region, target)
         assign(frame, target, value, node.value)
@@ -41,14 +41,17 @@ def execute_annotated_assign(frame: Frame, node: nodes.AnnAssign) -> None:
     if frame.defining and isinstance(node.target, nodes.Name):
         frame.defining.fields[node.target.value] = note
     if node.value:
+        caches.note_store(frame, node.target)
         value = refine(annotated(frame, note), frame.evaluate(node.value))
-        assign(frame, node.target, _with_registered(frame, node.target, value), node.value)
+        assign(frame, node.target, _as_global(frame, node.target, value), node.value)
 
 
-def _with_registered(frame: Frame, target: Expression, value: Value) -> Value:
-    """A global that decorators fill holds all that they are applied to, in any file."""
+def _as_global(frame: Frame, target: Expression, value: Value) -> Value:
+    """Other files may turn a global on, or have decorators fill it with their definitions."""
     if frame.run.function or frame.defining or not isinstance(target, nodes.Name):
         return value
+    if value.const is False and not frame.program.modules.mentions(target.value):
+        return value.marked(Mark.OFF)  # `DEBUG = False`
     if value.kind not in (Kind.DICT, Kind.LIST, Kind.INSTANCE, Kind.UNKNOWN) or value.items:
         return value
     members = frame.program.modules.registered(frame.scope.path, target.value)

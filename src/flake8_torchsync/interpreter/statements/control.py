@@ -3,27 +3,22 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from flake8_torchsync.interpreter.core import caches
+from flake8_torchsync.interpreter.core import caches, guards
 from flake8_torchsync.interpreter.core.conditions import Alternative, branch, truth
 from flake8_torchsync.interpreter.core.effects import give_out
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.interpreter.core.functions import call_function
 from flake8_torchsync.interpreter.statements.assignments import assign
 from flake8_torchsync.knowledge import facts
-from flake8_torchsync.model import roles
 from flake8_torchsync.model.regions import Pace, Region
 from flake8_torchsync.model.steps import Elapsed, Enter, Finally, Meter, ReadClock, Signal
 from flake8_torchsync.model.values import NONE, UNKNOWN, Kind, Outcome, Value
 from flake8_torchsync.syntax import nodes
 from flake8_torchsync.syntax.nodes import Expression, Node
 
+_MAX_PREDICATE = 4  # statements of a function that is taken for a property or a test
 _MAX_EXITS = 32  # of one loop; each costs as much as the code before it
-# `torch.where` cannot stand in for a branch that ends like this.
-_ADVICE: dict[type, str] = {
-    nodes.Raise: "use `torch._assert_async`, or check it less often",
-    nodes.Break: "test it only every few turns",
-    nodes.Continue: "mask the work instead of skipping it, or read all such flags at once",
-}
+
 _RARE = Outcome(Pace.RARE)
 
 
@@ -43,6 +38,8 @@ def execute_return(frame: Frame, node: nodes.Return) -> None:
         give_out(frame, node.value, value)
     if frame.region.pace is not Pace.NO_GPU:
         frame.results.append(value)
+    if len(frame.block) <= _MAX_PREDICATE and frame.region.parent is None:
+        frame.run.reads = tuple(frame.attributes_tested[:_MAX_PREDICATE])
     _leave(frame, Signal.RETURN)
 
 
@@ -72,11 +69,7 @@ def execute_share(frame: Frame, node: nodes.Share) -> None:
 
 
 def execute_assert(frame: Frame, node: nodes.Assert) -> None:
-    outer, function = frame.region, frame.run.function
-    if function and roles.is_test(function):
-        frame.region = Region(outer, Pace.RARE)
     guard = truth(frame, node.test, "`assert`")
-    frame.region = outer
     if node.message:
         _evaluate_rarely(frame, node.message)
     for key, value in guard.true.narrowed:
@@ -86,12 +79,11 @@ def execute_assert(frame: Frame, node: nodes.Assert) -> None:
 def execute_if(frame: Frame, node: nodes.If) -> None:
     tested: list[str] = []
     frame.attributes_tested = tested
-    guard = truth(frame, node.test, "`if`", _ADVICE.get(type(node.body[-1]), ""))
+    guard = truth(frame, node.test, "`if`")
     frame.attributes_tested = []
 
-    if_true, if_false = caches.tested_by(node.test, tested, bool(frame.open_loops))
-    if caches.is_lazy_set_up(node):
-        guard = guard._replace(true=guard.true._replace(pace=max(guard.true.pace, Pace.RARE)))
+    lasting = frame.shared | frame.set_before_loop
+    if_true, if_false = caches.tested_by(node.test, tested, bool(frame.open_loops), lasting)
     taken = _block(frame, guard.true, node.body, if_true)
     only = branch(frame, [taken, _block(frame, guard.false, node.orelse, if_false)])
     if only and (only.pace or only.tested):
@@ -163,8 +155,16 @@ def execute_match(frame: Frame, node: nodes.Match) -> None:
             truth(frame, case.guard, "`if`")
         frame.execute(case.body)
 
-    frame.evaluate(node.subject)
-    cases = [Alternative(Outcome(), partial(run, case)) for case in node.cases]
+    # One value of a remainder or a counter comes seldom.
+    subject = frame.evaluate(node.subject)
+    is_flag = subject.dtype == "bool"
+    one_value = (
+        Outcome() if is_flag else Outcome((subject.guard or guards.nonzero(subject)).false.pace)
+    )
+    cases = [
+        Alternative(one_value if case.matches == "literal" else Outcome(), partial(run, case))
+        for case in node.cases
+    ]
     last = node.cases[-1]
     if last.guard or last.matches != "anything":
         cases.append(Alternative(Outcome()))  # no case may match

@@ -2,7 +2,7 @@
 
 from flake8_torchsync.interpreter.core.annotations import resolve
 from flake8_torchsync.interpreter.core.frame import Frame
-from flake8_torchsync.interpreter.core.functions import link, wrapper_of
+from flake8_torchsync.interpreter.core.functions import function_returned_by, wrapper_of
 from flake8_torchsync.model.steps import Act
 from flake8_torchsync.model.symbols import Class, Function
 from flake8_torchsync.model.values import Device, Kind, Value
@@ -31,7 +31,7 @@ def _define(frame: Frame, node: nodes.Definition, owner: Class | None) -> Functi
         function = frame.program.functions[node] = Function(node, frame.closure, owner)
         frame.program.unvisited.append(function)
     elif function.closure is not frame.closure:
-        function.closure, function.runs = frame.closure, {}
+        function.closure, function.runs, function.sketches = frame.closure, {}, {}
         frame.program.unvisited.append(function)
     return function
 
@@ -63,7 +63,7 @@ def _decorator(frame: Frame, node: Expression) -> Function | None:
     if not isinstance(node, nodes.Call):
         return frame.function_of(resolve(frame, node))
     maker = frame.function_of(resolve(frame, node.func))
-    return maker and frame.function_of(link(frame, node, maker).result)
+    return maker and function_returned_by(frame, node, maker)
 
 
 def _decorator_name(frame: Frame, node: Expression) -> str:
@@ -76,6 +76,8 @@ def execute_class(frame: Frame, node: nodes.ClassDef) -> None:
     cls = program.classes.get(node)
     if cls is None:
         cls = program.classes[node] = Class(node, frame.closure)
+        if cls.is_model:
+            cls.imported_bases.append("")  # the library's class has more than its model
         for base in node.bases:
             if not base.keyword:
                 _inherit(frame, cls, base.value)

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from flake8_torchsync.interpreter.core.conditions import truth
 from flake8_torchsync.interpreter.core.effects import read_on_host
 from flake8_torchsync.interpreter.core.frame import Frame
-from flake8_torchsync.interpreter.core.functions import is_informative
 from flake8_torchsync.interpreter.core.iteration import element_of, taken_in_loop
+from flake8_torchsync.interpreter.core.parameters import is_informative
 from flake8_torchsync.interpreter.statements.assignments import assign
 from flake8_torchsync.knowledge import facts
 from flake8_torchsync.model.bindings import Changes
 from flake8_torchsync.model.regions import Key, Over, Region, Work
-from flake8_torchsync.model.steps import Enter, Repeat
+from flake8_torchsync.model.steps import Advance, Enter, Repeat, Step
 from flake8_torchsync.model.values import (
     COUNTER,
     OTHER,
@@ -43,9 +43,8 @@ def execute_for(frame: Frame, node: nodes.For) -> None:
     before = len(frame.steps)
     _loop(frame, node, turn, repeats=not _is_short(node.iter, iterable))
     if iterable.run is not None:
-        body = [
-            step for loop in frame.steps[before:] if isinstance(loop, Repeat) for step in loop.body
-        ]
+        loops = frame.steps[before:]
+        body = [s for loop in loops for s in (loop.body if isinstance(loop, Repeat) else [loop])]
         frame.steps[before:] = [Enter(node.iter, iterable.run, body)]
     if node.orelse:
         frame.execute(node.orelse)
@@ -91,8 +90,34 @@ def _start_turn(frame: Frame, target: Expression, source: Expression, iterable: 
     if iterable.kind is Kind.LOADER or any(batch.origin for batch in batches):
         frame.region.work |= Work.FEEDS
     targets = target.elements if isinstance(target, nodes.Tuple) else [target]
-    frame.loop_variables.update(name.value for name in targets if isinstance(name, nodes.Name))
+    sources = _sources(source, len(targets))
+    items = (
+        element.items
+        if element.items and len(element.items) == len(targets)
+        else [element] * len(targets)
+    )
+    for name, item, origin in zip(targets, items, sources, strict=True):
+        if isinstance(name, nodes.Name):
+            is_row = item.kind is Kind.TENSOR and item.marks & Mark.PART
+            frame.loop_variables[name.value] = origin if is_row else None
     assign(frame, target, element)
+
+
+def _sources(source: Expression, count: int) -> list[Expression | None]:
+    """What each of a loop's variables runs over."""
+    if count == 1:
+        return [source]
+    given: list[Expression | None] = []
+    if isinstance(source, nodes.Call) and nodes.dotted(source.func) in ("enumerate", "zip"):
+        given = [None] * (nodes.dotted(source.func) == "enumerate") + [a.value for a in source.args]
+    return given if len(given) == count else [None] * count
+
+
+def _repeated(steps: list[Step]) -> Step:
+    for index, step in enumerate(steps):
+        if isinstance(step, Advance):
+            return Enter(step.node, step.run, steps[index + 1 :] + steps[:index])
+    return Repeat(steps)
 
 
 def _loop(frame: Frame, node: Node, turn: Callable[[], None], repeats: bool = True) -> None:
@@ -108,6 +133,7 @@ def _loop(frame: Frame, node: Node, turn: Callable[[], None], repeats: bool = Tr
             if carried is not None:
                 names.update(key, join(names.values.get(key, carried), carried))
         head = names.mark()
+        frame.set_before_loop = frame.assigned_names - frame.parameters
         frame.region, frame.steps = Region(outer, loop=node if repeats else None), []
         if repeats:
             run.loops.append(frame.region)
@@ -129,8 +155,8 @@ def _loop(frame: Frame, node: Node, turn: Callable[[], None], repeats: bool = Tr
         del run.calls[sizes[1] :], run.loops[sizes[2] :]
         del frame.results[sizes[3] :], frame.yields[sizes[4] :]
     if frame.steps:
-        steps.append(Repeat(frame.steps))
-    frame.region, frame.steps = outer, steps
+        steps.append(_repeated(frame.steps))
+    frame.region, frame.steps, frame.set_before_loop = outer, steps, set()
 
 
 def _carry_back(frame: Frame, node: Node, before: dict[Key, Value | None]) -> None:

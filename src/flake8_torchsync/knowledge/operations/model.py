@@ -34,6 +34,7 @@ class Wait(NamedTuple):
     if_tensor: Parameter | None = None
     if_equal: tuple[Parameter, tuple[object, ...]] | None = None
     max_arguments: int | None = None
+    curable: bool = False  # the advice can be followed mechanically
 
 
 class Operation(NamedTuple):

@@ -12,11 +12,13 @@ _STATIC = "use `torch.nonzero_static` with a fixed `size=`"
 
 
 def _use(replacement: str) -> Wait:
-    return Wait("check", f"use `{replacement}`")
+    return Wait("check", f"use `{replacement}`", curable=True)
 
 
 def _check_if(name: str, position: int | None, values: tuple[object, ...], advice: str) -> Wait:
-    return Wait("check", advice, if_equal=(Parameter(name, position), values))
+    return Wait(
+        "check", advice, if_equal=(Parameter(name, position), values), curable=advice is not _RARELY
+    )
 
 
 # A bare name stands for the function in `torch` and the method alike.
@@ -36,9 +38,10 @@ _GROUPS: dict[str, Wait] = {
         "pass `output_size=`",
         if_tensor=Parameter("repeats", 1),
         unless_given=Parameter("output_size"),
+        curable=True,
     ),
     "torch.nn.functional.one_hot": Wait(
-        "shape", "pass `num_classes=`", unless_given=Parameter("num_classes", 1)
+        "shape", "pass `num_classes=`", unless_given=Parameter("num_classes", 1), curable=True
     ),
     "torch.combinations": Wait("shape", "for pairs, index with `torch.triu_indices`"),
     "Tensor.to_sparse Tensor.to_sparse_coo Tensor.to_sparse_csr Tensor.to_sparse_csc "
@@ -49,13 +52,17 @@ _GROUPS: dict[str, Wait] = {
         "pass `unsafe=True` to skip checking the lengths",
         if_tensor=Parameter("lengths"),
         unless_given=Parameter("unsafe"),
+        curable=True,
     ),
     "torch.nn.init.dirac torch.nn.init.dirac_ torch.nn.init.sparse torch.nn.init.sparse_": Wait(
         "check", "initialize the tensor before it moves to the GPU"
     ),
     "histc": Wait("check", "pass `min=` and `max=`", unless_given=Parameter("max", 3)),
     "torch.normal": Wait(
-        "check", "use `mean + std * torch.randn_like(std)`", if_tensor=Parameter("std", 1)
+        "check",
+        "use `mean + std * torch.randn_like(std)`",
+        if_tensor=Parameter("std", 1),
+        curable=True,
     ),
     # One number among the bounds selects the overload that wants two.
     "clamp clamp_ clip clip_": Wait(
@@ -63,6 +70,7 @@ _GROUPS: dict[str, Wait] = {
         "apply the number and the tensor in two calls",
         if_equal=(Parameter("min", 1), (0, 1, -1)),
         if_tensor=Parameter("max", 2),
+        curable=True,
     ),
     "torch.unravel_index": Wait("check", "compute the coordinates with `//` and `%`"),
     "cov corrcoef": Wait("check", "center the data and use a matrix product"),
@@ -76,8 +84,10 @@ _GROUPS: dict[str, Wait] = {
     "torch.nn.utils.clip_grad_norm_": _check_if(
         "error_if_nonfinite", 3, (True,), "leave `error_if_nonfinite` off"
     ),
-    "torch.nn.utils.rnn.pack_padded_sequence": _check_if(
-        "enforce_sorted", 3, (False,), "sort the batch by length on the host"
+    "torch.nn.utils.rnn.pack_padded_sequence": Wait(
+        "check",
+        "sort the batch by length on the host",
+        if_equal=(Parameter("enforce_sorted", 3), (False,)),
     ),
     "inverse torch.linalg.inv torch.linalg.tensorinv": _use("torch.linalg.inv_ex"),
     "cholesky torch.linalg.cholesky": _use("torch.linalg.cholesky_ex"),

@@ -1,0 +1,69 @@
+"""torch's optimizers, schedulers and gradient scaler."""
+
+from typing import Any
+
+from flake8_torchsync.knowledge.libraries.marks import mark
+
+
+class Optimizer:
+    is_fused = False
+
+    def step(self, closure: Any = None) -> Any:
+        mark.updates()
+        if not mark.is_one_of(closure, None):
+            return closure()
+
+
+class _Fused(Optimizer):
+    is_fused = True
+
+
+class Adam(Optimizer):
+    def __new__(cls, *, fused: Any = None) -> Any:
+        return Optimizer() if mark.is_one_of(fused, None, False) else _Fused()
+
+
+AdamW = SGD = Adam
+ASGD = Adadelta = Adafactor = Adagrad = Adamax = NAdam = RAdam = RMSprop = Rprop = Optimizer
+
+
+class LBFGS(Optimizer):
+    def step(self, closure: Any = None) -> Any:
+        mark.waits("")
+        return super().step(closure)
+
+
+class ReduceLROnPlateau:
+    def step(self, metrics: Any) -> None:
+        mark.reads(metrics, "step it once an epoch, with the mean of the losses")
+
+
+class GradScaler:
+    def __new__(cls, *, enabled: Any = True) -> Any:
+        return _Disabled() if mark.is_one_of(enabled, False) else _Scaler()
+
+    def scale(self, outputs: Any) -> Any:
+        return outputs * 2
+
+    def step(self, optimizer: Any) -> None:
+        mark.updates()
+        if mark.is_one_of(optimizer.is_fused, False):
+            mark.waits("create the optimizer with `fused=True`", strict=True)
+        elif not mark.is_one_of(optimizer.is_fused, True):
+            mark.waits("")
+
+    def get_scale(self) -> float:
+        mark.waits("read the scale every N steps")
+        return 1.0
+
+
+class _Scaler(GradScaler):
+    pass
+
+
+class _Disabled(GradScaler):
+    def step(self, optimizer: Any) -> None:
+        mark.updates()
+
+    def get_scale(self) -> float:
+        return 1.0

@@ -1,0 +1,48 @@
+"""The advice that fits what a waited-for value is used for."""
+
+from flake8_torchsync.model.events import Use, Wait
+from flake8_torchsync.rules.analysis import Analysis
+from flake8_torchsync.syntax import nodes
+
+FOR_LOG = "do it every N steps, or after the loop"
+FOR_SIZE = "keep that number on the host, or work at a fixed size with a mask"
+_BY_USE = {
+    Use.CHECK: "use `torch._assert_async`, or check it every N steps",
+    Use.LOGGED: FOR_LOG,
+    Use.NEEDED: "the host needs it to go on, so only more work for each read hides the wait",
+    Use.SELECT: "select with `torch.where`",
+    Use.SIZE: FOR_SIZE,
+    Use.SKIP: "drop the test, and use `torch.where` or `masked_fill_`, which need none",
+    Use.STOP: "test it only every few turns",
+}
+
+
+def for_elements(analysis: Analysis, wait: Wait) -> str | None:
+    if wait.use is Use.ELEMENT and wait.about:
+        return f"read them all with one `{analysis.operand(wait.about)}.tolist()` before the loop"
+    return None
+
+
+def for_read(analysis: Analysis, wait: Wait) -> str:
+    if wait.about and wait.use in (Use.TOTAL, Use.COLLECTED):
+        kept, holder = f"{analysis.operand(wait.subject)}.detach()", analysis.quote(wait.about)
+        if wait.use is Use.TOTAL:
+            return f"add `{kept}` to `{holder}`, and read that after the loop"
+        join = "cat" if wait.moves_data else "stack"
+        return f"append `{kept}`, and read `torch.{join}({holder})` after the loop"
+    fallback = wait.advice or "keep the value on the GPU, or read it less often"
+    return for_elements(analysis, wait) or _for_branch(analysis, wait) or fallback
+
+
+def for_test(analysis: Analysis, wait: Wait) -> str:
+    fallback = "decide it from what the host knows, or test it less often"
+    if wait.what == "`in`":
+        fallback = "use `torch.isin`, or read the values once with `.tolist()`"
+    return for_elements(analysis, wait) or _for_branch(analysis, wait) or fallback
+
+
+def _for_branch(analysis: Analysis, wait: Wait) -> str | None:
+    if wait.use is Use.CLAMP and isinstance(test := wait.about, nodes.Comparison):
+        side = "max" if test.operators[0] in (">", ">=") else "min"
+        return f"use `{analysis.operand(test.left)}.clamp({side}={analysis.quote(test.others[0])})`"
+    return _BY_USE.get(wait.use)
