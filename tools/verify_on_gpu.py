@@ -15,7 +15,7 @@ import pytest
 import torch
 
 ROOT = Path(__file__).resolve().parents[1]
-ARGUMENTS = ["--require-cuda", "tests/gpu", "tests/test_fixes.py"]
+ARGUMENTS = ["--require-cuda", "tests/gpu", "tests/fixes"]
 TABLE_TESTS = "tests/gpu/test_operations_on_gpu.py"
 
 PAGE = """\

@@ -31,6 +31,10 @@ class Stop(NamedTuple):
     scope: str  # the function that it is in, or is
     code: str
 
+    @property
+    def place(self) -> str:
+        return f"{self.path}:{f'cell {self.cell}:' if self.cell else ''}{self.line}"
+
 
 class Finding(NamedTuple):
     """One fault. Lines count from 1; columns count characters from 0, the end exclusive."""
@@ -47,8 +51,9 @@ class Finding(NamedTuple):
     snippet: str = ""  # the reported expression, free of the file's layout
     fix: str = ""  # "safe" or "unsafe" when a rewrite exists
     edit: Edit | None = None
-    loop: Stop | None = None  # or the `forward` or the like, where no loop is seen
-    calls: tuple[Stop, ...] = ()  # from there, outermost first
+    # The step loops that reach it, or the `forward` or the like where no loop is seen.
+    loops: tuple[Stop, ...] = ()
+    calls: tuple[Stop, ...] = ()  # from the first of them, outermost first
     strict: bool = False  # the default mode does not report it
 
     @property

@@ -1,8 +1,10 @@
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 from cli_samples import CONDITION, TWO_FAULTS, configure, notebook, put
+from samples import FOLDER
 
 from flake8_torchsync.cli import baseline
 from flake8_torchsync.cli.reports import Report
@@ -145,3 +147,22 @@ def test_missing_file_or_folder(torchsync):
     status, _, err = torchsync("check", "--write-baseline=nowhere/known.json")
     assert status == 2
     assert "nowhere/known.json could not be written" in err
+
+
+def test_a_baseline_of_format_1_still_accepts_its_findings(torchsync):
+    shutil.copytree(FOLDER / "stored", ".", dirs_exist_ok=True)
+    status, out, err = torchsync("check", "--strict", "--baseline=baseline-1.json")
+    assert (status, out) == (0, "")
+    assert f"{len(json.loads(Path('baseline-1.json').read_text())['findings'])} accepted" in err
+
+
+def test_strict_entries_are_kept_by_a_run_that_is_not_strict(torchsync):
+    put("a.py", "import torch\ndef read(x: torch.Tensor):\n    return x.item()\n")
+    torchsync("check", "--strict", "--write-baseline=b.json")
+    written = Path("b.json").read_text()
+    assert "TSY103" in written
+    assert "stale" not in torchsync("check", "--baseline=b.json").err
+    torchsync("check", "--write-baseline=b.json")
+    assert Path("b.json").read_text() == written
+    put("a.py", "import torch\n")
+    assert "1 stale" in torchsync("check", "--baseline=b.json").err

@@ -19,7 +19,7 @@ from flake8_torchsync.engine import check
 from flake8_torchsync.findings import CODES
 
 cuda = pytest.mark.cuda
-STRICT_ONLY = ("TSY106", "TSY108")
+STRICT_ONLY = ("TSY108",)
 
 
 def twins(code):
@@ -98,6 +98,7 @@ def test_the_rule_fires_on_the_faulty_program_only(code):
         ("TSY105", "_local_scalar_dense", 100, 1),
         ("TSY106", "index", 100, 0),
         ("TSY107", "lift_fresh", 100, 0),
+        ("TSY109", "_local_scalar_dense", 100, 1),
     ],
 )
 def test_on_the_cpu_the_dispatcher_shows_the_fault(code, operator, in_faulty, in_fixed):
@@ -108,16 +109,25 @@ def test_on_the_cpu_the_dispatcher_shows_the_fault(code, operator, in_faulty, in
 
 
 @cuda
-@pytest.mark.parametrize("code", [f"TSY10{n}" for n in range(1, 9)])
+@pytest.mark.parametrize("code", [f"TSY10{n}" for n in range(1, 10)])
 def test_the_fault_syncs_each_time(code, observe):
     argument = [torch.full((1024,), 1.0 * n) for n in range(100)] if code == "TSY108" else "cuda"
     faulty, fixed = both(code, argument)
-    left = 1 if code == "TSY105" else 0  # its twin still logs once
+    left = 1 if code in ("TSY105", "TSY109") else 0  # its twin still logs once
     assert (count_syncs(faulty), count_syncs(fixed)) == (100, left)
     assert stalls(faulty)
     assert stalls(fixed) == bool(left)
     assert same(faulty(), fixed())
     observe(code, "100 syncs", "1 sync" if left else "no sync", (faulty, fixed))
+
+
+@cuda
+def test_a_synchronize_on_every_step_stalls(observe):
+    faulty, fixed = both("TSY110")
+    assert stalls(faulty) and not count_syncs(faulty)
+    assert not stalls(fixed)
+    assert same(faulty(), fixed())
+    observe("TSY110", "the host stalls, unseen by the debug mode", "no stall", (faulty, fixed))
 
 
 @cuda

@@ -146,7 +146,7 @@ pinned = torch.empty(1 << 24, pin_memory=True)
 for step in range(100):
     scaled = pinned / 255
     inputs = scaled.to("cuda", non_blocking=True)
-    kept = inputs[inputs > 0]
+    kept = inputs.unique()
     print(kept.sum().item())
 """
 

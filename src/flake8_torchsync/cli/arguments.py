@@ -26,6 +26,11 @@ def parse(argv: list[str]) -> argparse.Namespace:
         parser.error("--write-baseline cannot be combined with --fix or --diff")
     if options.statistics and options.format not in ("full", "concise"):
         parser.error(f"--statistics cannot be combined with --format {options.format}")
+    if options.by_loop:
+        rewrites = options.fix or options.diff or options.write_baseline
+        if rewrites or options.statistics or options.format not in ("full", "concise"):
+            parser.error("--by-loop is a format of its own, and changes no file")
+        options.strict = options.no_baseline = True
     if options.jobs < 1:
         parser.error("--jobs must be at least 1")
     if options.select == []:
@@ -71,6 +76,9 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument_group("output").add_argument
     add("--format", choices=FORMATS, default="full", help="default: full")
     add("--statistics", action="store_true", help="print a count per rule, not each finding")
+    add(
+        "--by-loop", action="store_true", help="list each step loop with every wait that it reaches"
+    )
 
     add = parser.add_argument_group("baselines").add_mutually_exclusive_group().add_argument
     add("--baseline", metavar="FILE", help="report only findings that FILE does not hold")

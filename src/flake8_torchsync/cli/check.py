@@ -3,11 +3,13 @@
 import argparse
 import os
 import sys
+from collections import Counter
 from pathlib import Path
 
 from flake8_torchsync import terminal
-from flake8_torchsync.cli import arguments, baseline, formats, sources
+from flake8_torchsync.cli import arguments, baseline, by_loop, formats, sources
 from flake8_torchsync.cli.jobs import Job, Result
+from flake8_torchsync.cli.jobs import check as check_jobs
 from flake8_torchsync.cli.jobs import run as run_jobs
 from flake8_torchsync.cli.selection import Selection
 from flake8_torchsync.config import absolute
@@ -32,11 +34,13 @@ def run(argv: list[str]) -> int:
 
         write = options.paths != ["-"] and not options.diff
         results = fix(engine, jobs, results, options.unsafe_fixes, write)
+    if options.by_loop:
+        results = [r._replace(reports=list(filter(by_loop.is_listed, r.reports))) for r in results]
     outcomes = list(zip(jobs, results, strict=True))
 
     if options.write_baseline:
         _warn(options, outcomes)
-        _write_baseline(absolute(options.write_baseline), selection, outcomes)
+        _write_baseline(absolute(options.write_baseline), engine, selection, outcomes)
         return 0
     if options.diff:
         _warn(options, outcomes)
@@ -48,9 +52,9 @@ def run(argv: list[str]) -> int:
         stream = sys.stderr
     reports = [report for _, result in outcomes for report in result.reports]
     render = formats.statistics if options.statistics else formats.FORMATS[options.format]
-    terminal.write(render(reports), stream)
+    terminal.write((by_loop.by_loop if options.by_loop else render)(reports), stream)
     _warn(options, outcomes)
-    _tell_stale(selection, outcomes)
+    _tell_stale(engine, selection, outcomes)
     if outcomes:
         _summarise(options, [result for _, result in outcomes])
     return 1 if reports else 0
@@ -109,7 +113,7 @@ def _print_patches(outcomes: Outcomes) -> int:
     return 1 if changed else 0
 
 
-def _write_baseline(file: Path, selection: Selection, outcomes: Outcomes) -> None:
+def _write_baseline(file: Path, engine: Engine, selection: Selection, outcomes: Outcomes) -> None:
     new = [(job.path, baseline.Entry.of(r)) for job, result in outcomes for r in result.reports]
     # A run over some of the files or rules must not drop what was accepted for the others.
     checked = {job.path: (job, result) for job, result in outcomes}
@@ -118,7 +122,8 @@ def _write_baseline(file: Path, selection: Selection, outcomes: Outcomes) -> Non
         if path in checked:
             job, result = checked[path]
             _, unmatched = baseline.compare(result.reports, entries)
-            kept += [(path, entry) for entry in unmatched if not _looked_for(entry, job, result)]
+            gone = Counter(_gone(engine, job, result, unmatched))
+            kept += [(path, entry) for entry in (Counter(unmatched) - gone).elements()]
         elif os.path.exists(path):
             kept += [(path, entry) for entry in entries]
     baseline.write(file, new + kept)
@@ -126,12 +131,11 @@ def _write_baseline(file: Path, selection: Selection, outcomes: Outcomes) -> Non
     tell(f"Wrote {counted(len(new), 'finding')} to {shown(file)}{also}.")
 
 
-def _tell_stale(selection: Selection, outcomes: Outcomes) -> None:
+def _tell_stale(engine: Engine, selection: Selection, outcomes: Outcomes) -> None:
     stale = [
         (job.name, entry)
         for job, result in outcomes
-        for entry in result.unmatched
-        if _looked_for(entry, job, result)
+        for entry in _gone(engine, job, result, result.unmatched)
     ]
     checked = {job.path for job, _ in outcomes}
     for accepted in selection.baselines.values():
@@ -149,11 +153,16 @@ def _tell_stale(selection: Selection, outcomes: Outcomes) -> None:
         tell(f"  and {len(stale) - STALE_SHOWN} more")
 
 
-def _looked_for(entry: baseline.Entry, job: Job, result: Result) -> bool:
-    """Whether this run would have reported the entry's finding if it were still there."""
-    if not result.analysed or entry.code not in job.codes:
-        return False
-    return job.settings.strict or not _is_strict(entry.code)
+def _gone(
+    engine: Engine, job: Job, result: Result, unmatched: list[baseline.Entry]
+) -> list[baseline.Entry]:
+    """Those of the entries that this run would have seen, in either mode, were they still there."""
+    entries = [entry for entry in unmatched if result.analysed and entry.code in job.codes]
+    if not entries or job.settings.strict:
+        return entries
+    strict = job._replace(settings=job.settings._replace(strict=True), accepted=[])
+    found = check_jobs(engine, [strict], {0: result.before})[0].reports
+    return baseline.compare([report for report in found if report.finding.strict], entries)[1]
 
 
 def _is_strict(code: str) -> bool:

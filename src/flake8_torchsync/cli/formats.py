@@ -16,7 +16,7 @@ FIX_FLAGS = {"safe": "--fix", "unsafe": "--fix --unsafe-fixes"}
 
 
 def full(reports: Sequence[Report]) -> Iterator[Styled]:
-    for report in reports:
+    for report in sorted(reports, key=lambda report: report.finding.severity != "error"):
         finding = report.finding
         yield from _heading(report, finding.problem)
         margin = " " * (len(str(finding.line)) + 2)
@@ -27,8 +27,10 @@ def full(reports: Sequence[Report]) -> Iterator[Styled]:
             yield f"{margin}| {' ' * width(before)}", "blue"
             yield "^" * max(1, width(marked)), "bold red"
             yield "\n", ""
+        way = report.way if finding.calls else []
         for label, text in (
-            ("note", finding.evidence),
+            *(("from", f"{stop.place}: {stop.code}") for stop in way),
+            ("note", "" if way else finding.evidence),
             ("help", finding.advice),
             ("fix", FIX_FLAGS.get(finding.fix)),
         ):
@@ -44,22 +46,27 @@ def concise(reports: Sequence[Report]) -> Iterator[Styled]:
 
 
 def as_json(reports: Sequence[Report]) -> Iterator[Styled]:
-    yield _dump(
-        [
-            {
-                "path": path,
-                "cell": cell,
-                "line": finding.line,
-                "column": finding.column + 1,
-                "end_line": finding.end_line,
-                "end_column": finding.end_column + 1,
-                "code": finding.code,
-                "message": finding.message,
-                "fix": finding.fix or None,
-            }
-            for path, finding, _, cell in reports
-        ]
-    )
+    yield _dump(list(map(_as_object, reports)))
+
+
+def _as_object(report: Report) -> dict[str, object]:
+    finding = report.finding
+    return {
+        "path": report.path,
+        "cell": report.cell,
+        "line": finding.line,
+        "column": finding.column + 1,
+        "end_line": finding.end_line,
+        "end_column": finding.end_column + 1,
+        "code": finding.code,
+        "message": finding.message,
+        "fix": finding.fix or None,
+        "severity": finding.severity,
+        "chain": [
+            {"path": s.path, "cell": s.cell, "line": s.line, "function": s.scope, "source": s.code}
+            for s in report.way
+        ],
+    }
 
 
 def sarif(reports: Sequence[Report]) -> Iterator[Styled]:
@@ -74,29 +81,34 @@ def sarif(reports: Sequence[Report]) -> Iterator[Styled]:
         }
         for _, rule in sorted(RULES.items())
     ]
-    results = []
+    results: list[dict[str, object]] = []
     for report in reports:
         message, region = _in_file(report)
         names = ("startLine", "startColumn", "endLine", "endColumn")
-        path = Path(report.path)
-        uri = path.as_uri() if path.is_absolute() else quote(report.path, errors="surrogateescape")
-        location = {
-            "artifactLocation": {"uri": uri},
-            "region": dict(zip(names, region, strict=True)),
-        }
+        location = _location(report.path, dict(zip(names, region, strict=True)))
         results.append(
             {
                 "ruleId": report.finding.code,
-                "level": "warning",
+                "level": report.finding.severity,
                 # SARIF reads `[text](target)` as a link.
                 "message": {"text": re.sub(r"\[([^\[\]]*)\](?=\()", r"\\[\1\\]", message)},
-                "locations": [{"physicalLocation": location}],
+                "locations": [location],
             }
         )
+        if report.way:
+            stops = [_location(s.path, {"startLine": 1 if s.cell else s.line}) for s in report.way]
+            flow = {"locations": [{"location": stop} for stop in (*stops, location)]}
+            results[-1]["codeFlows"] = [{"threadFlows": [flow]}]
     driver = {"name": "torchsync", "version": __version__, "rules": rules}
     run = {"tool": {"driver": driver}, "columnKind": "unicodeCodePoints", "results": results}
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
     yield _dump({"$schema": schema, "version": "2.1.0", "runs": [run]})
+
+
+def _location(name: str, region: dict[str, int]) -> dict[str, object]:
+    path = Path(name)
+    uri = path.as_uri() if path.is_absolute() else quote(name, errors="surrogateescape")
+    return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}
 
 
 def github(reports: Sequence[Report]) -> Iterator[Styled]:

@@ -1,6 +1,7 @@
 """What each loop does, counting the functions that it calls."""
 
-from flake8_torchsync.model.regions import Over, Pace, Region, Work
+from flake8_torchsync.model import roles
+from flake8_torchsync.model.regions import Pace, Region, Work
 from flake8_torchsync.model.symbols import Inference, Run
 
 
@@ -57,17 +58,20 @@ def runs_model(loop: Region) -> bool:
 
 
 def _find_request_loops(inference: Inference) -> set[Region]:
-    """Loops that hold a model's loop, such as a sampler's."""
-    inner = [loop for run in inference.runs for loop in run.loops if runs_model(loop)]
-    outer = {loop.parent.enclosing_loop() for loop in inner if loop.parent}
-    outer = {loop for loop in outer if not runs_model(loop)}
-    # An uncalled function that hands each of its inputs to a sampler.
-    samplers = {run for run in inference.runs if any(map(runs_model, run.loops))}
-    for call in (call for root in inference.roots if root.function for call in root.calls):
-        loop, callee = call.region.enclosing_loop(), call.callee.function
-        if call.callee not in samplers or callee is None or callee.name == "forward":
-            continue  # a loop in a `forward` is a recurrence
-        around = loop.parent.enclosing_loop() if loop.parent else loop
-        if loop.over is Over.INPUTS and not (loop.work | around.work) & Work.STEPS:
-            outer.add(loop)
-    return outer
+    """Loops that hold a model's loop, such as a sampler's, and do no model's work themselves."""
+    around: set[Region] = set()
+    for run in inference.runs:
+        inner = [loop.parent for loop in run.loops if loop.parent and runs_model(loop)]
+        inner += [
+            call.region
+            for call in run.calls
+            # A loop in a step is a recurrence.
+            if call.callee.region in around
+            and call.callee.function
+            and not roles.runs_every_step(call.callee.function)
+        ]
+        for region in inner:
+            while region.pace is Pace.USUAL and region not in around:
+                around.add(region)
+                region = region.parent or region
+    return {r for r in around if r.loop and not r.work & (Work.RUNS_MODEL | Work.STEPS)}

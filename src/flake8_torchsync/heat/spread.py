@@ -1,5 +1,6 @@
 """How often each region of code runs, judged by how it is reached from the step loops."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from flake8_torchsync.config import Settings
@@ -11,6 +12,7 @@ from flake8_torchsync.model.symbols import Inference, Run
 from flake8_torchsync.syntax.nodes import Node
 
 MAX_CHAIN = 16  # of the calls that are shown
+MAX_STEP_LOOPS = 8  # of one root, that are told apart
 
 
 class Heat(NamedTuple):
@@ -38,13 +40,28 @@ class HeatMap:
         self.loops = Loops(inference)
         self._settings = settings
         self._wanted = wanted
+        self._step_loops: dict[Region, tuple[Run, Heat]] = {}
         self._of_run: dict[Run, Heat] = {}
         self._of_region: dict[Run, dict[Region, Heat]] = {}
 
     def spread_from(self, root: Run) -> None:
         """From now on, `of` gives the heat that comes from this root alone."""
+        self._step_loops = {}
+        self._spread(root, Heat(self._without_caller(root)), None)
+
+    def each_step_loop(self) -> Iterator[set[Run]]:
+        """Code that several of a root's loops reach has got the heat of only one so far.
+
+        This gives the runs that each loop reaches, while `of` gives the heat from that loop.
+        """
+        loops = list(self._step_loops.items())[:MAX_STEP_LOOPS]
+        for loop, (run, heat) in loops if len(loops) > 1 else ():
+            self._spread(run, heat, loop)
+            yield set(self._of_run)
+
+    def _spread(self, first: Run, entry: Heat, only: Region | None) -> None:
         self._of_run, self._of_region = {}, {}
-        work = [(root, Heat(self._without_caller(root)))]
+        work = [(first, entry)]
         for run, offered in work:  # breadth first, for short chains
             heat = self._on_entry(run, offered)
             if run in self._of_run and self._of_run[run].strength >= heat.strength:
@@ -54,6 +71,10 @@ class HeatMap:
             for call in run.calls:
                 if call.callee in self._wanted:
                     at_call = self.of(run, call.region)
+                    if at_call.step and at_call.step[0] is run and at_call.step[1].loop:
+                        self._step_loops.setdefault(at_call.step[1], (run, heat))
+                    if only and not (at_call.step and at_call.step[1] is only):
+                        continue
                     if at_call.level is Level.HOT and len(at_call.chain) < MAX_CHAIN:
                         at_call = at_call._replace(chain=(*at_call.chain, (run, call.node)))
                     work.append((call.callee, at_call))

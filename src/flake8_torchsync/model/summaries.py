@@ -47,10 +47,17 @@ class Sighting(Struct, array_like=True, frozen=True):
     function: int  # the id of the function that it is in, or 0
     level: Level
     strict: bool  # only strict mode reports it, however often it runs
-    loop: Link | None  # the step loop that it is part of
+    loop: Link | None  # the step loop that it is part of, or else the `forward` or the like
+    in_loop: bool  # the former
     chain: tuple[Link, ...]  # the calls that make it hot, outermost first
     # The kind of value that it is over, if every run of its function has it alike. Else empty.
     likeness: str
+
+    @property
+    def rank(self) -> tuple[int, ...]:
+        """Of several sightings of an event, the highest is the one to show."""
+        shown = self.level >= Level.UNKNOWN and not self.strict
+        return shown, self.level, self.in_loop, self.loop is not None, -len(self.chain)
 
 
 class Root(Struct, array_like=True):

@@ -1,15 +1,17 @@
 """Joins the summaries of a project's files into what is to be reported in each file."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from msgspec import structs
 
 from flake8_torchsync.model.summaries import Level, Root, Sighting, Summary
 
+MAX_LOOPS = 16  # that one wait is listed under
+
 
 def link(summaries: Mapping[str, Summary]) -> dict[str, list[Sighting]]:
-    """Each event once, by its file, as it is where it runs most often."""
+    """The events by their file, each as it is where it runs most often."""
     owned = [(path, root) for path in sorted(summaries) for root in summaries[path].roots]
     live = [owned[index] for index in _live([root for _, root in owned])]
     callers = Counter(function for _, root in live for function in root.calls)
@@ -24,22 +26,28 @@ def link(summaries: Mapping[str, Summary]) -> dict[str, list[Sighting]]:
 
     linked = {}
     for path, found in by_file.items():
-        hottest: dict[bytes, Sighting] = {}
-        for _, seen in sorted(found, key=lambda pair: pair[0]):  # the file's own first
-            if seen.event not in hottest or _rank(seen) > _rank(hottest[seen.event]):
-                hottest[seen.event] = seen
+        found.sort(key=lambda pair: pair[0])  # the file's own first
         linked[path] = [
             seen
             if alike[seen.site[1], seen.likeness] >= callers[seen.function]
             else structs.replace(seen, likeness="")
-            for seen in hottest.values()
+            for seen in _hottest([seen for _, seen in found])
         ]
     return linked
 
 
-def _rank(seen: Sighting) -> tuple[int, ...]:
-    shown = seen.level >= Level.UNKNOWN and not seen.strict
-    return shown, seen.level, seen.loop is not None, -len(seen.chain)
+def _hottest(sightings: list[Sighting]) -> Iterator[Sighting]:
+    """The best sighting of each event, and then one from each other step loop that reaches it."""
+    by_event = defaultdict[bytes, list[Sighting]](list)
+    for seen in sightings:
+        by_event[seen.event].append(seen)
+    for alike in by_event.values():
+        best, *others = sorted(alike, key=lambda seen: seen.rank, reverse=True)
+        by_loop = {best.loop: best}
+        for seen in others:
+            if seen.in_loop and seen.strict <= best.strict and len(by_loop) < MAX_LOOPS:
+                by_loop.setdefault(seen.loop, seen)
+        yield from by_loop.values()
 
 
 def _live(roots: list[Root]) -> list[int]:

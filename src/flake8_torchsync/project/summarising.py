@@ -69,7 +69,10 @@ class _Summariser:
         self._is_test = roles.is_in_test_folder(self._path) or bool(
             function and (self._in_tests or roles.is_test(function))
         )
-        numbers = [self._sightings.setdefault(s, len(self._sightings)) for s in self._seen_in(runs)]
+        seen = list(self._seen_in(runs, runs))
+        for reached in self._heat.each_step_loop():
+            seen += (s for s in self._seen_in([r for r in runs if r in reached], runs) if s.in_loop)
+        numbers = [self._sightings.setdefault(s, len(self._sightings)) for s in dict.fromkeys(seen)]
         calls = {_id_of(run) for run in runs}
         # A guess at another file's method knows more than that file's own.
         is_own = root.function and root.function.path == self._path
@@ -87,11 +90,10 @@ class _Summariser:
     def _is_only_tested(self, path: str) -> bool:
         return self._in_tests and not roles.is_test_file(path)
 
-    def _seen_in(self, runs: list[Run]) -> Iterator[Sighting]:
-        runs_of = Counter(map(_id_of, runs))
-        runs = [run for run in runs if run in self._eventful]
-        alike = Counter(key for run in runs for key in {_likeness(e) for e, _ in run.events})
-        for run in reversed(runs):
+    def _seen_in(self, runs: list[Run], of_root: list[Run]) -> Iterator[Sighting]:
+        runs_of = Counter(map(_id_of, of_root))
+        alike = Counter(key for run in of_root for key in {_likeness(e) for e, _ in run.events})
+        for run in filter(self._eventful.__contains__, reversed(runs)):
             for hazard in self._hazards.get(run, ()):
                 if not self._names_a_model(hazard):
                     yield self._sighting(hazard, run, Heat(Level.ONCE), True)
@@ -145,7 +147,18 @@ class _Summariser:
         named = tuple(sorted(paths.union(link.site[0] for link in (*chain, loop) if link)))
         strict = heat.turned_off or self._is_test or roles.is_in_test_folder(site[0])
         likeness = str(_likeness(event)[1:]) if always else ""
-        return Sighting(packed, site, named, _id_of(run), heat.level, strict, loop, chain, likeness)
+        return Sighting(
+            packed,
+            site,
+            named,
+            _id_of(run),
+            heat.level,
+            strict,
+            loop,
+            bool(loop and heat.step and heat.step[1].loop),
+            chain,
+            likeness,
+        )
 
 
 def _id_of(run: Run) -> int:

@@ -52,7 +52,7 @@ class Analysis:
         self._waits = defaultdict[Cause, list[tuple[Wait, Sighting]]](list)
         self._others: list[Event] = []
         self._sometimes: set[Node] = set()
-        self._reached: dict[Node, Sighting] = {}
+        self._reached: dict[Node, list[Sighting]] = {}
         unpack = unpacker(self._node_at)
         for sighting in sightings:
             event = unpack(sighting.event)
@@ -79,9 +79,10 @@ class Analysis:
 
         found = [pair for pair in self._waits[cause] if is_shown(*pair)]
         # Of several runs of one function, the first to report a place is the one that is kept.
-        found.sort(key=lambda pair: (-pair[1].level, bool(pair[1].chain)))
+        found.sort(key=lambda pair: pair[1].rank, reverse=True)
         for wait, seen in found:
-            self._reached.setdefault(wait.node, seen)
+            self._reached.setdefault(wait.node, []).append(seen)
+        for wait, seen in found:
             evidence = ""
             if seen.chain:
                 first = seen.chain[0]
@@ -89,12 +90,13 @@ class Analysis:
                 evidence = f"reached from {origin} line {self.line(self._node_at(first.site))}"
             yield wait, evidence
 
-    def way_to(self, node: Node) -> tuple[Stop | None, tuple[Stop, ...]]:
-        """The step loop of a wait that a rule was given, and the calls from there."""
-        seen = self._reached.get(node)
-        if seen is None:
-            return None, ()
-        return self._stop(seen.loop) if seen.loop else None, tuple(map(self._stop, seen.chain))
+    def way_to(self, node: Node) -> tuple[tuple[Stop, ...], tuple[Stop, ...]]:
+        """The step loops of a wait that a rule was given, and the calls from the first."""
+        sightings = self._reached.get(node)
+        if not sightings:
+            return (), ()
+        loops = dict.fromkeys(seen.loop for seen in sightings if seen.loop)
+        return tuple(map(self._stop, loops)), tuple(map(self._stop, sightings[0].chain))
 
     def _stop(self, link: Link) -> Stop:
         path, node = link.site[0], self._node_at(link.site)
