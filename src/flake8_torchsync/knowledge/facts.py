@@ -131,6 +131,7 @@ CLOCKS = (
 SYNCHRONIZERS = _within("torch", "accelerator.synchronize cuda.empty_cache cuda.synchronize")
 GPU_AVAILABLE = _within("torch", "accelerator.is_available cuda.is_available")
 GPU_DEVICES = _within("torch", "accelerator.current_accelerator cuda.current_device")
+MAKES_DTYPE = _within("torch", "get_autocast_dtype get_default_dtype promote_types result_type")
 EXPORT_TESTS = _words("_is_tracing is_exporting is_in_onnx_export is_tracing isEnabledFor")
 PROFILERS = _within("torch", "autograd.profiler.profile profiler.profile")
 

@@ -22,6 +22,7 @@ from flake8_torchsync.model.steps import Act, Signal
 from flake8_torchsync.model.values import (
     ARRAY,
     BOOLEAN,
+    DTYPE,
     GPU_DEVICE,
     MODULE,
     NONE,
@@ -245,6 +246,7 @@ _HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(facts.GPU_AVAILABLE, lambda *_: BOOLEAN.but(const=True, guard=ON_GPU)),
     **dict.fromkeys(facts.GPU_DEVICES, lambda *_: GPU_DEVICE),
     **dict.fromkeys(facts.LOADERS, _loader),
+    **dict.fromkeys(facts.MAKES_DTYPE, lambda *_: DTYPE),
     **dict.fromkeys(facts.PASS_THROUGH, _pass_through),
     **dict.fromkeys(facts.PROFILERS, measuring.profiler),
     **dict.fromkeys(facts.RANGES, make_range),
