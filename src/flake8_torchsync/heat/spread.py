@@ -21,7 +21,7 @@ class Heat(NamedTuple):
     step: tuple[Run, Region] | None = None
     chain: tuple[tuple[Run, Node], ...] = ()  # the calls from there, outermost first
     turned_off: bool = False  # it is under an option that nothing turns on
-    # It is hot only through a loop over the inputs of a function that nothing calls.
+    # It is hot only through a loop over a list or the like, which no step loop reaches.
     per_input: bool = False
 
     @property
@@ -167,5 +167,5 @@ class HeatMap:
             return Heat(Level.HOT, (run, loop), turned_off=outer.turned_off)
         if outer.level < Level.ONCE:
             return outer
-        per_input = loop.over is Over.INPUTS and (outer.level is Level.UNKNOWN or outer.per_input)
+        per_input = loop.over is Over.INPUTS and (outer.level < Level.HOT or outer.per_input)
         return Heat(Level.HOT, turned_off=outer.turned_off, per_input=per_input)

@@ -250,7 +250,7 @@ def refine(declared: Value, actual: Value) -> Value:
             dtype=actual.dtype or declared.dtype,
         )
     if actual.kind in (Kind.UNKNOWN, Kind.NONE, Kind.DATA) and not actual.targets:
-        return declared
+        return declared.but(guard=actual.guard) if actual.guard else declared
     if actual.kind in CONTAINERS and declared.element is not None:
         if declared.items and actual.items:
             if len(declared.items) != len(actual.items):

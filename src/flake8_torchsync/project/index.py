@@ -31,7 +31,7 @@ MAX_NAMESAKES = 6
 
 
 # Past this many statements, what files share is dropped, to bound the memory.
-_MAX_DECODED = 12_000
+_MAX_DECODED = 8000
 
 
 def resolver_over(paths: Iterable[str]) -> Resolver:

@@ -25,7 +25,8 @@ def for_elements(analysis: Analysis, wait: Wait) -> str | None:
 
 def for_read(analysis: Analysis, wait: Wait) -> str:
     if wait.about and wait.use in (Use.TOTAL, Use.COLLECTED):
-        kept, holder = f"{analysis.operand(wait.subject)}.detach()", analysis.quote(wait.about)
+        kept = f"{analysis.operand(wait.subject).removesuffix('.detach()')}.detach()"
+        holder = analysis.quote(wait.about)
         if wait.use is Use.TOTAL:
             return f"add `{kept}` to `{holder}`, and read that after the loop"
         join = "cat" if wait.moves_data else "stack"

@@ -131,9 +131,10 @@ def _of_read(spot: _Spot, hops: int) -> Found:
         return _of_test(spot.path)
     found = [_of_read(later, hops - 1) for later in _later(spot)] if hops else []
     # Of several uses, the one that is hardest to do without decides.
+    is_known = all(use is not Use.OTHER for use, _ in found)
     for use in (Use.NEEDED, Use.SIZE, Use.STOP, Use.CHECK, Use.TOTAL, Use.COLLECTED, Use.LOGGED):
         for each in found:
-            if each[0] is use:
+            if each[0] is use and (is_known or use in (Use.NEEDED, Use.SIZE)):
                 return each
     return _OTHER
 

@@ -80,7 +80,7 @@ def execute_augmented_assign(frame: Frame, node: nodes.AugAssign) -> None:
     if caches.may_count(old) and operand.const != 1:
         caches.note_reset(frame.region, target)
     if old.kind is Kind.NUMBER and new.kind is Kind.NUMBER:
-        new = new.but(const=None, sites=frozenset())
+        new = new.but(const=None, sites=frozenset(), marks=new.marks & ~Mark.SIZE)
         if operand.const == 1 and frame.open_loops:
             new = new.marked(Mark.COUNTER)
     if old.kind is Kind.TENSOR:

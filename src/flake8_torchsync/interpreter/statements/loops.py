@@ -85,6 +85,9 @@ def _runs_over(source: Expression, iterable: Value) -> Over:
 
 def _start_turn(frame: Frame, target: Expression, source: Expression, iterable: Value) -> None:
     frame.region.over = _runs_over(source, iterable)
+    if generator := frame.run_behind(iterable):
+        for region in (generator.region, *generator.loops):
+            frame.region.work |= region.work & (Work.TIMES | Work.OVERLAPS)
     element = taken_in_loop(iterable)
     batches = [item for item in element.items or [element] if item.kind is Kind.DATA]
     if iterable.kind is Kind.LOADER or any(batch.origin for batch in batches):

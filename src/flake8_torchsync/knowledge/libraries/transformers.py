@@ -22,6 +22,7 @@ class Trainer:
         self.create_optimizer()
         self.get_train_dataloader()
         for batch in mark.batches():
+            self._prepare_inputs(batch)
             self.training_step(self.model, batch)
             self.compute_loss(self.model, batch)
             mark.trains()
