@@ -23,6 +23,7 @@ class Heat(NamedTuple):
     turned_off: bool = False  # it is under an option that nothing turns on
     # It is hot only through a loop over a list or the like, which no step loop reaches.
     per_input: bool = False
+    by_name: bool = False  # only the name of a function that nothing calls makes it rare
 
     @property
     def strength(self) -> tuple[object, ...]:
@@ -126,8 +127,16 @@ class HeatMap:
             return offered.at_most(Level.DECLARED_COLD)
         if roles.is_cached(function):
             return offered.at_most(Level.SET_UP)
-        # A name counts only where no step loop leads.
-        return offered if offered.step else offered.at_most(roles.level_by_name(function))
+        # A name counts only where no step loop leads, and says nothing of a public method's other
+        # callers.
+        if offered.step:
+            return offered
+        if offered.by_name and function.owner and not function.name.startswith("_"):
+            offered = Heat(Level.UNKNOWN, turned_off=offered.turned_off)
+        level = roles.level_by_name(function)
+        if level is Level.RARE and offered.level is Level.UNKNOWN:
+            return offered.at_most(level)._replace(by_name=True)
+        return offered.at_most(level)
 
     def _in_branch(self, run: Run, region: Region, outer: Heat) -> Heat:
         pace = region.pace

@@ -43,6 +43,7 @@ class Program:
 
         self.path = path
         self.changed_globals = False
+        self.chooses_device = False
         self._sources = sources
         self._borrowed: dict[Run, None] = {}
         self._finished: list[Run] = []

@@ -58,7 +58,8 @@ class Mark:
     PART = 1 << 2  # one piece of a buffer, or one buffer or event among several
     PREFIX = 1 << 3  # the start of a buffer
     RING = 1 << 4  # a PART picked by a remainder, so it comes round again
-    ANY_PATH = TORCH | NUMPY | PART | PREFIX | RING
+    HOST_NAMED = 1 << 21  # a device that is spelled as the host
+    ANY_PATH = TORCH | NUMPY | PART | PREFIX | RING | HOST_NAMED
     # These hold only if they hold on every path.
     TINY = 1 << 5  # too small for pinning to matter
     ITEM = 1 << 6  # taken from an iterable that we know nothing of

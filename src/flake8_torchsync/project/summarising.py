@@ -16,7 +16,7 @@ from flake8_torchsync.model.symbols import Run, on_host
 from flake8_torchsync.project.index import Inquiry
 from flake8_torchsync.syntax.nodes import Node
 from flake8_torchsync.syntax.reading import room_to_work
-from flake8_torchsync.timeline.replay import find_hazards
+from flake8_torchsync.timeline.entries import find_hazards
 
 
 def summarise(path: str, inquiry: Inquiry, settings: Settings) -> Summary:

@@ -1,7 +1,6 @@
 """Walks the steps of each entry point, entering the calls that matter."""
 
-from collections import Counter, defaultdict, deque
-from collections.abc import Iterator
+from collections import Counter, deque
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -22,7 +21,7 @@ from flake8_torchsync.model.steps import (
     Step,
     Touch,
 )
-from flake8_torchsync.model.symbols import Class, Inference, Run
+from flake8_torchsync.model.symbols import Run
 from flake8_torchsync.model.values import Mark
 from flake8_torchsync.syntax.nodes import Node
 from flake8_torchsync.timeline.queue import InFlight, Queue, join
@@ -43,68 +42,6 @@ class Known(NamedTuple):
     watched: set[int]  # these touch a clock or a buffer, so they are entered
     summaries: dict[int, list[Step]]  # of the others
     entries: Counter[int]
-
-
-def find_hazards(inference: Inference) -> dict[Run, list[Event]]:
-    """The hazards, by the run that their replay began at."""
-    watched: set[int] = set()
-    for run in inference.runs:
-        if any(_is_watched(step, watched) for step in _flatten(run.steps)):
-            watched.add(run.id)
-    if not watched:
-        return {}
-    steps = (step for run in inference.runs for step in _flatten(run.steps))
-    uses_gpu = any(isinstance(step, Launch) and step.certain for step in steps)
-    known = Known(uses_gpu, {run.id: run for run in inference.runs}, watched, {}, Counter())
-    for run in inference.runs:
-        if run.id not in watched:
-            known.summaries[run.id] = Replay(known).summarize(run)
-    hazards = {}
-    stored = defaultdict[Class | None, list[InFlight]](list)
-    for run in (*inference.roots, *reversed(inference.runs)):
-        if run.id in watched and not known.entries[run.id]:
-            replay = Replay(known)
-            hazards[run] = replay.play_root(run)
-            left = replay.left.in_flight if replay.left else ()
-            if all(entry.touch.act is Act.DOWNLOAD for entry in left):
-                stored[run.function.owner if run.function else None] += left
-    stored.pop(None, None)
-    for run in hazards:
-        # Methods whose callers we do not see may follow each other, unless one is there to wait.
-        owner = run.function.owner if run.function else None
-        if owner and stored.get(owner) and not _offers_a_wait(owner):
-            left = tuple(entry._replace(time=0) for entry in stored[owner][:1])
-            hazards[run] += [
-                h for h in Replay(known).play_root(run, left) if isinstance(h, EarlyRead)
-            ]
-    return hazards
-
-
-def _offers_a_wait(cls: Class) -> bool:
-    runs = (run for method in cls.methods.values() for run in method.runs.values())
-    steps = (step for run in runs for step in _flatten(run.steps))
-    return any(
-        s is Signal.SYNCHRONIZE or (isinstance(s, Touch) and s.act is Act.AWAIT) for s in steps
-    )
-
-
-def _flatten(steps: list[Step]) -> Iterator[Step]:
-    stack = list(steps)
-    while stack:
-        step = stack.pop()
-        yield step
-        if isinstance(step, Choice):
-            stack += [inner for path in step.paths for inner in path]
-        elif isinstance(step, Finally):
-            stack += step.body + step.cleanup
-        elif isinstance(step, (Repeat, Enter)):
-            stack += step.body or ()
-
-
-def _is_watched(step: Step, watched: set[int]) -> bool:
-    return isinstance(step, (Touch, ReadClock, Elapsed)) or (
-        isinstance(step, Enter) and step.run in watched
-    )
 
 
 def _may_be_apart(first: Touch, second: Touch) -> bool:
@@ -206,7 +143,7 @@ class Replay:
 
     def _choose(self, choice: Choice, queue: Queue) -> Queue | None:
         since, outer = self._time, self._branch_began
-        self._branch_began = self._tick()
+        self._branch_began = self._time + 1
         ends, counts = [], []
         for path, seldom in zip(choice.paths, choice.seldom, strict=True):
             began = self._time

@@ -126,7 +126,8 @@ def _device(frame: Frame, name: str, arguments: Arguments) -> Value:
     given = arguments.get("type", 0)
     if given is None:
         return GPU_DEVICE
-    return Value(Kind.DEVICE, transfers.device_argument(frame, given), const=given.value.const)
+    device = transfers.device_named(frame, given)
+    return Value(Kind.DEVICE, device, given.value.marks & Mark.HOST_NAMED, const=given.value.const)
 
 
 def _set_default_device(frame: Frame, name: str, arguments: Arguments) -> Value:

@@ -26,6 +26,22 @@ from flake8_torchsync.syntax.nodes import Node
 
 
 def device_argument(frame: Frame, argument: Argument) -> Device:
+    """Where something is put."""
+    device = device_named(frame, argument)
+    if device is not Device.HOST and argument.value.marks & Mark.HOST_NAMED:
+        frame.program.chooses_device = True
+    return device
+
+
+def _may_offload(frame: Frame, arguments: Arguments, source: Value) -> bool:
+    """A GPU tensor goes to what is the host on some path, and not to where all else runs."""
+    given = arguments.get("device", 1)
+    if given is None or not given.value.marks & Mark.HOST_NAMED or frame.program.chooses_device:
+        return False
+    return source.is_data and source.device is Device.GPU and bool(arguments.flag("non_blocking"))
+
+
+def device_named(frame: Frame, argument: Argument) -> Device:
     """Where a `device=` points. Nobody passes a device around in order to stay on the host."""
     value, node = argument
     if value.kind is Kind.UNKNOWN:
@@ -53,8 +69,9 @@ def convert(frame: Frame, name: str, arguments: Arguments) -> Value:
     receiver = arguments.positional[0]
     if name == "type" and len(arguments.all()) == 1:
         return TEXT
-    target, dtype = _target(frame, name, arguments)
     value = receiver.value
+    offloads = _may_offload(frame, arguments, value)
+    target, dtype = (Device.HOST, None) if offloads else _target(frame, name, arguments)
     if value.kind in (Kind.MODULE, Kind.INSTANCE):
         return _move_module(frame, receiver, target)
     if dtype:

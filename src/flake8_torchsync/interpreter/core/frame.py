@@ -64,6 +64,7 @@ class Program(Protocol):
     default_device: Device
 
     changed_globals: bool
+    chooses_device: bool  # it puts things on a device that is the host on some path
     sketching: int
 
     @property

@@ -53,7 +53,8 @@ def _device_named(text: str) -> Device:
 def evaluate_string(frame: Frame, node: nodes.String) -> Value:
     if node.value is None:
         return TEXT
-    return Value(Kind.TEXT, _device_named(node.value), 0, None, None, None, node.value)
+    marks = Mark.HOST_NAMED if node.value == "cpu" else 0
+    return Value(Kind.TEXT, _device_named(node.value), marks, None, None, None, node.value)
 
 
 def evaluate_interpolated(frame: Frame, node: nodes.Interpolated) -> Value:
