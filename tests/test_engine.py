@@ -114,7 +114,9 @@ def test_what_cannot_be_analysed_says_why(code, line, cause):
     assert cause in finding.message
 
 
-@pytest.mark.parametrize("part", ["rules.apply.findings_of", "project.summarising.interpret"])
+@pytest.mark.parametrize(
+    "part", ["rules.apply.findings_of", "project.summarising.interpret", "project.building.link"]
+)
 def test_a_bug_of_ours_is_one_finding(monkeypatch, part):
     monkeypatch.setattr(f"flake8_torchsync.{part}", lambda *_: {}["missing"])
     limit = sys.getrecursionlimit()

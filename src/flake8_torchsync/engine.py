@@ -33,12 +33,15 @@ def check(source: str, settings: Settings) -> list[Finding]:
 class Engine:
     """Checks files in the light of their projects, as those were on disk when first seen."""
 
-    def __init__(self, jobs: int, cached: bool, run: str = "") -> None:
-        """With no jobs, all work is done in this process. Engines of one `run` say a thing once."""
+    def __init__(self, jobs: int, cached: bool, run: str = "", for_fixes: bool = True) -> None:
+        """With no jobs, all work is done in this process. Engines of one `run` say a thing once.
+
+        A host that offers no fixes is spared the tests, which as callers only bear on their safety.
+        """
         self._jobs = jobs
         self._run = run
         self._cache = Cache(cache_folder() if cached else None)
-        self._workspace = Workspace(self._notify)
+        self._workspace = Workspace(self._notify, for_fixes)
         self._reporter = Reporter(self._cache, self._outline_of)
         self._builder: Builder | None = None
         self._verdicts = WeakKeyDictionary[Project, Verdicts]()
@@ -48,7 +51,11 @@ class Engine:
         """The findings in each document, in order. What goes wrong in one becomes its TSY001."""
         with contextlib.closing(self._cache):
             placed = self._workspace.place(documents)
-            self._build([p for p in dict.fromkeys(p for p, _ in placed) if p not in self._verdicts])
+            unbuilt = [p for p in dict.fromkeys(p for p, _ in placed) if p not in self._verdicts]
+            try:
+                self._build(unbuilt)
+            except Exception as error:  # under flake8 it would cost all other results too
+                self._verdicts.update((p, Verdicts.of_failure(p, error)) for p in unbuilt)
             return [
                 self._reporter.findings(
                     project, self._verdicts[project], path, document.settings.strict

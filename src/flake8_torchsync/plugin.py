@@ -75,7 +75,8 @@ class Plugin:
             from flake8_torchsync.engine import Engine, cores
 
             jobs = cores() if options.jobs.is_auto else max(options.jobs.n_jobs, 1)
-            cls.engine = Engine(jobs, not options.torchsync_no_cache, run=os.urandom(8).hex())
+            cached, run = not options.torchsync_no_cache, os.urandom(8).hex()
+            cls.engine = Engine(jobs, cached, run, for_fixes=False)
 
     def run(self) -> Iterator[tuple[int, int, str, type]]:
         for finding in self._findings() if self.selected else ():

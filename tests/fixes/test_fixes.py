@@ -211,7 +211,7 @@ def test_shared_tensors_are_not_rebound_by_a_safe_fix(source):
     ],
 )
 def test_a_rewrite_that_fits_only_some_callers_is_not_safe(body, calls):
-    source = f"import torch\ndef train_step(given):\n    return {body}\n{calls}\n"
+    source = f"import torch\ndef train_step(given):\n    return {body}\nwhile True: {calls}\n"
     assert [finding.fix for finding in check(source, Settings())] == ["unsafe"]
 
 

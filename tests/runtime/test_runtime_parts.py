@@ -10,11 +10,12 @@ import warnings
 
 import pytest
 import torch
+from samples import FOLDER
 
 from flake8_torchsync.config import Settings
 from flake8_torchsync.runtime import Sync, SyncError, forbid_syncs, hooks, report, warning_tap
 from flake8_torchsync.runtime.frames import blame
-from flake8_torchsync.runtime.predictions import Predictor
+from flake8_torchsync.runtime.predictions import Prediction, Predictor
 from flake8_torchsync.runtime.records import Place, Recording
 from flake8_torchsync.runtime.stopwatch import Stopwatch
 
@@ -178,6 +179,18 @@ def test_the_users_text_carries_no_terminal_escapes():
     as_json = report.as_json([(sync, None)], 2.0, None)
     assert as_json.replace("\n", "").isprintable()
     assert json.loads(as_json)["syncs"][0]["source"] == sync.source
+
+
+def test_a_report_of_format_1_is_what_is_still_written():
+    stored = json.loads((FOLDER / "stored" / "trace-1.json").read_text())
+    rows = [
+        (
+            Sync(**{k: v for k, v in row.items() if k != "rule"}),
+            row["rule"] and Prediction(**row["rule"]),
+        )
+        for row in stored["syncs"]
+    ]
+    assert json.loads(report.as_json(rows, stored["seconds"], stored["rank"])) == stored
 
 
 def test_the_error_survives_pickling():

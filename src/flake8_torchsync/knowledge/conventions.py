@@ -1,5 +1,8 @@
 """What people name things. A name says how often code runs only where no caller does."""
 
+from fnmatch import fnmatchcase
+from functools import cache
+
 
 def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
@@ -26,5 +29,16 @@ OCCASIONAL_WORDS = _words("checkpoint checkpoints prepare print report")
 BACKEND_WORDS = _words("hpu npu tpu xla xpu")
 KERNEL_DECORATORS = _words("jit kernel njit prim_func")
 CACHES = _words("cache cached_property")
-TEST_FOLDERS = _words("test testing tests unit_tests")
-TEST_FILES = ("test_*.py", "*_test.py", "*_tests.py", "conftest.py")
+_TEST_FOLDERS = _words("test testing tests unit_tests")
+_TEST_FILES = ("test_*.py", "*_test.py", "*_tests.py", "conftest.py")
+
+
+@cache
+def is_in_test_folder(path: str) -> bool:
+    return not _TEST_FOLDERS.isdisjoint(path.split("/")[:-1])
+
+
+@cache
+def is_test_file(path: str) -> bool:
+    name = path.rpartition("/")[2]
+    return is_in_test_folder(path) or any(fnmatchcase(name, pattern) for pattern in _TEST_FILES)

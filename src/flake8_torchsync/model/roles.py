@@ -73,17 +73,6 @@ def is_test(function: Function) -> bool:
     return function.name.startswith("test_") and function.name not in conventions.STEP_FUNCTIONS
 
 
-@cache
-def is_in_test_folder(path: str) -> bool:
-    return not conventions.TEST_FOLDERS.isdisjoint(path.split("/")[:-1])
-
-
-@cache
-def is_test_file(path: str) -> bool:
-    name = path.rpartition("/")[2]
-    return is_in_test_folder(path) or any(fnmatchcase(name, p) for p in conventions.TEST_FILES)
-
-
 def matches(function: Function, patterns: Iterable[str]) -> bool:
     names = [function.name]
     if function.owner:

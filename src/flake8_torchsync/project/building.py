@@ -11,6 +11,7 @@ from msgspec import Struct, msgpack
 
 from flake8_torchsync.config import Settings
 from flake8_torchsync.findings import BUG, Finding, unanalysed
+from flake8_torchsync.knowledge.conventions import is_test_file
 from flake8_torchsync.model.summaries import Summary
 from flake8_torchsync.project import workers
 from flake8_torchsync.project.cache import Cache
@@ -59,6 +60,8 @@ class Builder:
         missing = []
         for number, project in enumerate(projects):
             for path in project.entries:
+                if not project.with_tests and is_test_file(path):
+                    continue
                 if analysed := self._still_valid(indices[number][0], _key(project, path)):
                     done[number][path] = analysed
                 else:
@@ -155,6 +158,8 @@ def _analyse(indices: list[tuple[Index, Settings]], item: tuple[int, str]) -> by
     analysed.answers = index.digest_of(questions)
     analysed.files_read = sorted({q[1] for q in questions if q[0] in ("definition", "statements")})
     analysed.glance = index.glance(analysed.files_read)
+    if len(indices) > 1:
+        index.forget()  # each is a script's, and is not asked again
     return msgpack.encode(analysed)
 
 

@@ -1,8 +1,8 @@
 """The files that are analysed together, and which of them need how close a look."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
+from collections.abc import Iterable, Mapping
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +32,29 @@ def storable(path: str) -> str:
     return path if path.isascii() else os.fsencode(path).decode(errors="backslashreplace")
 
 
+class Disk:
+    """The files below one folder, each read once."""
+
+    def __init__(self, base: Path) -> None:
+        self._base = base
+        self._resolver = Resolver(
+            lambda path: os.path.isfile(base / path), lambda path: os.path.isdir(base / path)
+        )
+        self.read = cache(self._read)
+        self.imported_by = cache(self._imported_by)
+
+    def _read(self, path: str) -> File | None:
+        try:
+            with open(os.path.join(self._base, path), "rb") as stream:
+                return File.of(storable(path.replace(os.sep, "/")), stream.read())
+        except OSError:
+            return None
+
+    def _imported_by(self, path: str, names: tuple[str, ...]) -> list[File]:
+        files = map(self.read, sorted(self._resolver.imported_files(path, names)))
+        return [file for file in files if file]
+
+
 class Need(NamedTuple):
     file: File
     lower: bool
@@ -40,7 +63,11 @@ class Need(NamedTuple):
 class Project:
     """A whole project, in which every file that leads to torch is a starting point."""
 
-    def __init__(self, base: Path, files: Iterable[File], settings: Settings) -> None:
+    def __init__(
+        self, base: Path, files: Iterable[File], settings: Settings, with_tests: bool = True
+    ) -> None:
+        """Without tests, only their own findings and the safety of fixes differ."""
+        self.with_tests = with_tests
         self.base = base
         self.files = {file.path: file for file in files}
         self.settings = settings
@@ -49,18 +76,22 @@ class Project:
         self._reached: set[str] | None = None
         self.entries: list[str] = []
 
-    @cached_property
+    @property
     def spelling_torch(self) -> set[str]:
-        return {path for path, file in self.files.items() if spells_torch(file.content)}
+        return {path for path, file in self.files.items() if _spells_torch(file)}
 
     def key(self) -> tuple[object, ...]:
         contents = sorted((file.path, file.digest) for file in self.files.values())
-        return digest(b"".join(path.encode() + data for path, data in contents)), self.settings
+        return (
+            digest(b"".join(path.encode() + data for path, data in contents)),
+            self.settings,
+            self.with_tests,
+        )
 
     def needs(self) -> list[Need]:
         """The outlines that are still missing. Getting them may show that more are."""
         if unread := [file for path, file in self.files.items() if path not in self.outlines]:
-            return [Need(file, file.path in self.spelling_torch) for file in unread]
+            return [Need(file, _spells_torch(file)) for file in unread]
         if self._reached is None:
             self._reached = self._follow_imports()
         skimmed = sorted(path for path in self._reached if not self.outlines[path].lowered)
@@ -84,9 +115,9 @@ class Project:
 
     def _follow_imports(self) -> set[str]:
         """Find the files whose imports lead to torch, and give them with all that they import."""
-        if len(self.spelling_torch) == len(self.files):
-            self.entries = sorted(self.files)
-            return set(self.files)
+        if len(self.spelling_torch) in (0, len(self.files)):
+            self.entries = sorted(self.spelling_torch)
+            return self.spelling_torch
         resolver = resolver_over(self.files)
         imports = {p: resolver.imported_files(p, self.outlines[p].imports) for p in self.files}
         importers: dict[str, set[str]] = {path: set() for path in self.files}
@@ -99,38 +130,36 @@ class Project:
 
 
 class Script(Project):
-    """One file that nothing is known to call. It sees what it imports, if it is given `read`."""
+    """One file that nothing is known to call. It sees what it imports, if it is given a disk."""
 
-    def __init__(
-        self, base: Path, file: File, settings: Settings, read: Callable[[str], File | None] | None
-    ) -> None:
+    def __init__(self, base: Path, file: File, settings: Settings, disk: "Disk | None") -> None:
         super().__init__(base, [file], settings)
         self._path = file.path
-        self._read = read
-        self._unfollowed = [file.path] if read else []
-        self._resolver = Resolver(
-            lambda path: os.path.isfile(base / path), lambda path: os.path.isdir(base / path)
-        )
+        self._unfollowed = [file.path] if disk else []
+        self._disk = disk
 
     def key(self) -> tuple[object, ...]:
         return *super().key(), self._path
 
     def needs(self) -> list[Need]:
-        if self._read and all(path in self.outlines for path in self._unfollowed):
-            followed = ((path, self.outlines[path].imports) for path in self._unfollowed)
-            found = set[str]().union(*(self._resolver.imported_files(*pair) for pair in followed))
-            added = {
-                f.path: f for path in sorted(found - set(self.files)) if (f := self._read(path))
-            }
-            self.files.update(added)
-            self._unfollowed = list(added)
-            vars(self).pop("spelling_torch", None)
+        while self._disk and self._unfollowed and all(p in self.outlines for p in self._unfollowed):
+            followed, self._unfollowed = self._unfollowed, []
+            for path in followed:
+                for file in self._disk.imported_by(path, tuple(self.outlines[path].imports)):
+                    if file.path not in self.files:
+                        self.files[file.path] = file
+                        self._unfollowed.append(file.path)
         return super().needs()
 
     def _follow_imports(self) -> set[str]:
         reached = super()._follow_imports()
         self.entries = [path for path in self.entries if path == self._path]
         return reached
+
+
+@lru_cache(maxsize=4096)
+def _spells_torch(file: File) -> bool:
+    return spells_torch(file.content)
 
 
 def _closure(start: set[str], edges: Mapping[str, set[str]]) -> set[str]:

@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast
 from msgspec import msgpack, structs
 
 from flake8_torchsync.knowledge import libraries
-from flake8_torchsync.model.roles import is_test_file
+from flake8_torchsync.knowledge.conventions import is_test_file
 from flake8_torchsync.model.summaries import Global, Site
 from flake8_torchsync.model.values import MAX_TARGETS
 from flake8_torchsync.project.cache import digest
@@ -55,8 +55,11 @@ class Index:
 
     def inquiry(self) -> "Inquiry":
         if len(self.decoded) > _MAX_DECODED:
-            self.decoded, self.homes, self.shared = {}, {}, {}
+            self.forget()
         return Inquiry(self)
+
+    def forget(self) -> None:
+        self.decoded, self.homes, self.shared = {}, {}, {}
 
     def __reduce__(self) -> tuple[object, ...]:
         return Index, (self._outlines, self._spelling_torch)

@@ -2,7 +2,7 @@
 
 import posixpath
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 
 # What is known of these comes from tables, also where the project is that very library.
@@ -40,7 +40,7 @@ class Resolver:
         inner = posixpath.join(module, name)
         return inner if self.file_of(inner) or self._is_folder(inner) else None
 
-    def imported_files(self, importer: str, names: list[str]) -> set[str]:
+    def imported_files(self, importer: str, names: Sequence[str]) -> set[str]:
         """The files of the modules among these names, and of the packages that they are in."""
         files = set()
         for name in names:

@@ -8,6 +8,7 @@ from flake8_torchsync.config import Settings
 from flake8_torchsync.heat.spread import Heat, HeatMap
 from flake8_torchsync.interpreter.program import interpret
 from flake8_torchsync.knowledge import libraries
+from flake8_torchsync.knowledge.conventions import is_in_test_folder, is_test_file
 from flake8_torchsync.model import roles
 from flake8_torchsync.model.events import Cause, Event, Wait
 from flake8_torchsync.model.regions import Region, Work
@@ -30,7 +31,7 @@ class _Summariser:
     def __init__(self, path: str, inquiry: Inquiry, settings: Settings) -> None:
         self._path = path
         self._is_test = False  # the root that is being summarised
-        self._in_tests = roles.is_test_file(path)
+        self._in_tests = is_test_file(path)
         self._site_of = inquiry.site_of
         self._inference = interpret(path, inquiry)
         self._hazards = find_hazards(self._inference)
@@ -66,7 +67,7 @@ class _Summariser:
         runs = root.reach(set())
         self._heat.spread_from(root)
         function = root.function
-        self._is_test = roles.is_in_test_folder(self._path) or bool(
+        self._is_test = is_in_test_folder(self._path) or bool(
             function and (self._in_tests or roles.is_test(function))
         )
         seen = list(self._seen_in(runs, runs))
@@ -88,7 +89,7 @@ class _Summariser:
         return not (on_host(run.context) and roles.runs_every_step(function))
 
     def _is_only_tested(self, path: str) -> bool:
-        return self._in_tests and not roles.is_test_file(path)
+        return self._in_tests and not is_test_file(path)
 
     def _seen_in(self, runs: list[Run], of_root: list[Run]) -> Iterator[Sighting]:
         runs_of = Counter(map(_id_of, of_root))
@@ -145,7 +146,7 @@ class _Summariser:
             node = (region.loop if own is owner else None) or (own.function and own.function.node)
             loop = self._link(own, node) if node else None
         named = tuple(sorted(paths.union(link.site[0] for link in (*chain, loop) if link)))
-        strict = heat.turned_off or self._is_test or roles.is_in_test_folder(site[0])
+        strict = heat.turned_off or self._is_test or is_in_test_folder(site[0])
         likeness = str(_likeness(event)[1:]) if always else ""
         return Sighting(
             packed,

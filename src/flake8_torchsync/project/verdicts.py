@@ -5,7 +5,7 @@ from functools import cache
 
 from msgspec import Struct, msgpack
 
-from flake8_torchsync.findings import Finding
+from flake8_torchsync.findings import BUG, Finding, unanalysed
 from flake8_torchsync.model.summaries import Sighting
 from flake8_torchsync.project.cache import Cache, digest
 from flake8_torchsync.project.files import File, Project
@@ -20,6 +20,12 @@ class Verdict(Struct, array_like=True):
 class Verdicts(Struct, array_like=True):
     files: dict[str, bytes]  # each a Verdict, decoded only if the file is asked for
     idle_patterns: list[str]  # of `hot` and `cold`, those that match no function
+
+    @classmethod
+    def of_failure(cls, project: Project, error: Exception) -> "Verdicts":
+        cause = error.strerror if isinstance(error, OSError) else type(error).__name__
+        verdict = Verdict([], unanalysed(f"building its project failed ({cause})", BUG))
+        return cls(dict.fromkeys(project.spelling_torch, msgpack.encode(verdict)), [])
 
 
 class Reporter:

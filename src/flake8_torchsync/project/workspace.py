@@ -1,15 +1,16 @@
 """Sorts the files that are asked about into projects, and reads those from disk."""
 
-import contextlib
 import os
 from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from flake8_torchsync.config import Settings
+from flake8_torchsync.knowledge.conventions import is_test_file
 from flake8_torchsync.project import discovery
-from flake8_torchsync.project.files import File, Project, Script, storable
+from flake8_torchsync.project.files import Disk, File, Project, Script, storable
 from flake8_torchsync.project.roots import Root, Roots
 from flake8_torchsync.syntax.text import Content, as_text
 from flake8_torchsync.terminal import shown
@@ -30,12 +31,13 @@ class Document(NamedTuple):
 class Workspace:
     """It reads each file once, so it lasts for one run."""
 
-    def __init__(self, notify: Callable[[str], None]) -> None:
+    def __init__(self, notify: Callable[[str], None], for_fixes: bool) -> None:
+        self._for_fixes = for_fixes
         self._notify = notify
         self._roots = Roots()
         self._members: dict[Root, dict[str, File] | None] = {}
-        self._projects: dict[tuple[Root, Settings], Project] = {}
-        self._on_disk: dict[tuple[Path, str], File | None] = {}
+        self._projects: dict[tuple[Root, Settings, bool], Project] = {}
+        self._disk_at = cache(Disk)
 
     def place(self, documents: Sequence[Document]) -> list[tuple[Project, str]]:
         """Each document's project, and its path in that."""
@@ -51,10 +53,11 @@ class Workspace:
             if not is_member:
                 placed.append((self._script(root, file, settings), file.path))
                 continue
-            if (root, settings) not in projects:
+            key = root, settings, self._for_fixes or is_test_file(file.path)
+            if key not in projects:
                 files = (self._members[root] or {}) | edited.get(root, {})
-                projects[root, settings] = Project(root.base, files.values(), settings)
-            placed.append((projects[root, settings], file.path))
+                projects[key] = Project(root.base, files.values(), *key[1:])
+            placed.append((projects[key], file.path))
         self._projects.update((key, p) for key, p in projects.items() if key[0] not in edited)
         return placed
 
@@ -72,8 +75,7 @@ class Workspace:
 
     def _script(self, root: Root, file: File, settings: Settings) -> Script:
         alone = settings.single_file or self._members.get(root, {}) is None
-        read = None if alone else lambda path: self._read(root.base, path)
-        return Script(root.base, file, settings, read)
+        return Script(root.base, file, settings, None if alone else self._disk_at(root.base))
 
     def _members_of(self, root: Root) -> dict[str, File] | None:
         """None if there are too many."""
@@ -82,7 +84,7 @@ class Workspace:
             paths, start = list(islice(found, MAX_FILES + 1)), len(os.path.join(root.base, ""))
             members, size = {}, 0
             for path in paths if len(paths) <= MAX_FILES else ():
-                if size <= MAX_BYTES and (file := self._read(root.base, path[start:])):
+                if size <= MAX_BYTES and (file := self._disk_at(root.base).read(path[start:])):
                     members[file.path] = file
                     size += len(file.content)
             too_large = len(paths) > MAX_FILES or size > MAX_BYTES
@@ -93,11 +95,3 @@ class Workspace:
                     f"{MAX_BYTES // 10**6} MB of code, so each file is analysed by itself"
                 )
         return self._members[root]
-
-    def _read(self, base: Path, path: str) -> File | None:
-        if (base, path) not in self._on_disk:
-            self._on_disk[base, path] = None
-            with contextlib.suppress(OSError), open(os.path.join(base, path), "rb") as stream:
-                name = storable(path.replace(os.sep, "/"))
-                self._on_disk[base, path] = File.of(name, stream.read())
-        return self._on_disk[base, path]
