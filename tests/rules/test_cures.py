@@ -29,7 +29,7 @@ CURES = {
         "for i in range(3):\n    kept.append(x.sum().item())\nreturn kept",
         "for i in range(3):\n    kept.append(x.sum().detach())\nreturn torch.stack(kept)",
     ),
-    "append `x.detach()`, and read `torch.cat(kept)` after the loop": (
+    "append `x.detach()`, and move them all after the loop, if they fit on the GPU": (
         "for i in range(3):\n    kept.append(x.cpu())\nreturn torch.cat(kept)",
         "for i in range(3):\n    kept.append(x.detach())\nreturn torch.cat(kept)",
     ),
@@ -63,9 +63,9 @@ CURES = {
         "return x[: int(limit)].sum()",
         "return (x * (torch.arange(len(x), device=x.device) < limit)).sum()",
     ),
-    "keep the full shape, and select with `torch.where(mask, a, b)`": (
-        "return x[x > 2].sum()",
-        "return torch.where(x > 2, x, 0).sum()",
+    "keep the full shape with `torch.where(big, ...)`, and for a mean divide by `big.sum()`": (
+        "big = x > 2\nreturn x[big].mean()",
+        "big = x > 2\nreturn torch.where(big, x, 0).sum() / big.sum()",
     ),
     "read them all with one `x.tolist()` before the loop": (
         "for i in range(6):\n    lines.append(x[i].item())\nreturn lines",

@@ -174,7 +174,7 @@ class HeatMap:
             )
         if runs_model and outer.level >= Level.RARE:
             return Heat(Level.HOT, (run, loop), turned_off=outer.turned_off)
-        if outer.level < Level.ONCE:
+        if outer.level < Level.ONCE or (outer.level is Level.ONCE and loop.over is Over.WEIGHTS):
             return outer
-        per_input = loop.over is Over.INPUTS and (outer.level < Level.HOT or outer.per_input)
+        per_input = loop.over is not Over.STEPS and (outer.level < Level.HOT or outer.per_input)
         return Heat(Level.HOT, turned_off=outer.turned_off, per_input=per_input)

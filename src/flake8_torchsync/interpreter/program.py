@@ -11,7 +11,15 @@ from flake8_torchsync.interpreter.handlers import HANDLERS
 from flake8_torchsync.interpreter.imports import Importer, Sources
 from flake8_torchsync.model import roles
 from flake8_torchsync.model.steps import Signal
-from flake8_torchsync.model.symbols import Class, Context, Function, Inference, Run, on_host
+from flake8_torchsync.model.symbols import (
+    Class,
+    Context,
+    Function,
+    Inference,
+    Run,
+    all_on_host,
+    on_host,
+)
 from flake8_torchsync.model.values import Device, Value
 from flake8_torchsync.syntax.nodes import Node
 
@@ -83,7 +91,8 @@ class Program:
                 self._execute(run)
             return run
         if context not in function.runs and (
-            len(function.runs) >= MAX_CONTEXTS or function.run_count >= MAX_RUNS
+            (len(function.runs) >= MAX_CONTEXTS and not function.switches)
+            or function.run_count >= MAX_RUNS
         ):
             alike = (other for other in function.runs if on_host(other) == on_host(context))
             context = next(alike, ()) if on_host(context) else ()
@@ -102,6 +111,8 @@ class Program:
                 return run
         run = function.runs[context] = self._new_run(function, context)
         run.files_deep = files_deep
+        if caller and caller.function and not caller.function.is_model:
+            run.entry = caller.entry
         function.run_count += 1
         if self._nesting < MAX_NESTED_RUNS:
             self._execute(run)
@@ -257,7 +268,7 @@ def _is_portable(value: Value) -> bool:
 
 def _only_tried_on_host(function: Function) -> bool:
     """A `forward` that is only smoke-tested on the CPU here still runs on the GPU elsewhere."""
-    return roles.runs_every_step(function) and all(on_host(c) for c in function.runs if c)
+    return roles.runs_every_step(function) and all(all_on_host(c) for c in function.runs if c)
 
 
 def _live_runs(certain: list[Run], guessed: list[Run]) -> tuple[list[Run], set[Run]]:

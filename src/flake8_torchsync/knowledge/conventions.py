@@ -27,6 +27,8 @@ SET_UP_NAMES = _words(
 OCCASIONAL_WORDS = _words("checkpoint checkpoints prepare print report")
 # Fewer than `facts.OTHER_BACKENDS`: in a name, `meta` or `mps` often means something else.
 BACKEND_WORDS = _words("hpu npu tpu xla xpu")
+# A condition with one of these in it may be the very one under which a wait is needed.
+DEVICE_WORDS = ("accel", "block", "cpu", "cuda", "dev", "gpu", "pin", "stream", "sync", "wait")
 KERNEL_DECORATORS = _words("jit kernel njit prim_func")
 CACHES = _words("cache cached_property")
 _TEST_FOLDERS = _words("test testing tests unit_tests")

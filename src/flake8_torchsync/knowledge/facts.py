@@ -99,7 +99,9 @@ WAITING_WORDS = _words(
     "numpy plot predict print query save show step time update wait write"
 )
 # They pass a tensor on without reading it.
-HANDING_METHODS = _words("put put_nowait record_stream set_result submit")
+HANDING_METHODS = _words("record_stream")
+# With these a registry makes an instance of one of its classes.
+BUILDERS = _words("build create instantiate make")
 STREAM_WORDS = _words(
     "CUDAGraph ExternalStream Stream capture_begin current_stream graph record_stream replay "
     "set_stream stream wait_event wait_stream"

@@ -27,7 +27,8 @@ class Over(IntEnum):
 
     STEPS = 0  # a range, a tensor, a loader, or nothing: `while`
     INPUTS = 1  # a list, its indices, or something unknown
-    PARTS = 2  # a mapping, or a model's submodules
+    PARTS = 2  # a mapping, a model's submodules, or callbacks
+    WEIGHTS = 3
 
 
 class Work:
@@ -55,6 +56,10 @@ class Region:
         self.tested: tuple[str, ...] = ()
         self.over = Over.STEPS
         self.work = 0
+
+    @property
+    def is_rare(self) -> bool:
+        return self.pace >= Pace.FEW_ITERATIONS or bool(self.parent and self.parent.is_rare)
 
     def is_within(self, other: "Region") -> bool:
         region: Region | None = self

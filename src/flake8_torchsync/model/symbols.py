@@ -26,7 +26,7 @@ from flake8_torchsync.syntax.nodes import Expression, Node
 Context = tuple[tuple[str, Value], ...]
 
 
-# In the context of a library model's function: the name of the user's function that calls it.
+# In the context of a library model's function: the `entry` of the run that calls it.
 CALLER = "<caller>"
 MAX_STORES = 64  # to one attribute; more would add time and no knowledge
 
@@ -35,6 +35,11 @@ def on_host(context: Context) -> set[str]:
     """The parameters that hold host tensors."""
     held = ((name, innermost(value)) for name, value in context)
     return {name for name, value in held if value.is_data and value.device is Device.HOST}
+
+
+def all_on_host(context: Context) -> bool:
+    tensors = [value for _, given in context if (value := innermost(given)).is_data]
+    return bool(tensors) and all(value.device is Device.HOST for value in tensors)
 
 
 _RUN_IDS = count()
@@ -87,6 +92,10 @@ class Run:
         self.context = context
         self.result = UNKNOWN
         self.is_generator = False
+        # The name of the user's outermost function on the way here, such as a library's hook.
+        self.entry = function.name if function else ""
+        if context and context[-1][0] == CALLER:
+            self.entry = str(context[-1][1].const)
         self.files_deep = 0  # how many files its first call passed through
         # Bindings of unknown values, and what a later use showed them to be.
         self.proven: dict[Node, Value] = {}
@@ -103,13 +112,6 @@ class Run:
         self.sets: set[str] = set()  # those that it or its callees assign to
         self.allocated: set[Node] = set()
         self.attributes_read: dict[Attribute, Value] = {}
-
-    @property
-    def called_by(self) -> str:
-        """The name of the user's function that this is, or that called this model."""
-        if self.context and self.context[-1][0] == CALLER:
-            return str(self.context[-1][1].const)
-        return self.function.name if self.function else ""
 
     def reach(self, seen: "set[Run]") -> "list[Run]":
         """This run and all that it calls, but for those in `seen`, which gains them."""

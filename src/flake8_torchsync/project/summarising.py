@@ -13,7 +13,7 @@ from flake8_torchsync.model import roles
 from flake8_torchsync.model.events import Cause, Event, Wait
 from flake8_torchsync.model.regions import Region, Work
 from flake8_torchsync.model.summaries import Level, Link, Root, Sighting, Summary, pack
-from flake8_torchsync.model.symbols import Run, on_host
+from flake8_torchsync.model.symbols import Run, all_on_host
 from flake8_torchsync.project.index import Inquiry
 from flake8_torchsync.syntax.nodes import Node
 from flake8_torchsync.syntax.reading import room_to_work
@@ -86,7 +86,7 @@ class _Summariser:
         function = run.function
         if function is None or self._is_only_tested(function.path):
             return False
-        return not (on_host(run.context) and roles.runs_every_step(function))
+        return not (all_on_host(run.context) and roles.runs_every_step(function))
 
     def _is_only_tested(self, path: str) -> bool:
         return self._in_tests and not is_test_file(path)

@@ -29,8 +29,9 @@ def for_read(analysis: Analysis, wait: Wait) -> str:
         holder = analysis.quote(wait.about)
         if wait.use is Use.TOTAL:
             return f"add `{kept}` to `{holder}`, and read that after the loop"
-        join = "cat" if wait.moves_data else "stack"
-        return f"append `{kept}`, and read `torch.{join}({holder})` after the loop"
+        if wait.moves_data:
+            return f"append `{kept}`, and move them all after the loop, if they fit on the GPU"
+        return f"append `{kept}`, and read `torch.stack({holder})` after the loop"
     fallback = wait.advice or "keep the value on the GPU, or read it less often"
     return for_elements(analysis, wait) or _for_branch(analysis, wait) or fallback
 

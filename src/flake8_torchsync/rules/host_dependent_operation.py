@@ -37,7 +37,6 @@ class Loss(torch.nn.Module):
 with a fixed shape exists.
 """
 _MASKS = ("mask indexing", "mask assignment")
-_FULL_SHAPE = "keep the full shape, and select with `torch.where(mask, a, b)`"
 
 
 def check(analysis: Analysis) -> Iterator[Report]:
@@ -52,7 +51,9 @@ def check(analysis: Analysis) -> Iterator[Report]:
         if wait.what == "mask assignment":
             advice = "use `torch.where`, or `masked_scatter_` for values that are packed"
         elif wait.use is Use.MASKED:
-            advice = _FULL_SHAPE
+            mask = analysis.operand(wait.subject) if wait.what in _MASKS else "mask"
+            advice = f"keep the full shape with `torch.where({mask}, ...)`"
+            advice += f", and for a mean divide by `{mask}.sum()`"
         yield Report(
             wait.node, problem, evidence, advice, topic="mask" if wait.what in _MASKS else ""
         )

@@ -32,7 +32,7 @@ _ADVICE = {
     "a slice bound": "keep the bounds on the host, or use a mask",
     "an argument of `masked_fill`": "use `torch.where`, or a plain number",
     "an index": "read all indices once with `.tolist()`, or index with a 1-D tensor",
-    "an index into a host tensor": "move the table to the GPU, or keep the index on the host",
+    "an index into a host tensor": "keep the index on the host, or `index_select` from a GPU copy",
 }
 
 

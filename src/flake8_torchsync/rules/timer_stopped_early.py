@@ -4,6 +4,7 @@ from flake8_torchsync.model.hazards import EarlyStop
 from flake8_torchsync.rules import rewrites
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
+from flake8_torchsync.syntax import nodes
 
 DOCUMENTATION = """
 GPU calls return as soon as they are queued, so the timer measures the queueing. It covers
@@ -41,6 +42,8 @@ def check(analysis: Analysis) -> Iterator[Report]:
     for stop in analysis.events(EarlyStop):
         problem = "this timer stops before the GPU has finished"
         evidence = f"the work on line {analysis.line(stop.work)} is only queued"
+        if isinstance(stop.work, nodes.ClassDef):
+            evidence = "the library's step is only queued"
         if stop.in_library:
             advice = "end the timed function with `torch.cuda.synchronize()`"
             yield Report(stop.node, problem, "the function only queues its work", advice)

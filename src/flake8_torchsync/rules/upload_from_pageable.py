@@ -51,9 +51,7 @@ def check(analysis: Analysis) -> Iterator[Report]:
             evidence = f"it comes from the DataLoader on line {analysis.line(copy.loader)}"
             advice = "give the loader `pin_memory=True`"
             if host.marks & Mark.UNPINNABLE:
-                advice = (
-                    "give the batch's class a `pin_memory` method, and the loader `pin_memory=True`"
-                )
+                advice = "give the batch's class a `pin_memory` method, or no loader can pin it"
             yield Report(copy.node, problem, evidence, advice)
         elif host.marks & Mark.GAPS:
             problem = f"`{source}` has gaps, so this `non_blocking` upload blocks if it is large"

@@ -175,6 +175,12 @@ class Lowering:
     def arguments(self, args: Sequence[cst.Arg]) -> tuple[nodes.Arg, ...]:
         return tuple([self.argument(arg) for arg in args])
 
+    def call(self, node: cst.Call) -> AnyExpression:
+        call = nodes.Call(self.id(), self.expression(node.func), self.arguments(node.args))
+        if type(call.func) is nodes.Name and call.func.value == "getattr" and len(call.args) > 1:
+            self._switches.add(nodes.dotted(call.args[1].value))
+        return call
+
     def assign(self, node: cst.Assign) -> AnyStatement:
         targets = tuple([self.target(target.target) for target in node.targets])
         value = self.expression(node.value)
@@ -347,7 +353,7 @@ _EXPRESSIONS: dict[str, Callable[[Lowering, Any], AnyExpression]] = {
     "BooleanOperation": lambda to, n: nodes.Boolean(
         to.id(), to.expression(n.left), _operator(n.operator), to.expression(n.right)
     ),
-    "Call": lambda to, n: nodes.Call(to.id(), to.expression(n.func), to.arguments(n.args)),
+    "Call": Lowering.call,
     "Comparison": Lowering.comparison,
     "Dict": lambda to, n: nodes.Dict(to.id(), tuple(map(to.entry, n.elements))),
     "Ellipsis": lambda to, n: nodes.Dots(to.id()),

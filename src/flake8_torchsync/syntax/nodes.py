@@ -313,7 +313,7 @@ class FunctionDef(_Stored, Statement):
     # The attributes that it assigns to, as `owner.name`, and as `name[]` the containers that it
     # fills.
     stores: tuple[str, ...]
-    switches: tuple[str, ...]  # the parameters that decide whether it pins or blocks
+    switches: tuple[str, ...]  # the parameters that decide whether it pins, blocks or what it calls
 
 
 class ClassDef(_Stored, Statement):

@@ -13,7 +13,7 @@ from flake8_torchsync.syntax.nodes import Expression
 
 
 def evaluate_call(frame: Frame, node: nodes.Call) -> Value:
-    func = node.func
+    func = _as_attribute(frame, node.func)
     if not isinstance(func, nodes.Attribute):
         callee = frame.evaluate(func)
         return call_value(frame, callee, _arguments(frame, node))
@@ -26,6 +26,16 @@ def evaluate_call(frame: Frame, node: nodes.Call) -> Value:
             frame, base.targets, lambda one: _call_on(frame, func, one, arguments.with_given())
         )
     return _call_on(frame, func, base, arguments)
+
+
+def _as_attribute(frame: Frame, func: Expression) -> Expression:
+    """`getattr(owner, name)` is `owner.name`, if the name is known."""
+    if type(func) is nodes.Call and nodes.dotted(func.func) == "getattr" and len(func.args) == 2:
+        owner, name = (arg.value for arg in func.args)
+        text = frame.evaluate(name).const if type(name) in (nodes.Name, nodes.String) else None
+        if isinstance(text, str) and text.isidentifier():
+            return nodes.Attribute(func.id, owner, text)
+    return func
 
 
 def _call_on(frame: Frame, func: nodes.Attribute, base: Value, arguments: Arguments) -> Value:

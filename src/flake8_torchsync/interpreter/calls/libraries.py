@@ -14,7 +14,7 @@ from flake8_torchsync.interpreter.core.effects import (
     tensors_in,
 )
 from flake8_torchsync.interpreter.core.frame import Frame
-from flake8_torchsync.interpreter.core.functions import link
+from flake8_torchsync.interpreter.core.functions import call_function, construct, link
 from flake8_torchsync.knowledge import facts, libraries, operations
 from flake8_torchsync.model.events import Cause, Traits, Wait
 from flake8_torchsync.model.regions import Work
@@ -164,7 +164,11 @@ def _loader(frame: Frame, name: str, arguments: Arguments) -> Value:
     dataset, collate = arguments.get("dataset", 0), arguments.keywords.get("collate_fn")
     device = dataset.value.device if dataset and dataset.value.is_data else Device.HOST
     pinned, marks = arguments.switch("pin_memory", 7), 0
-    if collate and (function := frame.function_of(collate.value)):
+    collator = collate and frame.class_of(collate.value)
+    function = (
+        collator.method("__call__") if collator else collate and frame.function_of(collate.value)
+    )
+    if collate and function:
         function.collates = True
         batch = link(frame, collate.node, function).result
         cls = frame.class_of(batch)
@@ -173,6 +177,14 @@ def _loader(frame: Frame, name: str, arguments: Arguments) -> Value:
         elif not pinned and any(v.pinned or v.device is Device.GPU for v in tensors_in(batch)):
             pinned = None
     return Value(Kind.LOADER, device, marks, pinned=pinned, origin=arguments.node)
+
+
+def _default_dict(frame: Frame, name: str, arguments: Arguments) -> Value:
+    factory, nothing = arguments.first, Arguments(arguments.node)
+    if cls := frame.class_of(factory):
+        return many(Kind.DICT, construct(frame, cls, nothing))
+    function = frame.function_of(factory)
+    return many(Kind.DICT, call_function(frame, arguments.node, function)) if function else UNKNOWN
 
 
 def _tensor_dataset(frame: Frame, name: str, arguments: Arguments) -> Value:
@@ -254,6 +266,7 @@ _HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(facts.SYNCHRONIZERS, _synchronize),
     **dict.fromkeys(creation.FROM_DATA, creation.from_data),
     "collections.OrderedDict": BUILTINS["dict"],
+    "collections.defaultdict": _default_dict,
     "copy.deepcopy": _copy,
     "torch.Event": measuring.new_event,
     "torch._shape_as_tensor": lambda *_: tensor(Device.HOST, "int", 1),

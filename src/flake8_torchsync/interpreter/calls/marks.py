@@ -82,7 +82,13 @@ def _compare(frame: Frame, name: str, arguments: Arguments) -> Value:
 
 
 def _is_called_by(frame: Frame, name: str, arguments: Arguments) -> Value:
-    return _verdict(any(a.value.const == frame.run.called_by for a in arguments.positional))
+    return _verdict(any(a.value.const == frame.run.entry for a in arguments.positional))
+
+
+def _holds(frame: Frame, name: str, arguments: Arguments) -> Value:
+    container, wanted = (argument.value for argument in arguments.positional)
+    members = (one for value in tensors_in(container) for one in value.targets or [value])
+    return _verdict(any(member.cls is wanted.cls for member in members))
 
 
 def _is_on_gpu(frame: Frame, name: str, arguments: Arguments) -> Value:
@@ -107,6 +113,7 @@ def _moved(value: Value) -> Value:
 MARKS: dict[str, Handler] = {
     "batches": lambda *_: Value(Kind.LOADER, Device.GPU),
     "counter": lambda *_: COUNTER,
+    "holds": _holds,
     "idles": _idles,
     "is_called_by": _is_called_by,
     "is_none_of": _compare,
@@ -117,6 +124,7 @@ MARKS: dict[str, Handler] = {
     "queues": _queues,
     "reads": _reads,
     "trains": _trains,
+    "unknown": lambda *_: UNKNOWN,
     "updates": _updates,
     "waits": _waits,
 }

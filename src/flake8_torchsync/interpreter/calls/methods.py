@@ -26,6 +26,7 @@ from flake8_torchsync.interpreter.core.arguments import Arguments
 from flake8_torchsync.interpreter.core.attributes import attribute_of, remember, replace
 from flake8_torchsync.interpreter.core.effects import formatted, train
 from flake8_torchsync.interpreter.core.frame import Frame
+from flake8_torchsync.interpreter.core.functions import link_call
 from flake8_torchsync.interpreter.core.iteration import piece_of
 from flake8_torchsync.knowledge import facts, operations
 from flake8_torchsync.model.regions import Work
@@ -72,6 +73,13 @@ def call_method(
     # A progress bar stands for what it iterates over.
     if kind in (*CONTAINERS, Kind.LOADER) and (callees := namesakes(frame, base, name, arguments)):
         return call_any(frame, callees, arguments)
+    if (
+        kind is Kind.DICT
+        and base.element
+        and base.element.kind is Kind.CLASS
+        and name in facts.BUILDERS
+    ):
+        return call_value(frame, base.element, Arguments(arguments.node))  # a registry
     if kind in CONTAINERS:
         return call_container_method(frame, name, receiver, arguments)
     if kind is Kind.TEXT:
@@ -105,7 +113,10 @@ def _call_member(
     if name == "apply" and base.kind is Kind.CLASS and forward:
         if not cls.method("setup_context"):
             arguments.positional.insert(0, Argument(UNKNOWN, func))  # autograd's `ctx`
-        return call_model(frame, UNKNOWN.but(kind=Kind.MODULE), arguments, forward)
+        result = call_model(frame, UNKNOWN.but(kind=Kind.MODULE), arguments, forward)
+        if backward := cls.method("backward"):
+            link_call(frame, arguments.node, backward, None, None)  # it reads what was saved
+        return result
     callee = attribute_of(frame, func, base)
     is_known = callee.kind is not Kind.UNKNOWN or cls.attribute(name).is_set
     if base.kind is Kind.INSTANCE and not cls.attribute(name).is_set:
@@ -155,6 +166,8 @@ def _call_torch_object_method(
 def _call_array_method(frame: Frame, name: str, receiver: Argument, arguments: Arguments) -> Value:
     if name in ("astype", "copy") and not receiver.value.sites:
         return ARRAY.but(rank=receiver.value.rank)
+    if name in facts.MAKES_ARRAY or "size" in arguments.keywords:
+        return ARRAY.but(rank=1)  # drawn by a generator of random numbers
     if name in ("reshape", "ravel", "view"):
         return receiver.value
     act = Act.WRITE if name in ("fill", "put", "sort") else Act.READ

@@ -143,7 +143,7 @@ def cast(frame: Frame, node: Node, source: Argument, dtype: Value) -> Value:
     if exact and (value.const or (value.dtype and category and value.dtype != category)):
         read_on_host(frame, node, source.node, value)
         return new_on_host(node, result, [value])
-    return result.but(pinned=None) if value.pinned else result
+    return result.but(marks=result.marks & ~Mark.STAGING)  # it may be the same memory
 
 
 def _to_device(

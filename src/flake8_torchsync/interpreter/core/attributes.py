@@ -118,6 +118,8 @@ def member_of(frame: Frame, node: Expression, base: Value, name: str) -> Value:
         value = member
     if value.kind is Kind.NONE:
         value = UNKNOWN  # then something that we do not see sets it
+    if value.const is False and not frame.program.modules.mentions(name):
+        return value.marked(Mark.OFF)
     for owner in cls.lineage:
         if name in owner.fields:
             return refine(annotated(frame.within(owner.closure), owner.fields[name]), value)

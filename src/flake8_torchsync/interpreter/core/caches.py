@@ -39,6 +39,10 @@ def tested_by(
             names += [side.value for side in sides if isinstance(side, nodes.Name)]
     # A variable that is set anew on each call is no cache.
     names = [name for name in names if not name.endswith("=") or name[:-1] in lasting]
+    if isinstance(test, nodes.Comparison) and test.operators[0] in ("<", "<="):
+        return tuple(names), tuple(
+            attributes
+        )  # a cache that is too small, or a counter that is due
     return ((), tuple(names)) if present else (tuple(names), ())
 
 

@@ -7,10 +7,11 @@ from typing import NamedTuple
 from flake8_torchsync.interpreter.core import caches, guards
 from flake8_torchsync.interpreter.core.effects import read_on_host
 from flake8_torchsync.interpreter.core.frame import Frame
+from flake8_torchsync.knowledge import conventions
 from flake8_torchsync.model.bindings import Changes
 from flake8_torchsync.model.events import Cause
 from flake8_torchsync.model.regions import Pace, Region
-from flake8_torchsync.model.steps import Choice, Step
+from flake8_torchsync.model.steps import Choice, Signal, Step
 from flake8_torchsync.model.values import NEUTRAL, UNKNOWN, Guard, Kind, Outcome, Value, join_all
 from flake8_torchsync.syntax import nodes
 from flake8_torchsync.syntax.nodes import Expression
@@ -109,7 +110,20 @@ def either(frame: Frame, options: Sequence[Value], act: Callable[[Value], Value]
     return join_all(results)
 
 
-def branch(frame: Frame, alternatives: Sequence[Alternative]) -> Region | None:
+def _may_hold_on_gpu(frame: Frame, test: Expression) -> bool:
+    """Words only ever make us more lenient: `if use_cuda`, `if options.sync`."""
+    if isinstance(test, nodes.Name) and frame.evaluate(test).const is True:
+        return True
+    parts = (
+        getattr(node, "attr", None) or getattr(node, "value", None) for node in nodes.walk(test)
+    )
+    words = "_".join(part for part in parts if isinstance(part, str)).lower()
+    return any(word in words for word in conventions.DEVICE_WORDS)
+
+
+def branch(
+    frame: Frame, alternatives: Sequence[Alternative], test: Expression | None = None
+) -> Region | None:
     """Run each alternative from the same state, and join those that go on.
 
     If only one goes on, what follows belongs to it, and its region is returned.
@@ -137,6 +151,12 @@ def branch(frame: Frame, alternatives: Sequence[Alternative]) -> Region | None:
         names.undo(mark)
     frame.region, frame.steps, frame.reachable = outer, steps, bool(going_on)
     if any(paths):
+        if (
+            test
+            and any(Signal.SYNCHRONIZE in path for path in paths)
+            and not _may_hold_on_gpu(frame, test)
+        ):
+            seldom = [True] * len(paths)
         steps.append(Choice(paths, tuple(seldom)))
     for region, changes in going_on:
         if region.tested:

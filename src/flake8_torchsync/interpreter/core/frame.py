@@ -112,6 +112,7 @@ class Frame:
         self.steps: list[Step] = run.steps
         self.reachable = True
         self.results: list[Value] = []
+        self.returns_true: list[Region] = []
         self.yields: list[Value] = []
         # For each open loop: its mark in `names`, and the changes at each `break` or `continue`.
         self.open_loops: list[tuple[int, list[Changes]]] = []

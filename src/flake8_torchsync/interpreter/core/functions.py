@@ -13,7 +13,9 @@ from flake8_torchsync.model.steps import Act, Enter, ReadClock
 from flake8_torchsync.model.symbols import Call, Class, Context, Function, Run
 from flake8_torchsync.model.values import (
     CONTAINERS,
+    RARELY,
     UNKNOWN,
+    Guard,
     Kind,
     Mark,
     Value,
@@ -56,7 +58,17 @@ def _execute_once(program: Program, run: Run) -> Frame:
         if declared.is_data and any(result.kind in CONTAINERS for result in frame.results):
             declared = UNKNOWN  # the annotation is out of date
         run.result = refine(declared, inferred)
+        if guard := _as_throttle(frame):
+            run.result = run.result.but(guard=guard)
     return frame
+
+
+def _as_throttle(frame: Frame) -> Guard | None:
+    """A predicate that says yes only in rare branches, as after resetting its counter."""
+    if not frame.returns_true or len(frame.returns_true) == len(frame.results):
+        return None
+    all_literal = all(isinstance(result.const, bool) for result in frame.results)
+    return RARELY if all_literal and all(region.is_rare for region in frame.returns_true) else None
 
 
 def initialize(program: Program, cls: Class) -> None:
@@ -95,7 +107,8 @@ def link_call(
 ) -> Run:
     context, program = context_of(frame, function, arguments, bound), frame.program
     is_elsewhere = function.path != program.path and not (function.is_model or program.sketching)
-    sets_up = "__init__" in (function.name, frame.run.called_by) and not frame.open_loops
+    caller = frame.run.function
+    sets_up = "__init__" in (function.name, caller and caller.name) and not frame.open_loops
     given = arguments.all() if arguments else ()
     if is_elsewhere and sets_up and all(_is_setting(frame, argument.value) for argument in given):
         # Its own file's guess finds all there is to find, so only its values are wanted here.

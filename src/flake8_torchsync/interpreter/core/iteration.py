@@ -1,5 +1,7 @@
 """What comes out of a value that is iterated or unpacked."""
 
+from collections.abc import Iterable
+
 from flake8_torchsync.model.values import (
     ARRAY,
     MODULE,
@@ -10,6 +12,7 @@ from flake8_torchsync.model.values import (
     Kind,
     Mark,
     Value,
+    fixed,
 )
 
 
@@ -60,3 +63,18 @@ def look_up(mapping: Value, key: Value) -> Value:
         return mapping.items[mapping.const.index(key.const)]
     element = mapping.element or UNKNOWN
     return element.marked(Mark.PART) if element.sites else element
+
+
+def entries_of(mapping: Value) -> list[tuple[object, Value]]:
+    """A key is None where it is not known."""
+    if mapping.kind is Kind.DICT and isinstance(mapping.const, tuple) and mapping.items is not None:
+        return list(zip(mapping.const, mapping.items, strict=True))
+    return [(None, mapping if mapping.kind is Kind.DATA else mapping.element or UNKNOWN)]
+
+
+def dict_of(entries: Iterable[tuple[object, Value]]) -> Value:
+    pairs = list(entries)
+    if any(key is None for key, _ in pairs):
+        return fixed(Kind.DICT, [item for _, item in pairs])
+    merged = dict(pairs)
+    return fixed(Kind.DICT, list(merged.values()), tuple(merged))

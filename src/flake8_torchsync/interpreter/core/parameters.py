@@ -70,7 +70,7 @@ def context_of(
         return ()
     context = tuple((p.name, given[p.name]) for p in function.node.params if p.name in given)
     if function.is_model:
-        return *context, (CALLER, Value(Kind.TEXT, const=frame.run.called_by))
+        return *context, (CALLER, Value(Kind.TEXT, const=frame.run.entry))
     return context
 
 

@@ -2,7 +2,7 @@
 
 from flake8_torchsync.interpreter.core.effects import formatted, give_out
 from flake8_torchsync.interpreter.core.frame import Frame
-from flake8_torchsync.interpreter.core.iteration import element_of
+from flake8_torchsync.interpreter.core.iteration import dict_of, element_of, entries_of
 from flake8_torchsync.knowledge import facts
 from flake8_torchsync.model.steps import Signal
 from flake8_torchsync.model.values import (
@@ -86,11 +86,10 @@ def evaluate_dict(frame: Frame, node: nodes.Dict) -> Value:
             keys.append(frame.evaluate(element.key).const)
             items.append(frame.evaluate(element.value))
         else:
-            keys.append(None)
-            items.append(frame.evaluate(element.value).element or UNKNOWN)
-    if None in keys:
-        return many(Kind.DICT, join_all(items))
-    return fixed(Kind.DICT, items, tuple(keys))
+            for key, item in entries_of(frame.evaluate(element.value)):
+                keys.append(key)
+                items.append(item)
+    return dict_of(zip(keys, items, strict=True))
 
 
 def evaluate_starred(frame: Frame, node: nodes.Starred) -> Value:

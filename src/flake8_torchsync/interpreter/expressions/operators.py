@@ -14,6 +14,7 @@ from flake8_torchsync.interpreter.core.effects import (
     read_on_host,
 )
 from flake8_torchsync.interpreter.core.frame import Frame
+from flake8_torchsync.interpreter.core.iteration import dict_of, entries_of
 from flake8_torchsync.model.events import Cause
 from flake8_torchsync.model.steps import Elapsed, Meter
 from flake8_torchsync.model.values import (
@@ -71,6 +72,8 @@ def arithmetic(
         return Value(Kind.TEXT, left.device)
     if right.kind is Kind.TEXT:
         return TEXT
+    if op == "|" and Kind.DICT in (left.kind, right.kind):
+        return dict_of(entries_of(left) + entries_of(right))
     if op == "*":
         for sequence, count_node, count in ((left, right_node, right), (right, left_node, left)):
             if sequence.kind in SEQUENCES:

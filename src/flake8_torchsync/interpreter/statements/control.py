@@ -38,6 +38,8 @@ def execute_return(frame: Frame, node: nodes.Return) -> None:
         give_out(frame, node.value, value)
     if frame.region.pace is not Pace.NO_GPU:
         frame.results.append(value)
+        if value.const is True:
+            frame.returns_true.append(frame.region)
     if len(frame.block) <= _MAX_PREDICATE and frame.region.parent is None:
         frame.run.reads = tuple(frame.attributes_tested[:_MAX_PREDICATE])
     _leave(frame, Signal.RETURN)
@@ -85,7 +87,7 @@ def execute_if(frame: Frame, node: nodes.If) -> None:
     lasting = frame.shared | frame.set_before_loop
     if_true, if_false = caches.tested_by(node.test, tested, bool(frame.open_loops), lasting)
     taken = _block(frame, guard.true, node.body, if_true)
-    only = branch(frame, [taken, _block(frame, guard.false, node.orelse, if_false)])
+    only = branch(frame, [taken, _block(frame, guard.false, node.orelse, if_false)], node.test)
     if only and (only.pace or only.tested):
         frame.region = only
 

@@ -77,8 +77,15 @@ def _is_short(node: Expression, iterable: Value) -> bool:
 def _runs_over(source: Expression, iterable: Value) -> Over:
     method = source.func if isinstance(source, nodes.Call) else None
     is_view = isinstance(method, nodes.Attribute) and method.attr in facts.MAPPING_VIEWS
-    if is_view or iterable.kind is Kind.DICT:
+    element = iterable.element
+    holds_objects = element and (element.targets or element.kind in (Kind.INSTANCE, Kind.FUNCTION))
+    if is_view or holds_objects or iterable.kind is Kind.DICT:
         return Over.PARTS
+    if (
+        isinstance(method, nodes.Attribute)
+        and method.attr in facts.MODULE_TENSORS | facts.MODULE_NAMED_TENSORS
+    ):
+        return Over.WEIGHTS
     counts = iterable.element is COUNTER and not iterable.marks & Mark.SIZE
     return Over.STEPS if counts or iterable.kind in (Kind.TENSOR, Kind.LOADER) else Over.INPUTS
 

@@ -33,9 +33,15 @@ class _Marks(Protocol):
 
     def is_number(self, value: Any) -> bool: ...
 
+    def holds(self, container: Any, cls: type) -> bool:
+        """Whether an instance of this very class is among the items."""
+
+    def unknown(self) -> Any: ...
+
     def is_on_gpu(self, value: Any) -> bool: ...
 
-    def is_called_by(self, *functions: str) -> bool: ...
+    def is_called_by(self, *hooks: str) -> bool:
+        """Directly, or through the user's other functions."""
 
     def on_gpu(self, value: Any = None) -> Any:
         """The same models, loaders or tensors on the GPU. Without any, a tensor there."""

@@ -58,6 +58,13 @@ class ConfusionMatrix(Metric):
         return _Counts()
 
 
+class MetricCollection(Metric):
+    def __new__(cls, metrics: Any) -> Any:
+        if mark.holds(metrics, _ChecksForNan):
+            return _ChecksForNan()
+        return _Validates() if mark.holds(metrics, _Validates) else mark.unknown()
+
+
 CatMetric = MaxMetric = MinMetric = SumMetric = MeanMetric
 F1Score, BinaryF1Score = Accuracy, BinaryAccuracy
 BinaryConfusionMatrix = MulticlassConfusionMatrix = ConfusionMatrix

@@ -24,6 +24,11 @@ class Normalize:
         return normalize(tensor)
 
 
+class Compose:
+    def __new__(cls, transforms: Any) -> Any:
+        return Normalize() if mark.holds(transforms, Normalize) else mark.unknown()
+
+
 def make_grid(tensor: Any, *, normalize: Any = False) -> Any:
     if mark.is_on_gpu(tensor) and mark.is_one_of(normalize, True):
         mark.waits("make it every N steps, or scale the images yourself")
