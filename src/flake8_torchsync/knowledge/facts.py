@@ -112,6 +112,11 @@ MEASURING_WORDS = _words(
 LOGGING_WORDS = _words(
     "debug description error info log logger postfix print scalar scalars warn warning write"
 )
+# Functions, and the usual names of modules, whose work on a host tensor could be done on the GPU.
+ARITHMETIC_NAMES = _words(
+    "F abs all any bool float format int len list math max min np numpy round str sum th torch "
+    "update"
+)
 REDUCTIONS = _words("all amax amin any len max mean min nansum norm numel prod sum")
 LOSS_ENDINGS = ("_loss", "cross_entropy", "cross_entropy_with_logits")
 ELEMENTWISE = _words(

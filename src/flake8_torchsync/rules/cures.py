@@ -9,7 +9,7 @@ FOR_SIZE = "keep that number on the host, or work at a fixed size with a mask"
 _BY_USE = {
     Use.CHECK: "use `torch._assert_async`, or check it every N steps",
     Use.LOGGED: FOR_LOG,
-    Use.NEEDED: "the host needs it to go on, so only more work for each read hides the wait",
+    Use.NEEDED: "the host needs it, so move more at a time or do it less often",
     Use.SELECT: "select with `torch.where`",
     Use.SIZE: FOR_SIZE,
     Use.SKIP: "drop the test, and use `torch.where` or `masked_fill_`, which need none",

@@ -35,8 +35,8 @@ def train(model, batches):
 **Measured cost.** One wait for each read. Calling `.item()` on 1,000 elements takes 9.0 ms even on
 an idle GPU, against 0.04 ms for one `.tolist()`.
 
-A value that goes straight into a simulator's `step` has no cure, and is reported in strict mode
-only.
+A download that host code needs, such as an image to save or a simulator's action, has no cure and
+is reported in strict mode only.
 
 **When to ignore it.** The host needs the value in order to go on, or each step keeps the GPU busy
 for far longer than Python takes to queue the next.

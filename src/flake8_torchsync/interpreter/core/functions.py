@@ -8,7 +8,7 @@ from flake8_torchsync.interpreter.core.effects import tensors_in
 from flake8_torchsync.interpreter.core.frame import Frame, Program
 from flake8_torchsync.interpreter.core.parameters import bind_parameters, context_of, declared_by
 from flake8_torchsync.model.events import Cause, Wait
-from flake8_torchsync.model.regions import Region, Work
+from flake8_torchsync.model.regions import Pace, Region, Work
 from flake8_torchsync.model.steps import Act, Enter, ReadClock
 from flake8_torchsync.model.symbols import Call, Class, Context, Function, Run
 from flake8_torchsync.model.values import (
@@ -64,11 +64,16 @@ def _execute_once(program: Program, run: Run) -> Frame:
 
 
 def _as_throttle(frame: Frame) -> Guard | None:
-    """A predicate that says yes only in rare branches, as after resetting its counter."""
-    if not frame.returns_true or len(frame.returns_true) == len(frame.results):
+    """A predicate that says yes only rarely: by such a test, or after resetting its counter."""
+    others = [result for result in frame.results if not isinstance(result.const, bool)]
+    if not any(result.const is False for result in frame.results) or not (
+        others or frame.returns_true
+    ):
         return None
-    all_literal = all(isinstance(result.const, bool) for result in frame.results)
-    return RARELY if all_literal and all(region.is_rare for region in frame.returns_true) else None
+    tests_are_rare = all(r.guard and r.guard.true.pace >= Pace.FEW_ITERATIONS for r in others)
+    return (
+        RARELY if tests_are_rare and all(region.is_rare for region in frame.returns_true) else None
+    )
 
 
 def initialize(program: Program, cls: Class) -> None:

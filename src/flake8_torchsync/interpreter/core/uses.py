@@ -36,7 +36,8 @@ def use_of(
     block: Sequence[Node],
     loop_variables: Mapping[str, Expression | None],
 ) -> Found:
-    if cause in (Cause.READ, Cause.NUMBER, Cause.CONDITION, Cause.FORMAT):
+    reads_one = cause in (Cause.READ, Cause.NUMBER, Cause.CONDITION, Cause.FORMAT)
+    if reads_one and _called(node) not in ("cpu", "to"):
         whole = _taken_apart(subject, loop_variables)
         if whole:
             return Use.ELEMENT, whole
@@ -49,7 +50,11 @@ def use_of(
     spot = _Spot(path, block[start : start + _MAX_FOLLOWING])
     if cause is Cause.SHAPE:
         return (Use.MASKED, None) if _needs_no_shape(spot, _MAX_HOPS) else _OTHER
-    return _of_test(path) if cause is Cause.CONDITION else _of_read(spot, _MAX_HOPS)
+    return (
+        _of_test(path)
+        if cause is Cause.CONDITION
+        else _of_read(spot, _MAX_HOPS, _is_download(path))
+    )
 
 
 def _paths(top: Node, wanted: Node | str) -> Iterator[list[Node]]:
@@ -102,7 +107,19 @@ def _taken_apart(
     return subject.value if any(name in loop_variables for name in names) else None
 
 
-def _of_read(spot: _Spot, hops: int) -> Found:
+def _is_host_code(call: nodes.Call) -> bool:
+    """Anything but a log line, or arithmetic that could as well be done on the GPU."""
+    words = {nodes.dotted(call.func).partition(".")[0], *_called(call).lower().split("_")}
+    return words.isdisjoint(facts.ARITHMETIC_NAMES | facts.LOGGING_WORDS)
+
+
+def _is_download(path: list[Node]) -> bool:
+    """A whole tensor is moved, and not in order to read one number."""
+    reads_number = any(isinstance(n, nodes.Attribute) and n.attr == "item" for n in path)
+    return _called(path[-1]) in ("cpu", "numpy", "to") and not reads_number
+
+
+def _of_read(spot: _Spot, hops: int, is_download: bool) -> Found:
     statement = spot.path[0]
     for outer, inner in zip(spot.path[-2::-1], spot.path[::-1], strict=False):
         if isinstance(outer, nodes.Interpolated):
@@ -116,6 +133,8 @@ def _of_read(spot: _Spot, hops: int) -> Found:
                 return Use.NEEDED, None
             if name in ("append", "extend"):
                 return Use.COLLECTED, owner
+            if is_download and _is_host_code(outer):
+                return Use.NEEDED, None
             if not facts.LOGGING_WORDS.isdisjoint(name.lower().split("_")):
                 return Use.LOGGED, None
             if name in facts.SIZED_BY_ARGUMENTS or name in ("arange", "full", "range", "split"):
@@ -129,7 +148,7 @@ def _of_read(spot: _Spot, hops: int) -> Found:
             return Use.TOTAL, target
     if isinstance(statement, (nodes.If, nodes.While, nodes.Assert)):
         return _of_test(spot.path)
-    found = [_of_read(later, hops - 1) for later in _later(spot)] if hops else []
+    found = [_of_read(later, hops - 1, is_download) for later in _later(spot)] if hops else []
     # Of several uses, the one that is hardest to do without decides.
     is_known = all(use is not Use.OTHER for use, _ in found)
     for use in (Use.NEEDED, Use.SIZE, Use.STOP, Use.CHECK, Use.TOTAL, Use.COLLECTED, Use.LOGGED):
