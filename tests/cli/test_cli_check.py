@@ -197,7 +197,7 @@ def test_same_findings_as_the_plugin(torchsync):
 def test_explain(torchsync):
     listing = torchsync("explain").out.splitlines()
     assert [line.split()[0] for line in listing] == list(CODES)
-    assert [line[:6] for line in listing if line.endswith("(strict)")] == ["TSY106", "TSY108"]
+    assert [line[:6] for line in listing if line.endswith("(strict)")] == ["TSY108"]
     status, page, _ = torchsync("explain", "tsy103")
     assert status == 0
     assert "TSY103" in page

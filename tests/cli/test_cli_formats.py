@@ -54,6 +54,8 @@ def test_json():
             "code": "TSY103",
             "message": "it waits (100% hot); keep it",
             "fix": "safe",
+            "severity": "warning",
+            "chain": [],
         }
     ]
 
