@@ -10,7 +10,7 @@ INTRODUCTION = """\
 
 # Rules
 
-`torchsync explain CODE` prints the same pages. [Heat](architecture.md#heat) says what counts as hot
+`torchsync explain CODE` prints the same pages. [Heat](heat.md) says what counts as hot
 and as rare code.
 
 A *wait* stops the CPU until the GPU has run everything queued, and leaves the GPU idle until
