@@ -162,3 +162,7 @@ def dtype_class(exact: object) -> str | None:
     if not isinstance(exact, str) or exact == "uint8":
         return None
     return "bool" if exact == "bool" else "int" if "int" in exact else "float"
+
+
+# Words in the name of an operation that selects by a mask.
+MASK_SELECTIONS = ("mask", "where", "nonzero")

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from flake8_torchsync.interpreter.core import uses
 from flake8_torchsync.knowledge import libraries
+from flake8_torchsync.knowledge.facts import MASK_SELECTIONS
 from flake8_torchsync.model.bindings import Changes, Scope
 from flake8_torchsync.model.events import Cause, Event, Traits, Use, Wait
 from flake8_torchsync.model.regions import Key, Region
@@ -223,7 +224,11 @@ class Frame:
             node, subject, cause, self.statement, self.block, self.loop_variables
         )
         if cause is Cause.SHAPE and use is Use.MASKED:
-            curable = True
+            # Only a selection by mask has a full-shape form: the sum of a `unique` has none.
+            if any(word in what for word in MASK_SELECTIONS):
+                curable = True
+            else:
+                use = Use.OTHER
         curable &= use is not Use.NEEDED
         self.record(Wait(node, cause, subject, Traits.of(value), what, advice, curable, use, about))
         self.steps.append(Signal.WAIT)
