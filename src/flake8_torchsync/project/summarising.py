@@ -70,9 +70,12 @@ class _Summariser:
         self._is_test = is_in_test_folder(self._path) or bool(
             function and (self._in_tests or roles.is_test(function))
         )
-        seen = list(self._seen_in(runs, runs))
+        runs_of = Counter(map(_id_of, runs))
+        alike = Counter(key for run in runs for key in {_likeness(e) for e, _ in run.events})
+        seen = list(self._seen_in(runs, runs_of, alike))
         for reached in self._heat.each_step_loop():
-            seen += (s for s in self._seen_in([r for r in runs if r in reached], runs) if s.in_loop)
+            in_step = [run for run in runs if run in reached]
+            seen += (s for s in self._seen_in(in_step, runs_of, alike) if s.in_loop)
         numbers = [self._sightings.setdefault(s, len(self._sightings)) for s in dict.fromkeys(seen)]
         calls = {_id_of(run) for run in runs}
         # A guess at another file's method knows more than that file's own.
@@ -91,9 +94,9 @@ class _Summariser:
     def _is_only_tested(self, path: str) -> bool:
         return self._in_tests and not is_test_file(path)
 
-    def _seen_in(self, runs: list[Run], of_root: list[Run]) -> Iterator[Sighting]:
-        runs_of = Counter(map(_id_of, of_root))
-        alike = Counter(key for run in of_root for key in {_likeness(e) for e, _ in run.events})
+    def _seen_in(
+        self, runs: list[Run], runs_of: Counter[int], alike: Counter[tuple[object, ...]]
+    ) -> Iterator[Sighting]:
         for run in filter(self._eventful.__contains__, reversed(runs)):
             for hazard in self._hazards.get(run, ()):
                 if not self._names_a_model(hazard):
