@@ -34,6 +34,7 @@ class Settings(NamedTuple):
     hot: tuple[str, ...] = ()
     cold: tuple[str, ...] = ()
     single_file: bool = False  # analyse each file by itself
+    no_sync: tuple[str, ...] = ()  # patterns like `hot`, of functions that must never wait
 
 
 class Config(NamedTuple):
@@ -156,6 +157,7 @@ def _validate(table: Any, path: Path) -> Config:
             hot=strings(table.get("hot", []), "hot"),
             cold=strings(table.get("cold", []), "cold"),
             single_file=get("single-file", False, "true or false"),
+            no_sync=strings(table.get("no-sync", []), "no-sync"),
         ),
         select=codes(table.get("select", ["TSY"]), "select"),
         ignore=codes(table.get("ignore", []), "ignore"),

@@ -7,6 +7,7 @@ CODES = (
     *(f"TSY1{n:02}" for n in range(1, 11)),
     *(f"TSY20{n}" for n in range(1, 7)),
     *(f"TSY30{n}" for n in range(1, 5)),
+    *(f"TSY{group}0{n}" for group in (4, 5) for n in range(1, 4)),
 )
 
 
@@ -55,11 +56,12 @@ class Finding(NamedTuple):
     loops: tuple[Stop, ...] = ()
     calls: tuple[Stop, ...] = ()  # from the first of them, outermost first
     strict: bool = False  # the default mode does not report it
+    former: str = ""  # of a TSY5 finding, the code that its wait has outside such a region
 
     @property
     def severity(self) -> str:
         """Wrong values, crashes and wrong timers are errors. Slow code is a warning."""
-        return "error" if self.code.startswith(("TSY204", "TSY205", "TSY3")) else "warning"
+        return "error" if self.code >= "TSY3" or self.code in ("TSY204", "TSY205") else "warning"
 
     @property
     def message(self) -> str:
