@@ -16,6 +16,9 @@ from flake8_torchsync.findings import CODES, UNANALYSED, Finding
 if TYPE_CHECKING:
     from flake8_torchsync.engine import Engine
 
+# The settings that name functions, and what each says of them.
+NAME_PATTERNS = {"hot": "run on every step", "cold": "run rarely", "no-sync": "must never wait"}
+
 
 class Plugin:
     selected = True
@@ -50,9 +53,9 @@ class Plugin:
             parse_from_config=True,
             help="Neither read nor write the cache.",
         )
-        for heat, effect in (("hot", "run on every step"), ("cold", "run rarely")):
+        for name, effect in NAME_PATTERNS.items():
             manager.add_option(
-                f"--torchsync-{heat}",
+                f"--torchsync-{name}",
                 metavar="PATTERNS",
                 comma_separated_list=True,
                 parse_from_config=True,

@@ -6,9 +6,9 @@ import pytest
 from cli_samples import CONDITION, TWO_FAULTS, configure, notebook, put
 from samples import FOLDER
 
-from flake8_torchsync.cli import baseline
-from flake8_torchsync.cli.reports import Report
 from flake8_torchsync.findings import Finding
+from flake8_torchsync.reporting import baseline
+from flake8_torchsync.reporting.reports import Report
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ import pytest
 from cli_samples import CONDITION, TWO_FAULTS, notebook, put
 
 from flake8_torchsync.cli import formats
-from flake8_torchsync.cli.reports import Report
 from flake8_torchsync.findings import Finding
+from flake8_torchsync.reporting.reports import Report
 
 FINDING = Finding(12, 5, 12, 13, "TSY103", "it waits", "100% hot", "keep it", fix="safe")
 REPORT = Report("a, b.py", FINDING, "\t训 = t.item()  # why")

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from flake8_torchsync.cli.formats import concise
-from flake8_torchsync.cli.reports import Report
 from flake8_torchsync.findings import UNANALYSED, Stop
+from flake8_torchsync.reporting.reports import Report
 from flake8_torchsync.terminal import Styled, counted, printable
 
 

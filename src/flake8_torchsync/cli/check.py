@@ -7,14 +7,15 @@ from collections import Counter
 from pathlib import Path
 
 from flake8_torchsync import terminal
-from flake8_torchsync.cli import arguments, baseline, by_loop, formats, sources
+from flake8_torchsync.cli import arguments, by_loop, formats, selection, sources
 from flake8_torchsync.cli.jobs import Job, Result
 from flake8_torchsync.cli.jobs import check as check_jobs
 from flake8_torchsync.cli.jobs import run as run_jobs
-from flake8_torchsync.cli.selection import Selection
-from flake8_torchsync.config import absolute
+from flake8_torchsync.config import ConfigError, absolute
 from flake8_torchsync.engine import Engine
 from flake8_torchsync.findings import CODES, UNANALYSED
+from flake8_torchsync.reporting import baseline
+from flake8_torchsync.reporting.policy import Policies
 from flake8_torchsync.syntax.text import decode, split_lines
 from flake8_torchsync.terminal import counted, printable, shown, tell
 
@@ -25,8 +26,11 @@ Outcomes = list[tuple[Job, Result]]
 
 def run(argv: list[str]) -> int:
     options = arguments.parse(argv)
-    selection = Selection(options)
-    jobs = selection.jobs()
+    policies = selection.policies_for(options)
+    # An existing file must be a baseline, so that a slip cannot overwrite something else.
+    if (named := options.write_baseline) and os.path.exists(named) and os.path.getsize(named):
+        policies.baselines[absolute(named)] = baseline.read(absolute(named))
+    jobs = selection.jobs_for(options, policies)
     engine = Engine(options.jobs, cached=not options.no_cache)
     results = run_jobs(engine, jobs)
     if (options.fix or options.diff) and any(r.finding.fix for x in results for r in x.reports):
@@ -40,7 +44,7 @@ def run(argv: list[str]) -> int:
 
     if options.write_baseline:
         _warn(options, outcomes)
-        _write_baseline(absolute(options.write_baseline), engine, selection, outcomes)
+        _write_baseline(absolute(options.write_baseline), engine, policies, outcomes)
         return 0
     if options.diff:
         _warn(options, outcomes)
@@ -54,7 +58,7 @@ def run(argv: list[str]) -> int:
     render = formats.statistics if options.statistics else formats.FORMATS[options.format]
     terminal.write((by_loop.by_loop if options.by_loop else render)(reports), stream)
     _warn(options, outcomes)
-    _tell_stale(engine, selection, outcomes)
+    _tell_stale(engine, policies, outcomes)
     if outcomes:
         _summarise(options, [result for _, result in outcomes])
     return 1 if reports else 0
@@ -63,7 +67,7 @@ def run(argv: list[str]) -> int:
 def _warn(options: argparse.Namespace, outcomes: Outcomes) -> None:
     if not outcomes:
         tell(f"warning: found no Python files or notebooks to check in {', '.join(options.paths)}")
-    elif not any(job.settings.strict for job, _ in outcomes):
+    elif not any(job.policy.settings.strict for job, _ in outcomes):
         for code in filter(_is_strict, options.select or ()):
             tell(f"warning: {code} is reported only with --strict")
     for job, result in outcomes:
@@ -73,7 +77,10 @@ def _warn(options: argparse.Namespace, outcomes: Outcomes) -> None:
             for report in result.reports:
                 if report.finding.code == UNANALYSED:
                     tell(f"warning: {job.name}: {report.finding.message}")
-    hidden = sum(not result.analysed and UNANALYSED not in job.codes for job, result in outcomes)
+    hidden = sum(
+        not result.analysed and UNANALYSED not in job.policy.codes.selected
+        for job, result in outcomes
+    )
     if hidden:
         tell(f"warning: {counted(hidden, 'file')} could not be analysed; {UNANALYSED} says why")
 
@@ -113,12 +120,12 @@ def _print_patches(outcomes: Outcomes) -> int:
     return 1 if changed else 0
 
 
-def _write_baseline(file: Path, engine: Engine, selection: Selection, outcomes: Outcomes) -> None:
+def _write_baseline(file: Path, engine: Engine, policies: Policies, outcomes: Outcomes) -> None:
     new = [(job.path, baseline.Entry.of(r)) for job, result in outcomes for r in result.reports]
     # A run over some of the files or rules must not drop what was accepted for the others.
     checked = {job.path: (job, result) for job, result in outcomes}
     kept = []
-    for path, entries in selection.baselines.get(file, {}).items():
+    for path, entries in policies.baselines.get(file, {}).items():
         if path in checked:
             job, result = checked[path]
             _, unmatched = baseline.compare(result.reports, entries)
@@ -126,19 +133,22 @@ def _write_baseline(file: Path, engine: Engine, selection: Selection, outcomes: 
             kept += [(path, entry) for entry in (Counter(unmatched) - gone).elements()]
         elif os.path.exists(path):
             kept += [(path, entry) for entry in entries]
-    baseline.write(file, new + kept)
+    try:
+        sources.write_atomically(file, baseline.text_of(file, new + kept).encode())
+    except OSError as error:
+        raise ConfigError(f"{shown(file)} could not be written: {error.strerror}") from None
     also = f", and kept {len(kept)} that this run did not look for" if kept else ""
     tell(f"Wrote {counted(len(new), 'finding')} to {shown(file)}{also}.")
 
 
-def _tell_stale(engine: Engine, selection: Selection, outcomes: Outcomes) -> None:
+def _tell_stale(engine: Engine, policies: Policies, outcomes: Outcomes) -> None:
     stale = [
         (job.name, entry)
         for job, result in outcomes
         for entry in _gone(engine, job, result, result.unmatched)
     ]
     checked = {job.path for job, _ in outcomes}
-    for accepted in selection.baselines.values():
+    for accepted in policies.baselines.values():
         for path, entries in accepted.items():
             if path not in checked and not os.path.exists(path):
                 stale += [(shown(path), entry) for entry in entries]
@@ -157,10 +167,14 @@ def _gone(
     engine: Engine, job: Job, result: Result, unmatched: list[baseline.Entry]
 ) -> list[baseline.Entry]:
     """Those of the entries that this run would have seen, in either mode, were they still there."""
-    entries = [entry for entry in unmatched if result.analysed and entry.code in job.codes]
-    if not entries or job.settings.strict:
+    entries = [
+        entry for entry in unmatched if result.analysed and entry.code in job.policy.codes.selected
+    ]
+    if not entries or job.policy.settings.strict:
         return entries
-    strict = job._replace(settings=job.settings._replace(strict=True), accepted=[])
+    strict = Job(
+        job.policy._replace(settings=job.policy.settings._replace(strict=True), accepted=[])
+    )
     found = check_jobs(engine, [strict], {0: result.before})[0].reports
     return baseline.compare([report for report in found if report.finding.strict], entries)[1]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from flake8_torchsync import __version__
-from flake8_torchsync.cli.reports import Report
+from flake8_torchsync.reporting.reports import Report
 from flake8_torchsync.terminal import Styled, printable, width
 
 EXCERPT_BEFORE, EXCERPT_AFTER = 100, 160  # characters kept around a finding's start

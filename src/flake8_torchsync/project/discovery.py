@@ -20,7 +20,7 @@ ROOT_MARKERS = frozenset({"pyproject.toml", "setup.cfg", "setup.py", ".git"})
 
 
 def find(
-    names: Iterable[str], exclusions: Callable[[Path], Patterns], force_exclude: bool
+    names: Iterable[str], exclusions: Callable[[Path], Patterns], excluded: Callable[[Path], bool]
 ) -> list[Path]:
     """The files under the named paths, each once. `exclusions` gives those of a folder."""
     found: set[Path] = set()
@@ -28,7 +28,7 @@ def find(
         if not os.path.exists(name):
             raise ConfigError(f"{name}: no such file or folder")
         path = absolute(name)
-        if force_exclude and exclusions(path.parent).cover(path):
+        if excluded(path):
             continue
         found.update(map(Path, walk(path, exclusions=exclusions)) if path.is_dir() else (path,))
     # One file must not be fixed under two names. The real name wins over a link.

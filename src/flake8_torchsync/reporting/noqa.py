@@ -3,6 +3,7 @@
 import tokenize
 
 from flake8_torchsync.findings import Finding
+from flake8_torchsync.reporting.codes import codes_of
 from flake8_torchsync.syntax.text import split_lines
 
 
@@ -22,7 +23,8 @@ def unsuppressed(findings: list[Finding], source: str) -> list[Finding]:
         if match is None:
             return False
         codes = match["codes"]
-        return codes is None or finding.code.startswith(tuple(codes.replace(",", " ").split()))
+        prefixes = tuple(codes.replace(",", " ").split()) if codes else ("",)
+        return any(code.startswith(prefixes) for code in codes_of(finding))
 
     return [finding for finding in findings if not suppressed(finding)]
 

@@ -8,9 +8,9 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from flake8_torchsync.cli.reports import Report
-from flake8_torchsync.cli.sources import write_atomically
 from flake8_torchsync.config import ConfigError, absolute, decode
+from flake8_torchsync.reporting.codes import codes_of
+from flake8_torchsync.reporting.reports import Report
 from flake8_torchsync.terminal import shown
 
 VERSION = 1
@@ -51,9 +51,11 @@ def compare(reports: Sequence[Report], entries: Sequence[Entry]) -> tuple[list[i
         for entry in unused:
             waiting[key(entry)].append(entry)
         for index, entry in list(new.items()):
-            if matches := waiting[key(entry)]:
-                matches.pop()
-                del new[index]
+            for code in codes_of(reports[index].finding):
+                if matches := waiting[key(entry._replace(code=code))]:
+                    matches.pop()
+                    del new[index]
+                    break
         unused = [entry for matches in waiting.values() for entry in matches]
     return list(new), sorted(unused)
 
@@ -86,17 +88,13 @@ def read(file: Path) -> Baseline:
     return baseline
 
 
-def write(file: Path, entries: Iterable[tuple[Path, Entry]]) -> None:
+def text_of(file: Path, entries: Iterable[tuple[Path, Entry]]) -> str:
     rows = sorted(
         (Path(os.path.relpath(path, file.parent)).as_posix(), *entry) for path, entry in entries
     )
     # One finding a line, for short diffs.
     body = ",".join("\n    " + json.dumps(dict(zip(FIELDS, row, strict=True))) for row in rows)
-    text = f'{{\n  "version": {VERSION},\n  "findings": [{body}\n  ]\n}}\n'
-    try:
-        write_atomically(file, text.encode())
-    except OSError as error:
-        raise ConfigError(f"{shown(file)} could not be written: {error.strerror}") from None
+    return f'{{\n  "version": {VERSION},\n  "findings": [{body}\n  ]\n}}\n'
 
 
 def _identity(entry: Entry) -> tuple[str, str, str]:
