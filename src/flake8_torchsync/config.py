@@ -13,6 +13,7 @@ KEYS = (
     "strict",
     "hot",
     "cold",
+    "no-sync",
     "single-file",
     "select",
     "ignore",
