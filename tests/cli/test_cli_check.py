@@ -206,6 +206,6 @@ def test_explain(torchsync):
 
 def test_trace_gets_its_arguments_untouched(torchsync, monkeypatch):
     seen = []
-    monkeypatch.setattr("flake8_torchsync.runtime.command.main", lambda a: seen.extend(a) or 7)
+    monkeypatch.setattr("flake8_torchsync.runtime.command.run", lambda a: seen.extend(a) or 7)
     assert torchsync("trace", "a.py", "--version", "--", "-h").status == 7
     assert seen == ["a.py", "--version", "--", "-h"]

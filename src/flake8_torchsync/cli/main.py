@@ -1,52 +1,49 @@
 """The entry point: picks a subcommand and turns errors into exit statuses."""
 
 import argparse
+import importlib
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from flake8_torchsync import __version__
 from flake8_torchsync.config import ConfigError
 from flake8_torchsync.terminal import tell
 
-COMMANDS = """\
-commands:
-  check    report findings in Python files and notebooks, or fix them
-  explain  print a rule's page, or list the rules
-  trace    run a program on a GPU and list the lines that waited
-
-Run `torchsync COMMAND --help` for its options."""
+# Each command's module, which has `run(arguments) -> int` and is imported on demand.
+COMMANDS = {
+    "check": ("cli.check", "report findings in Python files and notebooks, or fix them"),
+    "explain": ("cli.explain", "print a rule's page, or list the rules"),
+    "trace": ("runtime.command", "run a program on a GPU and list the lines that waited"),
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    listing = "".join(f"  {name:9}{purpose}\n" for name, (_, purpose) in COMMANDS.items())
     parser = argparse.ArgumentParser(
         prog="torchsync",
         usage="torchsync [-h] [--version] COMMAND ...",
         description="Find hidden GPU waits, lost pinned memory and wrong timers in PyTorch code.",
-        epilog=COMMANDS,
+        epilog=f"commands:\n{listing}\nRun `torchsync COMMAND --help` for its options.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"torchsync {__version__}")
-    parser.add_argument("command", choices=("check", "explain", "trace"), help=argparse.SUPPRESS)
+    parser.add_argument("command", choices=COMMANDS, help=argparse.SUPPRESS)
     arguments = list(sys.argv[1:] if argv is None else argv)
     if not arguments:
         parser.print_help(sys.stderr)
         return 2
     command, rest = parser.parse_args(arguments[:1]).command, arguments[1:]
+    module = importlib.import_module(f"flake8_torchsync.{COMMANDS[command][0]}")
+    run: Callable[[list[str]], int] = module.run
     if command == "trace":
         # The traced program owns the arguments, the streams and Ctrl-C.
-        from flake8_torchsync.runtime.command import main as trace
-
-        return trace(rest)
+        return run(rest)
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    if command == "check":
-        from flake8_torchsync.cli.check import run
-    else:
-        from flake8_torchsync.cli.explain import run
     try:
         status = run(rest)
         sys.stdout.flush()

@@ -20,7 +20,7 @@ from flake8_torchsync.runtime.records import Recording
 _ASK_OBSTACLE = f"from {watcher.__name__} import obstacle; print('\\n', obstacle() or '')"
 
 
-def main(argv: list[str]) -> int:
+def run(argv: list[str]) -> int:
     options = parse(argv)
     if obstacle := _obstacle():
         return _refuse(f"tracing needs torch and a CUDA GPU, but {obstacle}")
