@@ -29,6 +29,14 @@ PLACE = "cell line column code"
         ("%%capture\n%%bash\nls (", "pass\n"),
         ("%%writefile a.py\nf()", ""),
         ("  a = 1\n  b = 2", "a = 1\nb = 2\n"),
+        ("# why\n  a = 1", "# why\na = 1\n"),
+        ("x: list = !ls", "x: list = get_ipython()\n"),
+        ("d['a=!b'] = !ls a=!b", "d['a=!b'] = get_ipython()\n"),
+        ("if a > 1: x = %pwd", "if a > 1: x = get_ipython()\n"),
+        (">>> if a:\n...     f(1,\n...       2)\n...\n3", "if a:\n    f(1,\n      2)\n\n3\n"),
+        ("  # why\n  >>> !ls\n  >>>\n  >>> a", "# why\npass\n\na\n"),
+        (">>> a = '''\n... b\n... '''", "a = '''\nb\n'''\n"),
+        ("In [7]: if a:\n   ...:     %time f()\n   ...:", "if a:\n    f()\n\n"),
     ],
 )
 def test_ipython_becomes_python(cell, python):
@@ -43,6 +51,8 @@ def test_ipython_becomes_python(cell, python):
         "a = '''\n!ls\n%%bash\n'''",
         "a = ('(', \")\", '\\'',  # ) '\n% b)",
         "a = 1  # really?",
+        "a = 1  # or a = !ls",
+        "def f():\n    '''\n    >>> f(\n    ... )\n    '''\n    ...",
         "a == b\nf(a=b, c=d %e)\na = '=%s'",
         "time += f(\n1)\nrun = 1\nenv [\n0]\ncat if a else b",
     ],
@@ -58,6 +68,11 @@ def test_facts_carry_across_cells_and_findings_name_theirs(torchsync, findings):
     heading, source, marker = torchsync("check").out.splitlines()[:3]
     assert heading.startswith("n.ipynb:cell 4:4:11: TSY101")
     assert source.index("any") == marker.index("^")
+
+
+def test_a_finding_after_a_prompt_is_placed_where_it_was_typed(findings):
+    put("n.ipynb", notebook(SETUP, ">>> if 1:\n...     any(t)", "In [1]: all(t)"))
+    assert findings(fields=PLACE) == [(2, 2, 9, "TSY101"), (3, 1, 9, "TSY101")]
 
 
 def test_mentions_of_lines_name_the_cell():
@@ -127,6 +142,8 @@ PIECES = [
     "a",
     "if a:",
     "ls ",
+    ">>> ",
+    "...",
 ]
 CELLS = st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
 KEYS = st.sampled_from(["cells", "cell_type", "source", "metadata", "kernelspec", "language"])

@@ -22,7 +22,10 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _CELL_MAGIC = re.compile(r"%%(\w*)")
-_ASSIGNED = re.compile(r"[\w.,()\[\]*'\" \t]+=[ \t]*(?=!(?!=)|%[A-Za-z])")
+_ASSIGNED = re.compile(r"=[ \t]*(?=!(?!=)|%[A-Za-z])")
+# What a paste from a Python or an IPython session brings along. A lone `...` is Python.
+_PROMPT = re.compile(r"[ \t]*(?:>>>|\.{3,}:)[ \t]?|(?:(?:\[nav\]|\[ins\])? )?In \[\d+\]: ")
+_ANY_PROMPT = re.compile(rf"{_PROMPT.pattern}|[ \t]*\.\.\.[ \t]?")
 _TIMED = re.compile(r"%(?:time|timeit|prun|memit)(?: +-(?:[nrp] *\d+|[a-z]+)(?= ))* +")
 _HELP = re.compile(r"%{0,2}[\w.*\[\]-]+\?\??\s*(?:#.*)?$")
 _AUTOMAGIC = re.compile(rf"(?:{'|'.join(_AUTOMAGICS.split())}) ")
@@ -35,11 +38,9 @@ class Line(NamedTuple):
 
 def to_python(lines: list[str]) -> list[Line]:
     """One line for each line given, up to a cell magic that starts another language."""
-    lines = [line.rstrip("\n") + "\n" for line in lines]
-    # IPython removes the first line's indentation from the whole cell.
-    margin = _indent(next((line for line in lines if line.strip()), ""))
-    shifts = [len(margin) if line.startswith(margin) else 0 for line in lines]
-    lines = [line[shift:] for line, shift in zip(lines, shifts, strict=True)]
+    typed = [line.rstrip("\n") + "\n" for line in lines]
+    lines = _dedented(_without_prompts(_dedented(typed)))
+    shifts = [len(before) - len(after) for before, after in zip(typed, lines, strict=True)]
 
     text = "".join(lines)
     result: list[Line] = []
@@ -76,12 +77,43 @@ def syntax_error(code: str) -> tuple[int, str] | None:
     return None
 
 
+def _dedented(lines: list[str]) -> list[str]:
+    margin = _indent(next((line for line in lines if line.strip()[:1] not in ("", "#")), ""))
+    return [line.removeprefix(margin) for line in lines]
+
+
+def _without_prompts(lines: list[str]) -> list[str]:
+    """A prompt counts only where a statement starts, so a doctest in a string stays."""
+    if not any(map(_PROMPT.match, lines)):
+        return lines
+    text = "".join(lines)
+    result: list[str] = []
+    offset, prompt = 0, _PROMPT
+    while offset < len(text):
+        end = _statement_end(text, offset)
+        statement = lines[len(result) : len(result) + text.count("\n", offset, end)]
+        if prompt.match(statement[0]):
+            prompt = _ANY_PROMPT
+            statement = [
+                line[m.end() :] if (m := prompt.match(line)) else line for line in statement
+            ]
+        result += statement
+        offset = end
+    return result
+
+
+def _assignment(line: str) -> str:
+    """What stands before the command in `target = !command` or `target = %magic`."""
+    heads = (line[: match.end()] for match in _ASSIGNED.finditer(line))
+    # In a string or in brackets no value completes the head, and in a comment it needs none.
+    return next((head for head in heads if syntax_error(head) and not syntax_error(head + "0")), "")
+
+
 def _replace(line: str, statement: str) -> Line | None:
     """Python to stand in for the first line of a statement, or None if it is Python."""
     indent = _indent(line)
     body = line[len(indent) :]
-    assigned = _ASSIGNED.match(body)
-    target = assigned[0] if assigned and not syntax_error(f"{assigned[0]}0") else ""
+    target = _assignment(body)
     command = body[len(target) :]
     timed = _TIMED.match(command)
     if timed and not syntax_error(target + command[timed.end() :]):
