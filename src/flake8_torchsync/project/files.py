@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,12 +19,14 @@ class File(NamedTuple):
     path: str  # relative to the project, with `/`
     content: Content
     digest: bytes
+    spells_torch: bool
 
     @classmethod
     def of(cls, path: str, content: Content) -> "File":
-        if isinstance(content, str):
-            return cls(path, content, digest(b"\0" + content.encode(errors="surrogatepass")))
-        return cls(path, content, digest(content))
+        data = (
+            b"\0" + content.encode(errors="surrogatepass") if isinstance(content, str) else content
+        )
+        return cls(path, content, digest(data), spells_torch(content))
 
 
 def storable(path: str) -> str:
@@ -78,7 +80,7 @@ class Project:
 
     @property
     def spelling_torch(self) -> set[str]:
-        return {path for path, file in self.files.items() if _spells_torch(file)}
+        return {path for path, file in self.files.items() if file.spells_torch}
 
     def key(self) -> tuple[object, ...]:
         contents = sorted((file.path, file.digest) for file in self.files.values())
@@ -91,7 +93,7 @@ class Project:
     def needs(self) -> list[Need]:
         """The outlines that are still missing. Getting them may show that more are."""
         if unread := [file for path, file in self.files.items() if path not in self.outlines]:
-            return [Need(file, _spells_torch(file)) for file in unread]
+            return [Need(file, file.spells_torch) for file in unread]
         if self._reached is None:
             self._reached = self._follow_imports()
         skimmed = sorted(path for path in self._reached if not self.outlines[path].lowered)
@@ -155,11 +157,6 @@ class Script(Project):
         reached = super()._follow_imports()
         self.entries = [path for path in self.entries if path == self._path]
         return reached
-
-
-@lru_cache(maxsize=4096)
-def _spells_torch(file: File) -> bool:
-    return spells_torch(file.content)
 
 
 def _closure(start: set[str], edges: Mapping[str, set[str]]) -> set[str]:

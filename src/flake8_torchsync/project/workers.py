@@ -17,6 +17,9 @@ Work = Callable[[Any, Any], bytes]
 
 _FORKS = sys.platform == "linux"
 _GRACE_SECONDS = 5
+_PULSE_SECONDS = 0.01
+_FILES_PER_WORKER = 3
+_SPARE_FILES = 24  # for the streams, the cache, imports and the start of a worker
 
 
 class Death(NamedTuple):
@@ -47,30 +50,40 @@ class _Worker:
 
 
 def run_all(
-    work: Work, shared: object, items: Sequence[T], count: int
+    work: Work,
+    shared: object,
+    items: Sequence[T],
+    count: int,
+    pulse: Callable[[], None] | None = None,
 ) -> Generator[tuple[T, bytes | Death], None, None]:
-    """Each item with `work(shared, item)`, as they finish. With no workers it is done here."""
-    if not count:
-        yield from ((item, work(shared, item)) for item in items)
-        return
+    """Each item with `work(shared, item)`, as they finish. With no workers it is done here.
+
+    `pulse` is called often, and may raise to end the work.
+    """
+    count = _affordable(count)
     pending = list(items)[::-1]
     idle: list[_Worker] = []
     busy: dict[object, tuple[_Worker, T]] = {}
     try:
         while pending or busy:
+            if pulse:
+                pulse()
+            if not count:
+                item = pending.pop()
+                yield item, work(shared, item)
+                continue
             while pending and len(busy) < count:
                 try:
                     worker = idle.pop() if idle else _Worker(work, shared)
-                except OSError:  # out of processes or file descriptors
-                    if not busy:
-                        raise
+                except OSError:  # out of processes or memory
                     count = len(busy)
                     break
                 item = pending.pop()
                 busy[worker.pipe] = worker, item
                 with contextlib.suppress(OSError):  # a dead worker shows up below
                     worker.pipe.send(item)
-            for pipe in wait([worker.pipe for worker, _ in busy.values()]):
+            pipes = [worker.pipe for worker, _ in busy.values()]
+            for pipe in wait(pipes, _PULSE_SECONDS if pulse else None) if pipes else ():
                 worker, item = busy[pipe]
                 result: bytes | Death
                 try:
@@ -85,6 +98,18 @@ def run_all(
     finally:
         for worker in (*idle, *(worker for worker, _ in busy.values())):
             worker.stop()
+
+
+def _affordable(count: int) -> int:
+    """As many of the workers as leave this process, and them, enough files to open."""
+    if sys.platform == "win32":
+        return count
+    import resource
+
+    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if limit == resource.RLIM_INFINITY:
+        return count
+    return max(0, min(count, (limit - _SPARE_FILES) // _FILES_PER_WORKER))
 
 
 def _serve(work: Work, shared: object, pipe: Connection, parents_end: Connection) -> None:
