@@ -8,13 +8,15 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from flake8.options.manager import OptionManager  # type: ignore[import-untyped]
-from flake8.style_guide import Decision, DecisionEngine  # type: ignore[import-untyped]
+from flake8.style_guide import Decision, DecisionEngine, StyleGuideManager  # type: ignore[import-untyped]
 
 from flake8_torchsync.config import ConfigError, Loader, Settings, absolute
 from flake8_torchsync.findings import CODES, UNANALYSED, Finding
+from flake8_torchsync.reporting.codes import Codes, codes_of
 
 if TYPE_CHECKING:
     from flake8_torchsync.engine import Engine
+    from flake8_torchsync.reporting.comments import Comment
 
 # The settings that name functions, and what each says of them.
 NAME_PATTERNS = {"hot": "run on every step", "cold": "run rarely", "no-sync": "must never wait"}
@@ -22,6 +24,8 @@ NAME_PATTERNS = {"hot": "run on every step", "cold": "run rarely", "no-sync": "m
 
 class Plugin:
     selected = True
+    options: argparse.Namespace
+    guides: Any = None  # flake8's selection for each file, made on demand
     loader: Loader | None = None  # None under --isolated
     overrides: ClassVar[dict[str, Any]] = {}  # the settings that flake8 was given
     engine: "Engine"
@@ -64,7 +68,7 @@ class Plugin:
 
     @classmethod
     def parse_options(cls, options: argparse.Namespace) -> None:
-        cls.overrides = {}
+        cls.options, cls.guides, cls.overrides = options, None, {}
         for name in Settings._fields:
             value = getattr(options, f"torchsync_{name}")
             if value is not None:
@@ -82,8 +86,31 @@ class Plugin:
             cls.engine = Engine(jobs, cached, run, for_fixes=False)
 
     def run(self) -> Iterator[tuple[int, int, str, type]]:
-        for finding in self._findings() if self.selected else ():
-            yield finding.line, finding.column, f"{finding.code} {finding.message}", type(self)
+        findings = self._findings() if self.selected else []
+        if not findings:
+            return
+        from flake8_torchsync.reporting.comments import comments_in
+
+        comments = [] if self.options.disable_noqa else comments_in("".join(self.lines))
+        for finding in findings:
+            if code := self._code_for(finding, comments):
+                yield finding.line, finding.column, f"{code} {finding.message}", type(self)
+
+    def _code_for(self, finding: Finding, comments: "list[Comment]") -> str | None:
+        """The code under which flake8, which knows only one, does what the user asked."""
+        for comment in comments:
+            for code in codes_of(finding):
+                if comment.silences(finding.line, code):
+                    # flake8 applies `noqa` itself, and other plugins watch it to find unused ones.
+                    return code if comment.is_noqa else None
+        shown = self._codes().shown(finding) if finding.former else finding
+        return shown.code if shown else None
+
+    def _codes(self) -> Codes:
+        Plugin.guides = Plugin.guides or StyleGuideManager(self.options, formatter=None)
+        decisions = Plugin.guides.style_guide_for(self.filename).decider
+        selected = (code for code in CODES if decisions.decision_for(code) is Decision.Selected)
+        return Codes.of(selected, decisions.ignored)
 
     def _findings(self) -> list[Finding]:
         from flake8_torchsync.engine import Document

@@ -47,7 +47,8 @@ def counted(number: int, noun: str, plural: str = "") -> str:
 
 def tell(message: str) -> None:
     """Say something about the run. Standard output is kept for the findings."""
-    print(printable(message), file=sys.stderr)
+    if sys.stderr:  # if it is closed, `print` would take standard output
+        print(printable(message), file=sys.stderr)
 
 
 def has_colour(stream: TextIO) -> bool:
@@ -74,7 +75,8 @@ def with_progress(items: Iterator[T], total: int, label: str) -> Iterator[T]:
     for item in items:
         done += 1
         yield item
-        if time.monotonic() - started >= PROGRESS_AFTER_SECONDS and sys.stderr.isatty():
+        is_long = time.monotonic() - started >= PROGRESS_AFTER_SECONDS
+        if is_long and sys.stderr and sys.stderr.isatty():
             break
     if done == total:
         return

@@ -1,5 +1,7 @@
 import json
+import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -50,7 +52,8 @@ def test_survives_another_python_versions_unparse():
         return Report("a.py", Finding(1, 0, 1, 1, "TSY105", "", "", "", snippet=snippet))
 
     old = baseline.Entry.of(report("""print(f"{d['k']}", [a for (a, b) in c])"""))
-    assert baseline.compare([report("print(f'{d['k']}', [a for a, b in c])")], [old]) == ([], [])
+    new = report("print(f'{d['k']}', [a for a, b in c])")
+    assert baseline.compare([new], [old]) == ([], [new], [])
 
 
 def test_an_added_duplicate_is_the_one_reported(accept, findings):
@@ -93,11 +96,67 @@ def test_a_partial_run_neither_calls_stale_nor_drops(accept, torchsync, partial)
     assert accept(*partial.split()) == everything
 
 
-def test_a_broken_file_keeps_its_entries(accept):
+def test_a_broken_file_keeps_its_entries_and_is_not_accepted(accept, findings):
     put("a.py", CONDITION)
     accept()
     put("a.py", CONDITION + "def (\n")
-    assert accept() == accept() == [("a.py", "TSY001"), ("a.py", "TSY102")]
+    assert accept() == accept() == [("a.py", "TSY102")]
+    assert findings("--baseline=known.json", fields="code") == ["TSY001"]
+
+
+def test_an_old_entry_for_a_broken_file_is_told_and_dropped(accept, torchsync):
+    put("a.py", "import torch\ndef (\n")
+    entry = {"path": "a.py", "code": "TSY001", "scope": "", "expression": "", "source": "def ("}
+    put("known.json", json.dumps({"version": 1, "findings": [entry]}))
+    status, _, err = torchsync("check", "--baseline=known.json")
+    assert status == 0
+    assert "warning: a.py: this file could not be analysed" in err
+    assert accept() == []
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs links")
+@pytest.mark.parametrize("folder", [".", "src", ".."])
+@pytest.mark.parametrize("ways", ["link project", "project link", "link link"])
+def test_a_checkout_reached_by_a_link(accept, torchsync, tmp_path, monkeypatch, ways, folder):
+    put("src/a.py", CONDITION)
+    accept()
+    written = Path("known.json").read_text()
+    (tmp_path / "link").symlink_to("project")
+    file, sources = (tmp_path / way for way in ways.split())
+    monkeypatch.chdir(folder)
+    _, _, err = torchsync("check", f"--baseline={file}/known.json", f"{sources}/src")
+    assert err == "No findings in 1 file checked; 1 accepted by the baseline.\n"
+    assert torchsync("check", f"--write-baseline={file}/known.json", f"{sources}/src").status == 0
+    assert (file / "known.json").read_text() == written
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs links")
+def test_a_linked_folder_keeps_the_name_that_it_has_in_the_project(accept, findings):
+    put("../elsewhere/a.py", CONDITION)
+    put("b.py", "")
+    Path("lib").symlink_to("../elsewhere")
+    assert accept("lib") == accept("b.py") == [("lib/a.py", "TSY102")]
+    assert findings("--baseline=known.json", "lib") == []
+
+
+@pytest.mark.parametrize("newline", [b"\n", b"\r\n"])
+@pytest.mark.parametrize("style", [[], ["--diff3"]])
+def test_a_merge_conflict_is_named_and_rewriting_merges_it(accept, torchsync, style, newline):
+    for name in ("a", "ours", "theirs", "z"):
+        put(f"{name}.py", CONDITION)
+    for side, files in {"base": [], "theirs": ["theirs.py"], "ours": ["ours.py"]}.items():
+        accept("a.py", *files)
+        put(side, Path("known.json").read_bytes().replace(b"\n", newline))
+        Path("known.json").unlink()
+    merged = subprocess.run(
+        ["git", "merge-file", "-p", *style, "ours", "base", "theirs"], capture_output=True
+    )
+    put("known.json", merged.stdout)
+    status, _, err = torchsync("check", "--baseline=known.json")
+    assert status == 2
+    assert "merge conflict marker at line" in err
+    assert "--write-baseline" in err
+    assert [path for path, _ in accept("z.py")] == ["a.py", "ours.py", "theirs.py", "z.py"]
 
 
 def test_configured_baseline_works_from_any_folder(accept, findings, monkeypatch):
@@ -125,6 +184,7 @@ def test_baseline_as_windows_saves_it(accept, findings, encoding):
     [
         (CONDITION, "not valid JSON"),
         ("[]", '"version"'),
+        ("<<<<<<< HEAD\na = 1\n", "merge conflict marker at line 1"),
         ('{"version": 2, "findings": []}', "its version is 2"),
         ('{"version": 1}', '"findings"'),
         ('{"version": 1, "findings": [{"path": "a.py"}]}', 'finding 1 has no text in "code"'),
@@ -166,3 +226,10 @@ def test_strict_entries_are_kept_by_a_run_that_is_not_strict(torchsync):
     assert Path("b.json").read_text() == written
     put("a.py", "import torch\n")
     assert "1 stale" in torchsync("check", "--baseline=b.json").err
+
+
+def test_a_baseline_does_not_turn_strict_mode_on(accept, findings):
+    put("a.py", CONDITION)
+    accept()
+    assert findings("--baseline=known.json") == []
+    assert findings("--baseline=known.json", "--strict") == [("a.py", 6, "TSY108")]

@@ -5,9 +5,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from cli_samples import CONDITION, TWO_FAULTS, configure, put
+from cli_samples import CONDITION, TWO_FAULTS, UNPINNED, configure, put
 
 from flake8_torchsync.config import Settings, load
+from flake8_torchsync.engine import Engine
 from flake8_torchsync.findings import CODES
 
 
@@ -196,7 +197,7 @@ def test_same_findings_as_the_plugin(torchsync):
 
 def test_explain(torchsync):
     listing = torchsync("explain").out.splitlines()
-    assert [line.split()[0] for line in listing] == list(CODES)
+    assert [line.split()[0] for line in listing] == sorted([*CODES, "TSY002"])
     assert [line[:6] for line in listing if line.endswith("(strict)")] == ["TSY108"]
     status, page, _ = torchsync("explain", "tsy103")
     assert status == 0
@@ -209,3 +210,30 @@ def test_trace_gets_its_arguments_untouched(torchsync, monkeypatch):
     monkeypatch.setattr("flake8_torchsync.runtime.command.run", lambda a: seen.extend(a) or 7)
     assert torchsync("trace", "a.py", "--version", "--", "-h").status == 7
     assert seen == ["a.py", "--version", "--", "-h"]
+
+
+def test_exit_zero_forgives_findings_but_not_misuse(torchsync):
+    put("a.py", CONDITION + UNPINNED)
+    for flags in ((), ("--diff", "--unsafe-fixes")):
+        plain = torchsync("check", *flags)
+        assert plain.status == 1
+        assert torchsync("check", "--exit-zero", *flags) == plain._replace(status=0)
+    assert torchsync("check", "--exit-zero", "missing.py").status == 2
+
+
+def test_name_patterns_replace_those_of_the_configuration(findings):
+    put("a.py", CONDITION + "def read(t: torch.Tensor):\n    return t.item()\n")
+    assert findings("--hot=fit,re*", "--hot=other", fields="code") == ["TSY102", "TSY103"]
+    assert findings("--cold=train") == []
+    configure('hot = ["read"]\ncold = ["train"]')
+    assert findings("--cold=", fields="code") == ["TSY102", "TSY103"]
+    assert findings("--hot=") == []
+
+
+def test_no_sync_reaches_the_engine(torchsync, monkeypatch):
+    seen = []
+    monkeypatch.setattr(Engine, "check", lambda _, documents: seen.extend(documents) or [[]])
+    put("a.py", CONDITION)
+    configure('no-sync = ["other"]')
+    torchsync("check", "--no-sync=train,Net.*")
+    assert [document.settings.no_sync for document in seen] == [("train", "Net.*")]

@@ -2,14 +2,16 @@ import contextlib
 import importlib.metadata
 import json
 import os
+import re
 import subprocess
 import sys
 
 import jsonschema
 import pytest
-from cli_samples import CONDITION, TWO_FAULTS, notebook, put
+from cli_samples import CONDITION, TWO_FAULTS, UNPINNED, notebook, put
 
-from flake8_torchsync.cli import formats
+from flake8_torchsync.cli import ci_formats, formats
+from flake8_torchsync.cli.fingerprints import line_hashes
 from flake8_torchsync.findings import Finding
 from flake8_torchsync.reporting.reports import Report
 
@@ -19,8 +21,14 @@ REPORT = Report("a, b.py", FINDING, "\t训 = t.item()  # why")
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs a POSIX terminal or file name")
 
 
+FORMATS = formats.FORMATS | {
+    "github": ci_formats.github,
+    "sarif": lambda reports: ci_formats.sarif(reports, {}),
+}
+
+
 def render(name, *reports):
-    return "".join(text for text, _ in formats.FORMATS[name](reports))
+    return "".join(text for text, _ in FORMATS[name](reports))
 
 
 def test_full_marks_the_finding_under_tabs_and_wide_characters():
@@ -86,6 +94,59 @@ def test_sarif_follows_its_schema(torchsync):
     }
 
 
+def sarif(torchsync, *arguments):
+    (run,) = json.loads(torchsync("check", "--format=sarif", *arguments).out)["runs"]
+    return run
+
+
+@pytest.mark.parametrize(
+    ("folder", "path"), [(".", "."), ("src", "."), ("docs", "../src"), ("..", "project")]
+)
+def test_code_hosts_get_paths_from_the_repositorys_root(torchsync, monkeypatch, folder, path):
+    put("src/a.py", CONDITION)
+    put("docs/index.md", "")
+    monkeypatch.chdir(folder)
+    out = torchsync("check", "--format=github", path).out
+    assert "file=src/a.py," in out
+    assert "::src/a.py:7:12" in out
+    uris = re.findall(r'"uri": "(.*?)"', json.dumps(sarif(torchsync, path)["results"]))
+    assert uris == ["src/a.py"] * 3  # the finding, and its code flow
+
+
+def test_sarif_describes_each_rule_within_githubs_limit(torchsync):
+    for rule in sarif(torchsync)["tool"]["driver"]["rules"]:
+        assert len(rule["shortDescription"]["text"]) < len(rule["fullDescription"]["text"]) < 1024
+
+
+@pytest.mark.parametrize(
+    ("problem", "text"),
+    [("d[{0}]", "d[{{0}}]"), ("f[g[0]](1)", r"f\[g\[0\]\](1)"), (r"\[a](b)", r"\\\[a\](b)")],
+)
+def test_sarif_messages_hold_no_placeholder_and_no_link(problem, text):
+    log = json.loads(render("sarif", REPORT._replace(finding=FINDING._replace(problem=problem))))
+    assert log["runs"][0]["results"][0]["message"]["text"].startswith(text + " ")
+
+
+def test_line_hashes_are_those_of_githubs_upload_action():
+    assert line_hashes(b"") == ["c129715d7a2bc9a3:1"]
+    assert line_hashes(b"a\r\nb\r\tc\n d")[::3] == ["271789c17abda88f:1", "a23a3dc5e078b07b:1"]
+    first, second, *_ = line_hashes(b"x = 1\n" * 99)
+    assert (first[:-2], first[-2:], second[-2:]) == (second[:-2], ":1", ":2")
+
+
+def test_fingerprints_tell_findings_apart_and_outlast_moves(torchsync):
+    def taken(above, *arguments):
+        put("a.py", above + TWO_FAULTS)
+        put("n.ipynb", notebook(above, TWO_FAULTS + "        total = loss.item()\n"))
+        results = sarif(torchsync, *arguments)["results"]
+        return [result["partialFingerprints"]["primaryLocationLineHash"] for result in results]
+
+    before = taken("")
+    assert len(set(before)) == 5
+    assert taken("import os\n\n") == before
+    assert taken(UNPINNED, "--fix")[:2] == before[:2]
+
+
 def test_statistics(torchsync):
     put("a.py", TWO_FAULTS + "        again = loss.item()\n")
     status, out, _ = torchsync("check", "--statistics")
@@ -93,7 +154,7 @@ def test_statistics(torchsync):
     assert [line.split()[:2] for line in out.splitlines()] == [["2", "TSY103"], ["1", "TSY102"]]
 
 
-@pytest.mark.parametrize("name", formats.FORMATS)
+@pytest.mark.parametrize("name", FORMATS)
 def test_users_text_stays_text(name):
     odd = "::warning::\x1b[2J\x9b\r\n::stop-commands::x\u2028\u202e##[error]\udcff"
     out = render(name, Report(odd, FINDING._replace(problem=odd, evidence=odd, advice=odd), odd))

@@ -1,11 +1,15 @@
+import json
+import multiprocessing
 import os
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 from cli_samples import CONDITION, TWO_FAULTS, UNPINNED, notebook, put
 
+from flake8_torchsync.project import workers
 from flake8_torchsync.syntax import parsing
 
 
@@ -58,6 +62,52 @@ def test_a_dying_worker_costs_only_its_file(findings, monkeypatch, jobs):
     # A death may be the system's doing, so it is not remembered.
     monkeypatch.setattr(parsing, "parse", parse)
     assert findings(jobs, "0.py") == []
+
+
+def shell(line):
+    command = ["sh", "-c", line, sys.executable, "-m", "flake8_torchsync", "check"]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a POSIX shell")
+@pytest.mark.parametrize("limit", [10, 14, 27, 64])
+def test_few_open_files_mean_fewer_workers(limit):
+    for number in range(24):
+        put(f"m{number}.py", CONDITION)
+    assert shell(f'ulimit -n {limit}; "$0" "$@" -j20').stdout.count("TSY102") == 24
+
+
+def nap(_, seconds):
+    time.sleep(seconds)
+
+
+def test_a_pulse_that_raises_ends_the_workers():
+    patience = [None] * 3
+    with pytest.raises(IndexError):
+        list(workers.run_all(nap, None, [60, 60], 2, patience.pop))
+    assert not multiprocessing.active_children()
+
+
+def test_work_goes_on_if_no_worker_can_start(findings, monkeypatch):
+    def refuse(*_):
+        raise BlockingIOError
+
+    monkeypatch.setattr(workers, "_Worker", refuse)
+    put("a.py", CONDITION)
+    assert findings() == [("a.py", 7, "TSY102")]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a POSIX shell")
+def test_closed_streams():
+    put("a.py", CONDITION)
+    for words, message in {
+        "- <&-": "standard input is closed",
+        "- 0>/dev/null": "standard input cannot be read",
+        ">&-": "standard output is closed",
+    }.items():
+        run = shell(f'"$0" "$@" {words}')
+        assert (run.returncode, run.stderr[: 7 + len(message)]) == (2, f"error: {message}")
+    assert len(json.loads(shell('"$0" "$@" --format=json 2>&-').stdout)) == 1
 
 
 def test_a_plain_run_imports_nothing_heavy():

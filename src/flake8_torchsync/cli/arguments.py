@@ -5,6 +5,7 @@ import argparse
 from flake8_torchsync.cli.formats import FORMATS
 from flake8_torchsync.config import code_prefixes
 from flake8_torchsync.engine import cores
+from flake8_torchsync.reporting import unused
 
 
 def parse(argv: list[str]) -> argparse.Namespace:
@@ -31,10 +32,16 @@ def parse(argv: list[str]) -> argparse.Namespace:
         if rewrites or options.statistics or options.format not in ("full", "concise"):
             parser.error("--by-loop is a format of its own, and changes no file")
         options.strict = options.no_baseline = True
+    if options.report_unused_noqa and (options.write_baseline or options.diff or options.by_loop):
+        parser.error(
+            "--report-unused-noqa cannot be combined with --write-baseline, --diff or --by-loop"
+        )
     if options.jobs < 1:
         parser.error("--jobs must be at least 1")
     if options.select == []:
         parser.error("--select needs at least one code")
+    if unused.CODE in (*(options.select or ()), *options.ignore):
+        parser.error(f"{unused.CODE} is turned on by --report-unused-noqa, and by nothing else")
     if options.select:
         options.select = code_prefixes(options.select, "--select")
     options.ignore = code_prefixes(options.ignore, "--ignore")
@@ -67,6 +74,14 @@ def _parser() -> argparse.ArgumentParser:
     )
     add_list("--select", "CODES", "report only these codes or prefixes, comma-separated")
     add_list("--ignore", "CODES", "do not report these", default=[])
+    add_list("--hot", "PATTERNS", "functions that run on every step, comma-separated")
+    add_list("--cold", "PATTERNS", "functions that run rarely")
+    add_list("--no-sync", "PATTERNS", "functions in which every wait is reported")
+    add(
+        "--report-unused-noqa",
+        action="store_true",
+        help="also report comments that name TSY codes and silence nothing",
+    )
 
     add = parser.add_argument_group("files").add_argument
     add_list("--exclude", "PATTERNS", "skip paths that match these, comma-separated")
@@ -74,7 +89,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--stdin-filename", metavar="PATH", help="treat standard input as this file")
 
     add = parser.add_argument_group("output").add_argument
-    add("--format", choices=FORMATS, default="full", help="default: full")
+    add("--format", choices=(*FORMATS, "sarif", "github"), default="full", help="default: full")
+    add("--exit-zero", action="store_true", help="exit with 0 even if there are findings")
     add("--statistics", action="store_true", help="print a count per rule, not each finding")
     add(
         "--by-loop", action="store_true", help="list each step loop with every wait that it reaches"

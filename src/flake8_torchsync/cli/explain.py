@@ -3,8 +3,8 @@
 import argparse
 import sys
 
+from flake8_torchsync.cli.rule_pages import PAGES
 from flake8_torchsync.config import ConfigError
-from flake8_torchsync.rules import RULES
 from flake8_torchsync.terminal import has_colour
 
 
@@ -15,14 +15,14 @@ def run(argv: list[str]) -> int:
     parser.add_argument("code", nargs="?", metavar="CODE", help="a rule code such as TSY103")
     code = parser.parse_args(argv).code
     if code is None:
-        column = max(len(rule.name) for rule in RULES.values())
-        for _, rule in sorted(RULES.items()):
+        column = max(len(rule.name) for rule in PAGES.values())
+        for rule in PAGES.values():
             strict = " (strict)" if rule.strict else ""
             print(f"{rule.code}  {rule.name:{column}}  {rule.summary}{strict}")
         return 0
-    if code.upper() not in RULES:
+    if code.upper() not in PAGES:
         raise ConfigError(f"unknown rule code {code!r}; `torchsync explain` lists the codes")
-    page = RULES[code.upper()].page
+    page = PAGES[code.upper()].page
     if has_colour(sys.stdout):
         from rich.console import Console
         from rich.markdown import Markdown

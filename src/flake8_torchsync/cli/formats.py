@@ -1,13 +1,9 @@
 """The output formats."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
-from urllib.parse import quote
 
-from flake8_torchsync import __version__
 from flake8_torchsync.reporting.reports import Report
 from flake8_torchsync.terminal import Styled, printable, width
 
@@ -46,7 +42,7 @@ def concise(reports: Sequence[Report]) -> Iterator[Styled]:
 
 
 def as_json(reports: Sequence[Report]) -> Iterator[Styled]:
-    yield _dump(list(map(_as_object, reports)))
+    yield dump(list(map(_as_object, reports)))
 
 
 def _as_object(report: Report) -> dict[str, object]:
@@ -69,81 +65,26 @@ def _as_object(report: Report) -> dict[str, object]:
     }
 
 
-def sarif(reports: Sequence[Report]) -> Iterator[Styled]:
-    from flake8_torchsync.rules import RULES
-
-    rules = [
-        {
-            "id": rule.code,
-            "name": rule.name,
-            "shortDescription": {"text": rule.summary},
-            "help": {"text": rule.page, "markdown": rule.page},
-        }
-        for _, rule in sorted(RULES.items())
-    ]
-    results: list[dict[str, object]] = []
-    for report in reports:
-        message, region = _in_file(report)
-        names = ("startLine", "startColumn", "endLine", "endColumn")
-        location = _location(report.path, dict(zip(names, region, strict=True)))
-        results.append(
-            {
-                "ruleId": report.finding.code,
-                "level": report.finding.severity,
-                # SARIF reads `[text](target)` as a link.
-                "message": {"text": re.sub(r"\[([^\[\]]*)\](?=\()", r"\\[\1\\]", message)},
-                "locations": [location],
-            }
-        )
-        if report.way:
-            stops = [_location(s.path, {"startLine": 1 if s.cell else s.line}) for s in report.way]
-            flow = {"locations": [{"location": stop} for stop in (*stops, location)]}
-            results[-1]["codeFlows"] = [{"threadFlows": [flow]}]
-    driver = {"name": "torchsync", "version": __version__, "rules": rules}
-    run = {"tool": {"driver": driver}, "columnKind": "unicodeCodePoints", "results": results}
-    schema = "https://json.schemastore.org/sarif-2.1.0.json"
-    yield _dump({"$schema": schema, "version": "2.1.0", "runs": [run]})
-
-
-def _location(name: str, region: dict[str, int]) -> dict[str, object]:
-    path = Path(name)
-    uri = path.as_uri() if path.is_absolute() else quote(name, errors="surrogateescape")
-    return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}
-
-
-def github(reports: Sequence[Report]) -> Iterator[Styled]:
-    def escape(text: str) -> str:
-        return printable(text).replace("%", "%25")
-
-    for report in reports:
-        message, (line, column, end_line, end_column) = _in_file(report)
-        file = escape(report.path).replace(":", "%3A").replace(",", "%2C")
-        place = f"file={file},line={line},endLine={end_line}"
-        if line == end_line:  # GitHub takes columns only within one line
-            place += f",col={column},endColumn={end_column}"
-        code = report.finding.code
-        # The job's log shows only the text, so that repeats the place.
-        text = escape(f"{report.path}:{line}:{column}: {code} {message}")
-        yield f"::error title={code},{place}::{text}\n", ""
-
-
 def statistics(reports: Sequence[Report]) -> Iterator[Styled]:
-    from flake8_torchsync.rules import RULES
+    from flake8_torchsync.cli.rule_pages import PAGES
 
     counts = Counter(report.finding.code for report in reports)
     for code, count in sorted(counts.items(), key=lambda item: (-item[1], item[0])):
         yield f"{count:5}  ", "bold"
         yield code, "bold red"
-        yield f"  {RULES[code].name}\n", ""
+        yield f"  {PAGES[code].name}\n", ""
 
 
 FORMATS: dict[str, Callable[[Sequence[Report]], Iterator[Styled]]] = {
     "full": full,
     "concise": concise,
     "json": as_json,
-    "sarif": sarif,
-    "github": github,
 }
+
+
+def dump(document: object) -> Styled:
+    # The same JSON value, without what GitHub's runner would take for a command.
+    return json.dumps(document, indent=2).replace("##[", "##\\u005b") + "\n", ""
 
 
 def _heading(report: Report, text: str) -> Iterator[Styled]:
@@ -165,16 +106,3 @@ def _excerpt(report: Report) -> tuple[str, str, str]:
         for part in (text[first : finding.column], text[finding.column : end], text[end:last])
     )
     return ("..." if first else "") + before, marked, after + ("..." if len(text) > last else "")
-
-
-def _in_file(report: Report) -> tuple[str, tuple[int, int, int, int]]:
-    """The message and 1-based region for tools that know files but not cells."""
-    found = report.finding
-    if report.cell:
-        return f"cell {report.cell}, line {found.line}: {found.message}", (1, 1, 1, 1)
-    return found.message, (found.line, found.column + 1, found.end_line, found.end_column + 1)
-
-
-def _dump(document: object) -> Styled:
-    # The same JSON value, without what GitHub's runner would take for a command.
-    return json.dumps(document, indent=2).replace("##[", "##\\u005b") + "\n", ""

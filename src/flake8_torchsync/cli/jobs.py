@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from flake8_torchsync.engine import Document, Engine
 from flake8_torchsync.findings import unanalysed
-from flake8_torchsync.reporting import baseline
 from flake8_torchsync.reporting.policy import Policy
 from flake8_torchsync.reporting.reports import Report
-from flake8_torchsync.reporting.sifting import sift
+from flake8_torchsync.reporting.sifting import Unmatched, sift
 from flake8_torchsync.syntax.text import Content
 
 
@@ -30,13 +29,16 @@ class Result(NamedTuple):
     """What `sift` gives, and what fixing adds."""
 
     reports: list[Report]
-    accepted: int
-    unmatched: list[baseline.Entry]
+    accepted: list[Report]
+    unmatched: Unmatched
     analysed: bool
     before: bytes = b""
     fixes: int = 0
     after: bytes = b""  # only for fixes that were not written
     warning: str = ""
+
+
+Outcomes = list[tuple[Job, Result]]
 
 
 def run(engine: Engine, jobs: Sequence[Job]) -> list[Result]:
@@ -58,7 +60,7 @@ def check(
 ) -> dict[int, Result]:
     """The results of those jobs whose content is given, by index."""
     documents = [
-        Document(jobs[i].path, content, jobs[i].policy.settings) for i, content in contents.items()
+        Document(jobs[i].path, content, jobs[i].policy.widest) for i, content in contents.items()
     ]
     return {
         index: Result(*sift(jobs[index].policy, contents[index], findings))

@@ -4,16 +4,20 @@ import argparse
 import sys
 from pathlib import Path
 
+from flake8_torchsync.cli import baselines
 from flake8_torchsync.cli.jobs import Job
-from flake8_torchsync.config import Settings, absolute
+from flake8_torchsync.config import ConfigError, Settings
 from flake8_torchsync.project import discovery
 from flake8_torchsync.reporting.codes import Codes
-from flake8_torchsync.reporting.policy import Flags, Policies
+from flake8_torchsync.reporting.policy import Flags, Policies, Policy
+from flake8_torchsync.terminal import shown
 
 
 def policies_for(options: argparse.Namespace) -> Policies:
     given = {name: getattr(options, name, None) for name in Settings._fields}
-    return Policies(
+    named = options.baseline or options.write_baseline
+    file = discovery.named(named) if named else None
+    policies = Policies(
         Flags(
             isolated=options.isolated,
             settings={
@@ -24,10 +28,16 @@ def policies_for(options: argparse.Namespace) -> Policies:
             select=options.select or (),
             ignore=options.ignore,
             exclude=options.exclude,
-            baseline=absolute(options.baseline) if options.baseline else None,
-            no_baseline=bool(options.no_baseline or options.write_baseline),
+            baseline=file,
+            no_baseline=options.no_baseline,
+            report_unused=options.report_unused_noqa,
         )
     )
+    if file and options.write_baseline:
+        policies.baselines[file] = baselines.to_be_rewritten(file)
+    elif file:
+        policies.baseline_in(file)  # a bad one is an error even if there is nothing to check
+    return policies
 
 
 def jobs_for(options: argparse.Namespace, policies: Policies) -> list[Job]:
@@ -35,9 +45,18 @@ def jobs_for(options: argparse.Namespace, policies: Policies) -> list[Job]:
         return options.force_exclude and policies.excludes(path, Path.cwd())
 
     if options.paths == ["-"]:
-        path = absolute(options.stdin_filename or "stdin")
-        policy = policies.of(path)
-        policy = policy._replace(codes=Codes()) if excluded(path) else policy
-        return [Job(policy, sys.stdin.buffer.read())]
+        path = discovery.named(options.stdin_filename or "stdin")
+        nothing = Policy(path, shown(path), Settings(), Codes(), accepted=[])
+        policy = nothing if excluded(path) else policies.of(path)
+        return [Job(policy, _read_stdin())]
     paths = discovery.find(options.paths, policies.exclusions, excluded)
     return [Job(policies.of(path)) for path in paths]
+
+
+def _read_stdin() -> bytes:
+    if sys.stdin is None:
+        raise ConfigError("standard input is closed, so `-` cannot be read")
+    try:
+        return sys.stdin.buffer.read()
+    except OSError as error:
+        raise ConfigError(f"standard input cannot be read: {error.strerror}") from None

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from flake8_torchsync.config import ConfigError, absolute
+from flake8_torchsync.project import git
 from flake8_torchsync.project.patterns import Patterns, from_file
 from flake8_torchsync.terminal import shown, tell
 
@@ -19,6 +20,17 @@ ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
 ROOT_MARKERS = frozenset({"pyproject.toml", "setup.cfg", "setup.py", ".git"})
 
 
+def named(name: str) -> Path:
+    """A path that the user gave. A shell's `$PWD` keeps links that the current folder has lost."""
+    path, here = absolute(name), Path.cwd()
+    if not path.is_relative_to(here):
+        known = {str(folder) for folder in (here, *here.parents)}
+        for above in (path, *path.parents):
+            if (real := os.path.realpath(above)) in known:
+                return real / path.relative_to(above)
+    return path
+
+
 def find(
     names: Iterable[str], exclusions: Callable[[Path], Patterns], excluded: Callable[[Path], bool]
 ) -> list[Path]:
@@ -27,7 +39,7 @@ def find(
     for name in names:
         if not os.path.exists(name):
             raise ConfigError(f"{name}: no such file or folder")
-        path = absolute(name)
+        path = named(name)
         if excluded(path):
             continue
         found.update(map(Path, walk(path, exclusions=exclusions)) if path.is_dir() else (path,))
@@ -54,11 +66,13 @@ def walk(
                     return verdict
         return False
 
+    # Where git has no answer, its ignore files are read here.
+    ignored = git.ignored_in(top)
     # What a project holds must not depend on the current folder.
-    above = _above(top, top if belongs else Path.cwd())
-    pending = [(top, [rule for folder in above for rule in _gitignores(folder)])]
+    above = _above(top, top if belongs else Path.cwd()) if ignored is None else []
+    pending = [(top, ignored, [rule for folder in above for rule in _gitignores(folder)])]
     while pending:
-        folder, ignores = pending.pop()
+        folder, ignored, ignores = pending.pop()
         try:
             entries = {entry.name: entry for entry in os.scandir(folder)}
         except OSError as error:
@@ -69,7 +83,9 @@ def walk(
             is_foreign = belongs and not ROOT_MARKERS.isdisjoint(entries) and not belongs(folder)
             if is_foreign or not ENVIRONMENT_MARKERS.isdisjoint(entries):
                 continue
-        if ".git" in entries or ".gitignore" in entries:
+            if ".git" in entries:
+                ignored, ignores = git.ignored_in(folder), []
+        if ignored is None and (".git" in entries or ".gitignore" in entries):
             ignores = [*ignores, *_gitignores(folder)]
         excluded = [exclusions(folder)] if exclusions else []
         for name, entry in entries.items():
@@ -78,12 +94,12 @@ def walk(
                 candidate = name not in SKIPPED_FOLDERS
             else:
                 candidate = name.endswith(SUFFIXES) and os.path.isfile(entry)
-            if not candidate:
+            if not candidate or entry.path in (ignored or ()):
                 continue
             if skipped(entry, is_folder, ignores) or skipped(entry, is_folder, excluded):
                 continue
             if is_folder:
-                pending.append((folder / name, ignores))
+                pending.append((folder / name, ignored, ignores))
             else:
                 yield entry.path
 
@@ -91,7 +107,7 @@ def walk(
 def _above(top: Path, without_git: Path) -> list[Path]:
     """The folders above `top` whose ignore files apply to it, outermost first."""
     chain = [top, *top.parents]
-    root = next((folder for folder in chain if os.path.exists(folder / ".git")), without_git)
+    root = git.repository_of(top) or without_git
     return chain[chain.index(root) : 0 : -1] if root in chain else []
 
 

@@ -23,6 +23,7 @@ class Flags(NamedTuple):
     exclude: Sequence[str] | None = None
     baseline: Path | None = None
     no_baseline: bool = False
+    report_unused: bool = False  # comments that silence nothing
 
 
 class Policy(NamedTuple):
@@ -31,6 +32,13 @@ class Policy(NamedTuple):
     settings: Settings
     codes: Codes
     accepted: list[baseline.Entry]
+    report_unused: bool = False
+
+    @property
+    def widest(self) -> Settings:
+        """What finds everything that a baseline entry or a comment may have been written for."""
+        needs_strict = self.accepted or self.report_unused
+        return self.settings._replace(strict=True) if needs_strict else self.settings
 
 
 class Policies:
@@ -40,8 +48,6 @@ class Policies:
         self._flags = flags or Flags()
         self._loader = Loader()
         self.baselines: dict[Path, baseline.Baseline] = {}  # those read so far, by file
-        if self._flags.baseline:
-            self._baseline(self._flags.baseline)
 
     def of(self, path: Path) -> Policy:
         config = self._config(path.parent)
@@ -51,7 +57,8 @@ class Policies:
             name=shown(path),
             settings=config.settings._replace(**self._flags.settings),
             codes=self._codes(path, config),
-            accepted=self._baseline(file).get(path, []) if file else [],
+            accepted=self.baseline_in(file).get(os.path.realpath(path), []) if file else [],
+            report_unused=self._flags.report_unused,
         )
 
     def excludes(self, path: Path, top: Path) -> bool:
@@ -68,6 +75,11 @@ class Policies:
         config = self._config(folder)
         return _patterns(config, config.exclude, "exclude")
 
+    def baseline_in(self, file: Path) -> baseline.Baseline:
+        if file not in self.baselines:
+            self.baselines[file] = baseline.read(file)
+        return self.baselines[file]
+
     def _config(self, folder: Path) -> Config:
         return Config() if self._flags.isolated else self._loader.for_folder(folder)
 
@@ -83,11 +95,6 @@ class Policies:
             if patterns.cover(path) != pattern.startswith("!"):
                 codes = codes.without(prefixes)
         return codes
-
-    def _baseline(self, file: Path) -> baseline.Baseline:
-        if file not in self.baselines:
-            self.baselines[file] = baseline.read(file)
-        return self.baselines[file]
 
 
 def _patterns(config: Config, lines: tuple[str, ...], key: str) -> Patterns:

@@ -4,51 +4,84 @@ from typing import NamedTuple
 
 from flake8_torchsync.findings import UNANALYSED, Finding, unanalysed
 from flake8_torchsync.reporting import baseline
-from flake8_torchsync.reporting.noqa import unsuppressed
+from flake8_torchsync.reporting.codes import codes_of
+from flake8_torchsync.reporting.comments import comments_in
 from flake8_torchsync.reporting.policy import Policy
 from flake8_torchsync.reporting.reports import Report
+from flake8_torchsync.reporting.unused import unused
 from flake8_torchsync.syntax.notebook import NotANotebook, Notebook
 from flake8_torchsync.syntax.text import Content, as_text, is_utf16, split_lines
 
 
+class Unmatched(NamedTuple):
+    """The baseline's entries that accept none of the findings that were asked for."""
+
+    stale: list[baseline.Entry]
+    kept: list[baseline.Entry]  # this run does not look for them
+
+
 class Sifted(NamedTuple):
     reports: list[Report]  # what is shown
-    accepted: int  # findings that the baseline hid
-    unmatched: list[baseline.Entry]
-    analysed: bool  # all of it, so an unmatched entry is really gone
+    accepted: list[Report]  # what the baseline hides
+    unmatched: Unmatched
+    analysed: bool  # all of the document
 
 
 def sift(policy: Policy, content: Content, findings: list[Finding]) -> Sifted:
-    """Apply `noqa`, the selection and the baseline, and move a notebook's findings to its cells."""
-    reports = _reports(policy, content, findings)
-    analysed = all(report.finding.code != UNANALYSED for report in reports)
-    selected = [r._replace(finding=f) for r in reports if (f := policy.codes.shown(r.finding))]
-    new, unmatched = baseline.compare(selected, policy.accepted)
-    return Sifted([selected[i] for i in new], len(selected) - len(new), unmatched, analysed)
+    """Apply comments, the selection and the baseline, and move a notebook's findings to its cells.
+
+    To tell stale entries and unused comments, it needs the findings of `policy.widest`.
+    """
+    reports, idle, analysed = _unsilenced(policy, content, findings)
+    asked, others = [], []
+    for report in reports:
+        finding = policy.codes.shown(report.finding)
+        if finding and (policy.settings.strict or not finding.strict):
+            asked.append(report._replace(finding=finding))
+        else:
+            others.append(report)
+    new, accepted, left = baseline.compare(asked, policy.accepted)
+    missing = baseline.compare(others, left)[2] if analysed else []
+    stale = [entry for entry in missing if entry.code in policy.codes.selected]
+    for entry in stale:
+        left.remove(entry)
+    if idle and analysed:
+        new = sorted(new + idle, key=lambda report: (report.cell or 0, report.finding[:2]))
+    return Sifted(new, accepted, Unmatched(stale, left), analysed)
 
 
-def _reports(policy: Policy, content: Content, findings: list[Finding]) -> list[Report]:
-    name = policy.name
-    if policy.path.suffix == ".ipynb":
-        return _in_notebook(name, content, findings)
-    if is_utf16(content):
+def _unsilenced(
+    policy: Policy, content: Content, findings: list[Finding]
+) -> tuple[list[Report], list[Report], bool]:
+    """What no comment silences, the comments that silence nothing, and if all was analysed."""
+    name, notebook = policy.name, None
+    if policy.path.suffix == ".ipynb" and content:
+        try:
+            notebook = Notebook(content)
+        except NotANotebook as error:
+            failure = unanalysed(str(error), "save it again from Jupyter or exclude it")
+            return [Report(name, failure)], [], False
+    elif is_utf16(content):
         failure = unanalysed("it is UTF-16, which Python cannot run", "save it as UTF-8")
-        return [Report(name, failure)]
-    if not findings:
-        return []
-    text = as_text(content)
-    lines = dict(enumerate(split_lines(text), 1))
-    return [
-        Report(name, f, lines.get(f.line, "").rstrip("\n")) for f in unsuppressed(findings, text)
+        return [Report(name, failure)], [], False
+    elif not (findings or policy.report_unused):
+        return [], [], True
+
+    source = notebook.source if notebook else as_text(content)
+    lines = dict(enumerate(split_lines(source), 1))
+
+    def placed(finding: Finding) -> Report:
+        if notebook and source:
+            return Report(name, *notebook.place(finding))
+        return Report(name, finding, lines.get(finding.line, "").rstrip("\n"))
+
+    comments = comments_in(source)
+    reports = [
+        placed(finding)
+        for finding in findings
+        if not any(c.silences(finding.line, code) for c in comments for code in codes_of(finding))
     ]
-
-
-def _in_notebook(name: str, content: Content, findings: list[Finding]) -> list[Report]:
-    try:
-        notebook = Notebook(content)
-    except NotANotebook as error:
-        return [Report(name, unanalysed(str(error), "save it again from Jupyter or exclude it"))]
-    if not notebook.source and findings:
-        return [Report(name, finding) for finding in findings]
-    placed = [*map(notebook.place, unsuppressed(findings, notebook.source)), *notebook.broken]
-    return [Report(name, *found) for found in sorted(placed, key=lambda found: found.cell)]
+    broken = [Report(name, *cell) for cell in notebook.broken] if notebook else []
+    idle = unused(comments, findings, policy.codes) if policy.report_unused else ()
+    analysed = not broken and all(finding.code != UNANALYSED for finding in findings)
+    return sorted(reports + broken, key=lambda r: r.cell or 0), [*map(placed, idle)], analysed

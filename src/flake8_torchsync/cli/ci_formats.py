@@ -1,0 +1,110 @@
+"""The formats for code hosts, which know a repository's files but not a notebook's cells."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from urllib.parse import quote
+
+from flake8_torchsync import __version__
+from flake8_torchsync.cli.fingerprints import fingerprints
+from flake8_torchsync.cli.formats import dump
+from flake8_torchsync.config import absolute
+from flake8_torchsync.project.git import repository_of
+from flake8_torchsync.reporting.reports import Report
+from flake8_torchsync.terminal import Styled, printable
+
+DESCRIPTION_LIMIT = 1024  # GitHub's
+
+
+def sarif(reports: Sequence[Report], contents: dict[str, bytes]) -> Iterator[Styled]:
+    """`contents` holds the files by the reports' paths."""
+    in_repository = cache(_in_repository)
+
+    def location(name: str, **region: int) -> dict[str, object]:
+        name = in_repository(name)
+        path = Path(name)
+        uri = path.as_uri() if path.is_absolute() else quote(name, errors="surrogateescape")
+        return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}
+
+    results: list[dict[str, object]] = []
+    for report, fingerprint in zip(reports, fingerprints(reports, contents), strict=True):
+        message, region = _in_file(report)
+        names = ("startLine", "startColumn", "endLine", "endColumn")
+        place = location(report.path, **dict(zip(names, region, strict=True)))
+        results.append(
+            {
+                "ruleId": report.finding.code,
+                "level": report.finding.severity,
+                "message": {"text": _without_placeholders(_without_links(message))},
+                "locations": [place],
+                "partialFingerprints": {"primaryLocationLineHash": fingerprint},
+            }
+        )
+        if report.way:
+            stops = [location(s.path, startLine=1 if s.cell else s.line) for s in report.way]
+            flow = {"locations": [{"location": stop} for stop in (*stops, place)]}
+            results[-1]["codeFlows"] = [{"threadFlows": [flow]}]
+    driver = {"name": "torchsync", "version": __version__, "rules": list(_rules())}
+    run = {"tool": {"driver": driver}, "columnKind": "unicodeCodePoints", "results": results}
+    schema = "https://json.schemastore.org/sarif-2.1.0.json"
+    yield dump({"$schema": schema, "version": "2.1.0", "runs": [run]})
+
+
+def github(reports: Sequence[Report]) -> Iterator[Styled]:
+    def escape(text: str) -> str:
+        return printable(text).replace("%", "%25")
+
+    for report in reports:
+        message, (line, column, end_line, end_column) = _in_file(report)
+        name = _in_repository(report.path)
+        file = escape(name).replace(":", "%3A").replace(",", "%2C")
+        place = f"file={file},line={line},endLine={end_line}"
+        if line == end_line:  # GitHub takes columns only within one line
+            place += f",col={column},endColumn={end_column}"
+        code = report.finding.code
+        # The job's log shows only the text, so that repeats the place.
+        text = escape(f"{name}:{line}:{column}: {code} {message}")
+        yield f"::error title={code},{place}::{text}\n", ""
+
+
+def _rules() -> Iterator[dict[str, object]]:
+    from flake8_torchsync.cli.rule_pages import PAGES
+
+    for rule in PAGES.values():
+        opening = re.split(r"\n\n|```", rule.documentation.strip())[0]
+        description = _without_placeholders(" ".join([rule.summary, *opening.split()]))
+        yield {
+            "id": rule.code,
+            "name": rule.name,
+            "shortDescription": {"text": _without_placeholders(rule.summary)},
+            "fullDescription": {"text": description[:DESCRIPTION_LIMIT]},
+            # A document, not a message: doubled braces would spoil its examples.
+            "help": {"text": rule.page, "markdown": rule.page},
+        }
+
+
+def _without_placeholders(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+def _without_links(text: str) -> str:
+    """SARIF reads `[text](target)` as a link."""
+    return re.sub(r"[\\\[\]]", r"\\\g<0>", text) if "](" in text else text
+
+
+def _in_repository(name: str) -> str:
+    """A shown path from the top of the current repository, or else of its own."""
+    path = absolute(name)
+    for top in map(repository_of, (Path.cwd(), path.parent)):
+        if top and path.is_relative_to(top):
+            return path.relative_to(top).as_posix()
+    return name
+
+
+def _in_file(report: Report) -> tuple[str, tuple[int, int, int, int]]:
+    """The message and the region, counted from 1."""
+    found = report.finding
+    if report.cell:
+        return f"cell {report.cell}, line {found.line}: {found.message}", (1, 1, 1, 1)
+    return found.message, (found.line, found.column + 1, found.end_line, found.end_column + 1)

@@ -1,0 +1,9 @@
+"""Every code that the command can print. The rules are slow to import, so import this late."""
+
+from flake8_torchsync.reporting import unused
+from flake8_torchsync.rules import RULES
+from flake8_torchsync.rules.rule import Rule
+
+_UNUSED = Rule(unused.CODE, unused.NAME, unused.SUMMARY, unused.DOCUMENTATION, lambda _: ())
+
+PAGES = dict(sorted({**RULES, _UNUSED.code: _UNUSED}.items()))
