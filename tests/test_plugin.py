@@ -50,6 +50,7 @@ def test_place_and_status(flake8):
     [
         ("", "", "--select=TSY", "TSY102"),
         ("", "", "--extend-ignore=TSY102", ""),
+        ("", "torchsync-no-sync =", "--torchsync-no-sync=", "TSY102"),
         ("", "", "--torchsync-strict", "TSY108 TSY102"),
         ("", "", "--torchsync-hot=tr*,lo* --torchsync-cold=train", "TSY103"),
         ("", "torchsync-strict = true", "", "TSY108 TSY102"),

@@ -96,6 +96,11 @@ def test_a_partial_run_neither_calls_stale_nor_drops(accept, torchsync, partial)
     assert accept(*partial.split()) == everything
 
 
+def test_an_excluded_file_on_standard_input_keeps_its_entries(accept):
+    put("a.py", CONDITION)
+    assert accept() == accept("--stdin-filename=a.py", "--exclude=a.py", "--force-exclude") != []
+
+
 def test_a_broken_file_keeps_its_entries_and_is_not_accepted(accept, findings):
     put("a.py", CONDITION)
     accept()

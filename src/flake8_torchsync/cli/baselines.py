@@ -58,5 +58,5 @@ def tell_stale(baselines: list[Baseline], outcomes: Outcomes) -> None:
 
 
 def _unchecked(accepted: Baseline, outcomes: Outcomes) -> Baseline:
-    checked = {os.path.realpath(job.path) for job, _ in outcomes}
+    checked = {os.path.realpath(job.path) for job, _ in outcomes if job.policy.accepted}
     return {path: entries for path, entries in accepted.items() if path not in checked}
