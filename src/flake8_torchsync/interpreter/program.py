@@ -73,6 +73,7 @@ class Program:
         self._enter_steps()
         self._run_uncalled()
         self._guess_methods_elsewhere()
+        self._enter_graphs()
         self._revisit_attribute_readers()
         self._run_uncalled()
         roots, live = _live_runs([top, *self._entered], self._guessed)
@@ -231,6 +232,15 @@ class Program:
                     if not method.runs and (few or roles.runs_every_step(method)):
                         self._guessed.append(self.run_of(method, ()))
         self._run_uncalled()
+
+    def _enter_graphs(self) -> None:
+        """What is captured or exported runs, though we saw no call, or one with host examples."""
+        for function in list(self.functions.values()):
+            if function.is_graphed and all(map(all_on_host, function.runs)):
+                if function.owner:
+                    self._enter(function, function.owner)
+                else:
+                    self._guessed.append(self.run_of(function, ()))
 
     def _enter(self, method: Function, cls: Class) -> None:
         if method.takes_instance and method.positional:

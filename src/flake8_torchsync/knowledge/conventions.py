@@ -29,6 +29,10 @@ OCCASIONAL_WORDS = _words("checkpoint checkpoints prepare print report")
 BACKEND_WORDS = _words("hpu npu tpu xla xpu")
 # A condition with one of these in it may be the very one under which a wait is needed.
 DEVICE_WORDS = ("accel", "block", "cpu", "cuda", "dev", "gpu", "pin", "stream", "sync", "wait")
+# A test with one of these in its name keeps code out of a capture, or out of compilation.
+CAPTURE_WORDS = ("captur", "cuda_graph", "cudagraph", "eager")
+TRACING_WORDS = ("compil", "dynamo", "eager", "export", "tracing")
+NEGATIONS = _words("disable disabled eager no not skip")
 KERNEL_DECORATORS = _words("jit kernel njit prim_func")
 CACHES = _words("cache cached_property")
 _TEST_FOLDERS = _words("test testing tests unit_tests")

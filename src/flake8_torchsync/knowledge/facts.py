@@ -106,6 +106,15 @@ STREAM_WORDS = _words(
     "CUDAGraph ExternalStream Stream capture_begin current_stream graph record_stream replay "
     "set_stream stream wait_event wait_stream"
 )
+# After a call of one of these, work may be on a stream other than the caller's.
+STREAM_SWITCHES = _words("StreamContext irecv isend set_stream stream wait_event wait_stream")
+TAKE_GPU_INDEX = _words("cuda device device_index set_device set_device_index synchronize")
+STREAM_TYPES = _within("torch", "Stream cuda.ExternalStream cuda.Stream")
+CAPTURES = _within("torch", "cuda.graph cuda.graphs.graph")
+GRAPHERS = _within("torch", "cuda.make_graphed_callables cuda.graphs.make_graphed_callables")
+EXPORTERS = _within("torch.export", "export export_for_training")
+# Compilation does not look into a function that has one of these decorators.
+UNTRACED = _words("assume_constant_result custom_op disable impl register_kernel triton_op")
 MEASURING_WORDS = _words(
     "max_memory_allocated memory_allocated range_pop range_push record_function"
 )

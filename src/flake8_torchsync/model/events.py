@@ -86,6 +86,14 @@ class Wait(Event, frozen=True):
         return self.value.rank != 0 and (self.what in _COPIES or self.cause is Cause.UPLOAD)
 
 
+class Halt(Event, frozen=True):
+    """The host waits for a stream or an event."""
+
+
+class Branch(Event, frozen=True):
+    """Python tests the number that this wait has read."""
+
+
 class AsyncCopy(Event, frozen=True):
     """A `non_blocking` copy. `host` is its host side."""
 

@@ -1,5 +1,7 @@
 """The events that depend on order, which the timeline finds."""
 
+from enum import Enum, auto
+
 from flake8_torchsync.model.events import Event
 from flake8_torchsync.syntax.nodes import Expression, Node
 
@@ -7,6 +9,8 @@ from flake8_torchsync.syntax.nodes import Expression, Node
 class EarlyRead(Event, frozen=True):
     subject: Expression
     copy: Node
+    stream: Expression | None = None  # of the copy, if it is not the usual one
+    wait: Node | None = None  # that does not cover the copy
 
 
 class Escape(Event, frozen=True):
@@ -20,6 +24,8 @@ class Overwrite(Event, frozen=True):
     subject: Expression
     copy: Node
     next_turn: bool
+    stream: Expression | None = None  # as for an EarlyRead
+    wait: Node | None = None
 
 
 class EarlyStop(Event, frozen=True):
@@ -42,3 +48,51 @@ class ColdCall(Event, frozen=True):
     profiled: bool
     # If each turn of a loop is timed apart, the first matters only when these are averaged.
     lap: Node | None
+
+
+class Flaw(Enum):
+    """What is wrong with the wait that was meant to order two streams."""
+
+    REVERSED = auto()
+    EARLY = auto()
+    OTHER_STREAM = auto()
+    UNRECORDED = auto()
+    MEMORY_ONLY = auto()  # a `record_stream`
+
+
+class Race(Event, frozen=True):
+    """Each stream is given as the user spells it, or as None for the one that code starts on."""
+
+    subject: Expression
+    writes: bool
+    stream: Expression | None
+    other: Node
+    other_writes: bool
+    other_stream: Expression | None
+    wait: Node | None = None
+    flaw: Flaw | None = None
+
+
+class UnfinishedCollective(Event, frozen=True):
+    subject: Expression
+    collective: Node
+
+
+class EarlyReuse(Event, frozen=True):
+    """The node uses memory that its own stream then takes for another tensor."""
+
+    subject: Expression
+    stream: Expression | None
+    made: Node
+    owner: Expression | None
+    reuse: Node
+    record: Node | None  # a `record_stream` for another stream
+
+
+class MissedWork(Event, frozen=True):
+    """A timer's end does not wait for the work's stream."""
+
+    work: Node
+    stream: Expression | None
+    gpu: int | None  # that of the work, if the timer's is another
+    wait: Node | None  # what a clock relies on. None for events.

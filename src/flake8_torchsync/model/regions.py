@@ -1,6 +1,8 @@
 """The loops and branches of one run of a function. Heat is worked out over these later."""
 
+from collections.abc import Iterator
 from enum import IntEnum
+from typing import NamedTuple
 
 from flake8_torchsync.syntax.nodes import Node
 
@@ -43,17 +45,40 @@ class Work:
     OVERLAPS = 1 << 6  # has streams, or copies that the host must wait for
 
 
+class Mode:
+    """Bits for the ways of running code that change what a wait means."""
+
+    CAPTURED = 1 << 0  # into a CUDA graph
+    ONE_GRAPH = 1 << 1  # compiled with `fullgraph=True`, or exported
+    COMPILED = 1 << 2  # with leave to fall back to Python
+    DECLARED = 1 << 3  # free of waits, by the user
+    TRACED = ONE_GRAPH | COMPILED
+
+
+class Regime(NamedTuple):
+    """Code runs in a mode because of `node`."""
+
+    mode: int
+    node: Node
+
+
 class Region:
-    __slots__ = ("loop", "over", "pace", "parent", "tested", "work")
+    __slots__ = ("loop", "outside", "over", "pace", "parent", "regime", "tested", "work")
 
     def __init__(
-        self, parent: "Region | None", pace: Pace = Pace.USUAL, loop: Node | None = None
+        self,
+        parent: "Region | None",
+        pace: Pace = Pace.USUAL,
+        loop: Node | None = None,
+        outside: int = 0,
     ) -> None:
         self.parent = parent
         self.pace = pace
         self.loop = loop
         # What the branch's test reads; see `caches`.
         self.tested: tuple[str, ...] = ()
+        self.outside = outside  # the modes that it does not run in, whatever is around it
+        self.regime: Regime | None = None  # that begins here
         self.over = Over.STEPS
         self.work = 0
 
@@ -61,11 +86,15 @@ class Region:
     def is_rare(self) -> bool:
         return self.pace >= Pace.FEW_ITERATIONS or bool(self.parent and self.parent.is_rare)
 
-    def is_within(self, other: "Region") -> bool:
+    def outwards(self) -> "Iterator[Region]":
+        """Itself, then each region around it."""
         region: Region | None = self
-        while region is not None and region is not other:
+        while region is not None:
+            yield region
             region = region.parent
-        return region is other
+
+    def is_within(self, other: "Region") -> bool:
+        return other in self.outwards()
 
     def enclosing_loop(self) -> "Region":
         """The nearest loop, or else the function's own region."""

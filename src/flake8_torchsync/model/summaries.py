@@ -52,6 +52,7 @@ class Sighting(Struct, array_like=True, frozen=True):
     chain: tuple[Link, ...]  # the calls that make it hot, outermost first
     # The kind of value that it is over, if every run of its function has it alike. Else empty.
     likeness: str
+    mode: int = 0  # that forbids the event. Then `loop` is what sets the mode.
 
     @property
     def rank(self) -> tuple[int, ...]:

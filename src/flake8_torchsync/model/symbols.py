@@ -7,7 +7,7 @@ from typing import NamedTuple
 from flake8_torchsync.knowledge import libraries
 from flake8_torchsync.model.bindings import Scope
 from flake8_torchsync.model.events import Event, PinLost
-from flake8_torchsync.model.regions import Region
+from flake8_torchsync.model.regions import Regime, Region
 from flake8_torchsync.model.steps import Step
 from flake8_torchsync.model.values import (
     UNKNOWN,
@@ -56,6 +56,9 @@ class Function:
         self.owner = owner
         self.decorators: frozenset[str] = frozenset()  # the last part of each name
         self.compiled = False
+        self.regimes: dict[int, Regime] = {}  # that each of its runs is in, by mode
+        self.is_graphed = False  # a call hands it to what makes one graph of it
+        self.outside = 0  # the modes that end at it
         self.hook = False  # registered to run on each forward or backward pass
         self.collates = False
         self.wrapper: Function | None = None  # what one of the project's decorators runs around it
@@ -67,6 +70,9 @@ class Function:
         self.parameters = [
             param for param in node.params if param.form in ("positional", "keyword")
         ]
+
+    def put_in(self, regime: Regime) -> None:
+        self.regimes.setdefault(regime.mode, regime)
 
     @property
     def is_handed_on(self) -> bool:
@@ -105,6 +111,9 @@ class Run:
     def clear(self) -> None:
         self.region = Region(None)
         self.loops: list[Region] = []
+        self.regimes: list[Region] = []  # where one begins
+        self.yields_in: Region | None = None
+        self.leaves_stream = False  # its own code may use another stream or GPU
         self.forget_events(0)
         self.calls: list[Call] = []
         self.steps: list[Step] = []

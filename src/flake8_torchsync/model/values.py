@@ -65,6 +65,7 @@ class Mark:
     ITEM = 1 << 6  # taken from an iterable that we know nothing of
     SIZE = 1 << 7  # a length or a dimension
     COUNTER = 1 << 8  # a loop's index
+
     STRIDED = 1 << 9  # not contiguous
     STAGING = 1 << 10  # pinned by an explicit request
     UNTIMED = 1 << 11  # an event without `enable_timing`
@@ -84,6 +85,7 @@ class Outcome(NamedTuple):
 
     pace: Pace = Pace.USUAL
     narrowed: "tuple[tuple[Key, Value], ...]" = ()
+    outside: int = 0  # the modes in which it does not come out this way
 
 
 class Guard(NamedTuple):
@@ -95,7 +97,7 @@ class Guard(NamedTuple):
 
     def paces_only(self) -> "Guard":
         """What a test says of other variables may be stale by the time it is used."""
-        return Guard(Outcome(self.true.pace), Outcome(self.false.pace))
+        return Guard(self.true._replace(narrowed=()), self.false._replace(narrowed=()))
 
 
 class Argument(NamedTuple):
@@ -132,7 +134,7 @@ class Value(Struct, frozen=True, gc=False):
     sites: frozenset[Node] = frozenset()
     # For an unpinned result of pinned memory: the operation, and where the memory was pinned.
     lost: tuple[Node, Node | None] | None = None
-    # The binding of an unknown value, or the DataLoader of a batch.
+    # The binding of an unknown value, the DataLoader of a batch, or the wait that read a number.
     origin: Node | None = None
     guard: Guard | None = None  # what the truth of it says
     built_in: Region | None = None  # the loop that built this host tensor from nothing but numbers

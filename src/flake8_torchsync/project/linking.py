@@ -13,7 +13,7 @@ MAX_LOOPS = 16  # that one wait is listed under
 def link(summaries: Mapping[str, Summary]) -> dict[str, list[Sighting]]:
     """The events by their file, each as it is where it runs most often."""
     owned = [(path, root) for path in sorted(summaries) for root in summaries[path].roots]
-    live = [owned[index] for index in _live([root for _, root in owned])]
+    live = [owned[index] for index in standing([root for _, root in owned])]
     callers = Counter(function for _, root in live for function in root.calls)
     alike = Counter[tuple[int, str]]()
     by_file = defaultdict[str, list[tuple[bool, Sighting]]](list)
@@ -38,9 +38,9 @@ def link(summaries: Mapping[str, Summary]) -> dict[str, list[Sighting]]:
 
 def _hottest(sightings: list[Sighting]) -> Iterator[Sighting]:
     """The best sighting of each event, and then one from each other step loop that reaches it."""
-    by_event = defaultdict[bytes, list[Sighting]](list)
+    by_event = defaultdict[tuple[bytes, int], list[Sighting]](list)
     for seen in sightings:
-        by_event[seen.event].append(seen)
+        by_event[seen.event, seen.mode].append(seen)
     for alike in by_event.values():
         best, *others = sorted(alike, key=lambda seen: seen.rank, reverse=True)
         by_loop = {best.loop: best}
@@ -50,7 +50,7 @@ def _hottest(sightings: list[Sighting]) -> Iterator[Sighting]:
         yield from by_loop.values()
 
 
-def _live(roots: list[Root]) -> list[int]:
+def standing(roots: list[Root]) -> list[int]:
     """A guess at a function stands only if no standing root really calls it."""
     guesses = defaultdict[int, list[int]](list)
     for index, root in enumerate(roots):

@@ -4,14 +4,17 @@ import gc
 from collections import Counter
 from collections.abc import Iterator
 
+from msgspec import structs
+
 from flake8_torchsync.config import Settings
+from flake8_torchsync.heat import regimes
 from flake8_torchsync.heat.spread import Heat, HeatMap
 from flake8_torchsync.interpreter.program import interpret
 from flake8_torchsync.knowledge import libraries
 from flake8_torchsync.knowledge.conventions import is_in_test_folder, is_test_file
 from flake8_torchsync.model import roles
-from flake8_torchsync.model.events import Cause, Event, Wait
-from flake8_torchsync.model.regions import Region, Work
+from flake8_torchsync.model.events import Branch, Cause, Event, Halt, Wait
+from flake8_torchsync.model.regions import Mode, Region, Work
 from flake8_torchsync.model.summaries import Level, Link, Root, Sighting, Summary, pack
 from flake8_torchsync.model.symbols import Run, all_on_host
 from flake8_torchsync.project.index import Inquiry
@@ -30,6 +33,8 @@ def summarise(path: str, inquiry: Inquiry, settings: Settings) -> Summary:
 class _Summariser:
     def __init__(self, path: str, inquiry: Inquiry, settings: Settings) -> None:
         self._path = path
+        self._settings = settings
+        self._compiled_away: set[tuple[Run, Event]] = set()
         self._is_test = False  # the root that is being summarised
         self._in_tests = is_test_file(path)
         self._site_of = inquiry.site_of
@@ -72,7 +77,10 @@ class _Summariser:
         )
         runs_of = Counter(map(_id_of, runs))
         alike = Counter(key for run in runs for key in {_likeness(e) for e, _ in run.events})
+        happenings = list(regimes.events_in_regimes(runs, self._settings))
+        self._compiled_away = regimes.compiled_away(happenings)
         seen = list(self._seen_in(runs, runs_of, alike))
+        seen += filter(None, map(self._breach, regimes.forbidden(happenings)))
         for reached in self._heat.each_step_loop():
             in_step = [run for run in runs if run in reached]
             seen += (s for s in self._seen_in(in_step, runs_of, alike) if s.in_loop)
@@ -102,6 +110,8 @@ class _Summariser:
                 if not self._names_a_model(hazard):
                     yield self._sighting(hazard, run, Heat(Level.ONCE), True)
             for event, region in self._events_of(run):
+                if isinstance(event, (Branch, Halt)) or (run, event) in self._compiled_away:
+                    continue
                 heat = self._heat.of(run, region)
                 if not isinstance(event, Wait):
                     heat = Heat(min(heat.level, Level.ONCE))
@@ -111,6 +121,21 @@ class _Summariser:
                     heat = Heat(Level.OCCASIONAL)  # moving each input once is what it is for
                 always = alike[_likeness(event)] >= runs_of[_id_of(run)]
                 yield self._sighting(event, run, heat, always)
+
+    def _breach(self, under: regimes.Under) -> Sighting | None:
+        event, run, (mode, cause), start, chain = under
+        in_library = any(each.function and each.function.is_model for each in (run, start))
+        if in_library or (run, event) in self._compiled_away:
+            return None
+        seen = self._sighting(event, run, Heat(Level.HOT, chain=chain), False)
+        origin = self._link(start, cause)
+        return structs.replace(
+            seen,
+            paths=tuple(sorted({*seen.paths, origin.site[0]})),
+            strict=seen.strict and mode != Mode.DECLARED,
+            loop=origin,
+            mode=mode,
+        )
 
     def _names_a_model(self, event: Event) -> bool:
         return any(map(libraries.is_model, pack(event, self._site_of)[1]))

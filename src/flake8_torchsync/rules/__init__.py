@@ -2,11 +2,13 @@
 
 from flake8_torchsync.rules import (
     blocking_upload,
+    branch_in_one_graph,
     built_on_host,
     builtin_over_tensor,
     compile_in_timed_region,
     download_to_pageable,
     event_not_ready,
+    freed_while_in_use,
     host_dependent_operation,
     host_read,
     needless_synchronize,
@@ -15,12 +17,16 @@ from flake8_torchsync.rules import (
     pin_discarded,
     pin_lost,
     read_before_arrival,
+    stream_race,
     tensor_as_number,
     tensor_condition,
     tensor_formatted,
+    timer_on_other_stream,
     timer_started_early,
     timer_stopped_early,
     upload_from_pageable,
+    wait_in_capture,
+    wait_in_declared_region,
     waiting_library_call,
 )
 from flake8_torchsync.rules.rule import Rule
@@ -47,5 +53,11 @@ _MODULES = (
     timer_started_early,
     event_not_ready,
     compile_in_timed_region,
+    stream_race,
+    freed_while_in_use,
+    timer_on_other_stream,
+    wait_in_capture,
+    branch_in_one_graph,
+    wait_in_declared_region,
 )
 RULES: dict[str, Rule] = {module.RULE.code: module.RULE for module in _MODULES}

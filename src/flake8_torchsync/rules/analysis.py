@@ -1,5 +1,6 @@
 """Everything that is known about one file, in the form that rules read."""
 
+import copy
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -32,7 +33,7 @@ class File(NamedTuple):
 def may_be_reported(seen: Sighting, strict: bool) -> bool:
     """A quick test, which spares most files from being parsed again."""
     event = unpacker(lambda _: _NOWHERE)(seen.event)
-    if not isinstance(event, Wait) or event.cause is Cause.WALK:
+    if seen.mode or not isinstance(event, Wait) or event.cause is Cause.WALK:
         return True
     if strict:
         return seen.level >= Level.OCCASIONAL
@@ -53,9 +54,13 @@ class Analysis:
         self._others: list[Event] = []
         self._sometimes: set[Node] = set()
         self._reached: dict[Node, list[Sighting]] = {}
+        self._forbidden = defaultdict[int, list[tuple[Event, Sighting]]](list)
         unpack = unpacker(self._node_at)
         for sighting in sightings:
             event = unpack(sighting.event)
+            if sighting.mode:
+                self._forbidden[sighting.mode].append((event, sighting))
+                continue
             if isinstance(event, Wait):
                 self._waits[event.cause].append((event, sighting))
             else:
@@ -89,6 +94,18 @@ class Analysis:
                 origin = f"`{first.caller}`," if first.caller else "the loop at"
                 evidence = f"reached from {origin} line {self.line(self._node_at(first.site))}"
             yield wait, evidence
+
+    def forbidden_in(self, mode: int) -> Iterator[tuple[Event, str, "Analysis"]]:
+        """Each event that a mode forbids, the line that sets the mode, and a view of it alone."""
+        for event, seen in self._forbidden[mode]:
+            if seen.loop and (self.strict or not seen.strict):
+                self._reached.setdefault(event.node, [seen])
+                alone = copy.copy(self)
+                alone.strict, alone._reached, alone._waits = True, {}, defaultdict(list)
+                alone._sometimes = {event.node}
+                if isinstance(event, Wait):
+                    alone._waits[event.cause].append((event, seen))
+                yield event, self.line(self._node_at(seen.loop.site)), alone
 
     def way_to(self, node: Node) -> tuple[tuple[Stop, ...], tuple[Stop, ...]]:
         """The step loops of a wait that a rule was given, and the calls from the first."""

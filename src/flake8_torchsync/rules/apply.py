@@ -18,7 +18,7 @@ def findings_of(analysis: Analysis, strict: bool) -> list[Finding]:
 
 def _new_findings(analysis: Analysis, seen: set[object]) -> Iterator[Finding]:
     locator = analysis.locator
-    for rule in RULES.values():
+    for rule in sorted(RULES.values(), key=lambda rule: not rule.overrules):
         for report in rule.check(analysis) if analysis.strict or not rule.strict else ():
             # One finding for a node, and one for what a statement does several times over.
             keys = report.node, (locator.statement(report.node), report.topic or report.problem)
@@ -32,4 +32,5 @@ def _new_findings(analysis: Analysis, seen: set[object]) -> Iterator[Finding]:
                 edit = Edit(rewrite.kind, locator.address(rewrite.target), rewrite.text)
             span = line, column, end_line, end_column
             text = rule.code, report.problem, report.evidence, report.advice, scope, snippet
-            yield Finding(*span, *text, fix, edit, *analysis.way_to(report.node), analysis.strict)
+            way = analysis.way_to(report.node)
+            yield Finding(*span, *text, fix, edit, *way, analysis.strict, report.former)

@@ -48,3 +48,19 @@ def _for_branch(analysis: Analysis, wait: Wait) -> str | None:
         side = "max" if test.operators[0] in (">", ">=") else "min"
         return f"use `{analysis.operand(test.left)}.clamp({side}={analysis.quote(test.others[0])})`"
     return _BY_USE.get(wait.use)
+
+
+def stream_words(analysis: Analysis, stream: nodes.Expression | None) -> str:
+    return f"`{analysis.quote(stream)}`" if stream else "the main stream"
+
+
+def stream_code(analysis: Analysis, stream: nodes.Expression | None) -> str:
+    return analysis.operand(stream) if stream else "torch.cuda.current_stream()"
+
+
+def wait_for(
+    analysis: Analysis, waiter: nodes.Expression | None, awaited: nodes.Expression | None
+) -> str:
+    call = f"`{stream_code(analysis, waiter)}.wait_stream({stream_code(analysis, awaited)})`"
+    # Inside the block, `current_stream()` would be the waiter itself.
+    return f"{call} before switching to it" if waiter and not awaited else f"{call} in between"

@@ -7,7 +7,7 @@ from flake8_torchsync.rules.rule import Report, Rule
 DOCUMENTATION = """
 An upload from pinned memory reads the buffer when the GPU gets to it, which can be much later. A
 write in between, also on the next turn of a loop or through a `.numpy()` alias, changes what is
-sent.
+sent. A wait for another stream or GPU does not help, and neither does `wait_stream`.
 
 Bad:
 
@@ -43,6 +43,12 @@ def check(analysis: Analysis) -> Iterator[Report]:
         if write.next_turn:
             evidence += ", one iteration earlier"
         advice = "record an event after the upload and wait for it here, or use a new buffer"
+        if write.wait:
+            evidence += f", and line {analysis.line(write.wait)} does not make the host wait for it"
+        if write.stream:
+            advice = (
+                f"call `{analysis.operand(write.stream)}.synchronize()` first, or use a new buffer"
+            )
         yield Report(write.node, problem, evidence, advice)
 
 

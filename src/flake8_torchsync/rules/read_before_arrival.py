@@ -7,8 +7,9 @@ from flake8_torchsync.rules.rule import Report, Rule
 DOCUMENTATION = """
 The call returns at once, and nothing waits when the host touches the tensor. It reads whatever the
 memory held before: wrong data, with no error. `Event.wait()` and `Stream.wait_stream()` do not
-help, since they hold up the GPU and not the host. Passing the tensor to code that the
-analysis cannot see counts as a use, and so does returning it where no caller is known.
+help, since they hold up the GPU and not the host. Neither do `.item()` or a `synchronize` that is
+for another stream or GPU. Passing the tensor to code that the analysis cannot see counts as a use,
+and so does returning it where no caller is known.
 
 Bad:
 
@@ -41,6 +42,10 @@ def check(analysis: Analysis) -> Iterator[Report]:
         )
         evidence = f"its `non_blocking` download is on line {analysis.line(read.copy)}"
         advice = "call `synchronize()` first, or drop `non_blocking=True`"
+        if read.wait:
+            evidence += f", and line {analysis.line(read.wait)} does not make the host wait for it"
+        if read.stream:
+            advice = f"call `{analysis.operand(read.stream)}.synchronize()` first"
         yield Report(read.node, problem, evidence, advice)
     for escape in analysis.events(Escape):
         problem = f"`{analysis.quote(escape.subject)}` is handed out before its data has arrived"

@@ -24,6 +24,7 @@ class Report(NamedTuple):
     rewrite: Rewrite | None = None
     # Of the reports in one statement with the same topic, or else problem, the first is enough.
     topic: str = ""
+    former: str = ""  # the code that it would have, if this rule did not overrule that
 
 
 class Rule(NamedTuple):
@@ -33,6 +34,7 @@ class Rule(NamedTuple):
     documentation: str  # Markdown. Its first example must fire, and its second must not.
     check: Callable[[Analysis], Iterable[Report]]
     strict: bool = False
+    overrules: bool = False  # what it reports, the other rules do not
 
     @property
     def page(self) -> str:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import libcst as cst
 
 from flake8_torchsync.syntax import nodes
+from flake8_torchsync.syntax.comments import declares_no_sync
 from flake8_torchsync.syntax.nodes import AnyExpression, AnyStatement, Block
 from flake8_torchsync.syntax.parsing import REJECTIONS
 
@@ -254,6 +255,7 @@ class Lowering:
             body,
             stores,
             tuple(p.name for p in params if p.name in self._switches),
+            declares_no_sync(node),
         )
 
     def commented_types(self, node: cst.FunctionDef) -> tuple[AnyExpression, ...]:
@@ -309,7 +311,7 @@ class Lowering:
             )
             for i in node.items
         )
-        return nodes.With(self.id(), items, self.block(node.body))
+        return nodes.With(self.id(), items, self.block(node.body), declares_no_sync(node))
 
     def case(self, node: cst.MatchCase) -> nodes.Case:
         pattern = node.pattern
@@ -400,6 +402,7 @@ _STATEMENTS: dict[str, Callable[[Lowering, Any], AnyStatement]] = {
         to.expression(n.iter),
         to.block(n.body),
         to.clause_body(n.orelse),
+        declares_no_sync(n),
     ),
     "FunctionDef": Lowering.function,
     "If": lambda to, n: nodes.If(
@@ -413,7 +416,11 @@ _STATEMENTS: dict[str, Callable[[Lowering, Any], AnyStatement]] = {
     ),
     "Return": lambda to, n: nodes.Return(to.id(), to.optional(n.value)),
     "While": lambda to, n: nodes.While(
-        to.id(), to.expression(n.test), to.block(n.body), to.clause_body(n.orelse)
+        to.id(),
+        to.expression(n.test),
+        to.block(n.body),
+        to.clause_body(n.orelse),
+        declares_no_sync(n),
     ),
     "With": Lowering.with_,
 }

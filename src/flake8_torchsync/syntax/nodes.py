@@ -261,12 +261,14 @@ class For(_Stored, Statement):
     iter: AnyExpression
     body: Block
     orelse: Block
+    no_sync: bool  # a comment on its line declares it free of waits, as below
 
 
 class While(_Stored, Statement):
     test: AnyExpression
     body: Block
     orelse: Block
+    no_sync: bool
 
 
 class Handler(_Stored, Node):
@@ -290,6 +292,7 @@ class WithItem(_Stored, Node):
 class With(_Stored, Statement):
     items: tuple[WithItem, ...]
     body: Block
+    no_sync: bool
 
 
 class Case(_Stored, Node):
@@ -314,6 +317,7 @@ class FunctionDef(_Stored, Statement):
     # fills.
     stores: tuple[str, ...]
     switches: tuple[str, ...]  # the parameters that decide whether it pins, blocks or what it calls
+    no_sync: bool
 
 
 class ClassDef(_Stored, Statement):
@@ -365,6 +369,13 @@ def dotted(node: Node | None) -> str:
         owner = dotted(node.value)
         return owner and f"{owner}.{node.attr}"
     return node.value if isinstance(node, Name) else ""
+
+
+def last_name(node: Node) -> str:
+    """The `c` of `c` or of `a().b.c`. Empty for anything else."""
+    if type(node) is Attribute:
+        return node.attr
+    return node.value if type(node) is Name else ""
 
 
 def bound_name(alias: Alias) -> str:

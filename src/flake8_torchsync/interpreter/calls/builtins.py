@@ -95,11 +95,16 @@ def to_number(frame: Frame, name: str, arguments: Arguments) -> Value:
         frame.doubt(value)
         read_on_host(frame, arguments.node, node, value)
     first = arguments.first
+    read = first.origin if first.kind is Kind.NUMBER else None
+    if first.is_device_data:
+        read = arguments.node
     if name in ("math.isnan", "math.isinf", "math.isfinite"):
-        return BOOLEAN.but(guard=RARELY.negated() if name == "math.isfinite" else RARELY)
+        return BOOLEAN.but(
+            guard=RARELY.negated() if name == "math.isfinite" else RARELY, origin=read
+        )
     if first.kind is Kind.CLOCK or (first.kind is Kind.NUMBER and name == "bool"):
         return first
-    return Value(Kind.NUMBER, marks=first.marks if first.kind is Kind.NUMBER else 0)
+    return Value(Kind.NUMBER, marks=first.marks if first.kind is Kind.NUMBER else 0, origin=read)
 
 
 def _same_number(frame: Frame, name: str, arguments: Arguments) -> Value:

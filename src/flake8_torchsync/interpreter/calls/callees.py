@@ -23,6 +23,7 @@ from flake8_torchsync.model.values import (
     CONTAINERS,
     NONE,
     UNKNOWN,
+    Argument,
     Device,
     Kind,
     Mark,
@@ -107,6 +108,11 @@ def call_model(
         returned = call_function(frame, arguments.node, forward, arguments, model)
         if returned.kind in CONTAINERS or returned.kind in (Kind.TENSOR, Kind.INSTANCE):
             result = _placed(returned, device)
+    elif model.kind is Kind.MODULE and model.element:
+        # A `Sequential`, whose layers each get what the one before returns.
+        passed = Arguments(arguments.node)
+        passed.positional = [Argument(result, arguments.node)]
+        call_value(frame, model.element, passed)
     elif model.kind is Kind.MODULE and model.const:
         result = tensor(device, rank=model.rank)
     if device is Device.HOST:

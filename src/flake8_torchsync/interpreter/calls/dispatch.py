@@ -2,17 +2,33 @@
 
 from flake8_torchsync.interpreter.calls.callees import call_model, call_opaque, call_value
 from flake8_torchsync.interpreter.calls.methods import call_method
+from flake8_torchsync.interpreter.core import guards
 from flake8_torchsync.interpreter.core.arguments import Arguments, evaluate_arguments
 from flake8_torchsync.interpreter.core.attributes import attribute_of
 from flake8_torchsync.interpreter.core.conditions import either
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.interpreter.core.functions import call_function
-from flake8_torchsync.model.values import NONE, UNKNOWN, Argument, Kind, Value
+from flake8_torchsync.knowledge import facts
+from flake8_torchsync.model.values import NEUTRAL, NONE, UNKNOWN, Argument, Kind, Value
 from flake8_torchsync.syntax import nodes
 from flake8_torchsync.syntax.nodes import Expression
 
 
 def evaluate_call(frame: Frame, node: nodes.Call) -> Value:
+    result, name = _call(frame, node), nodes.last_name(node.func)
+    if name in facts.STREAM_SWITCHES or (name in facts.TAKE_GPU_INDEX and _names_gpu(node)):
+        frame.run.leaves_stream = True
+    elif name.lstrip("_").startswith("is_"):
+        guard = guards.asking_for_mode(name, result.guard or NEUTRAL)
+        return result if guard is NEUTRAL else result.but(guard=guard)
+    return result
+
+
+def _names_gpu(node: nodes.Call) -> bool:
+    return any(type(arg.value) is nodes.Number and arg.value.value for arg in node.args)
+
+
+def _call(frame: Frame, node: nodes.Call) -> Value:
     func = _as_attribute(frame, node.func)
     if not isinstance(func, nodes.Attribute):
         callee = frame.evaluate(func)
@@ -51,6 +67,8 @@ def _arguments(frame: Frame, node: nodes.Call) -> Arguments:
     tested = frame.tested
     arguments = evaluate_arguments(frame, node)
     frame.tested = tested
+    if "async_op" in arguments.keywords and arguments.switch("async_op"):
+        frame.run.leaves_stream = True
     return arguments
 
 

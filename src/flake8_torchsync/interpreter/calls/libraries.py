@@ -5,7 +5,7 @@ from flake8_torchsync.interpreter.calls.builtins import BUILTINS, Handler, make_
 from flake8_torchsync.interpreter.calls.distributions import new_distribution
 from flake8_torchsync.interpreter.calls.marks import MARKS
 from flake8_torchsync.interpreter.calls.operations import apply_operation
-from flake8_torchsync.interpreter.core import guards
+from flake8_torchsync.interpreter.core import guards, regimes
 from flake8_torchsync.interpreter.core.arguments import Arguments
 from flake8_torchsync.interpreter.core.effects import (
     device_of,
@@ -17,7 +17,7 @@ from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.interpreter.core.functions import call_function, construct, link
 from flake8_torchsync.knowledge import facts, libraries, operations
 from flake8_torchsync.model.events import Cause, Traits, Wait
-from flake8_torchsync.model.regions import Work
+from flake8_torchsync.model.regions import Mode, Regime, Work
 from flake8_torchsync.model.steps import Act, Signal
 from flake8_torchsync.model.values import (
     ARRAY,
@@ -39,6 +39,7 @@ from flake8_torchsync.model.values import (
     Value,
     fixed,
     innermost,
+    join_all,
     many,
     refine,
     tensor,
@@ -58,6 +59,10 @@ def call_library(frame: Frame, name: str, arguments: Arguments) -> Value | None:
     if package == "builtins":
         handler = BUILTINS.get(rest)
         return handler(frame, rest, arguments) if handler else UNKNOWN
+    if name in facts.CAPTURES or name in regimes.GUARDS:
+        frame.region.enclosing_loop().work |= Work.OVERLAPS
+        has_leeway = not regimes.LEEWAY.isdisjoint(arguments.keywords) or arguments.open_keywords
+        return UNKNOWN if has_leeway and name in regimes.GUARDS else UNKNOWN.but(const=name)
     if last in facts.EXPORT_TESTS:
         return BOOLEAN.but(guard=RARELY)
     if package == "torch" and rest:
@@ -99,11 +104,15 @@ def _call_torch(frame: Frame, name: str, last: str, arguments: Arguments) -> Val
             facts.RECURRENT
         )
         rank = 0 if last.endswith("Loss") and "reduction" not in arguments.keywords else None
-        return Value(Kind.MODULE, device, rank=rank, const=returns_tensor)
+        module = Value(Kind.MODULE, device, rank=rank, const=returns_tensor)
+        is_container = name in facts.MODULE_CONTAINERS
+        return with_submodules(module, arguments) if is_container else module
     if last in facts.STREAM_WORDS or last in facts.MEASURING_WORDS:
         frame.region.enclosing_loop().work |= (
             Work.OVERLAPS if last in facts.STREAM_WORDS else Work.TIMES
         )
+    if name in facts.STREAM_TYPES:
+        return UNKNOWN.but(const=name)
     if name.startswith("torch.distributions.") and last[0].isupper():
         return new_distribution(frame, last, arguments)
     if name.split(".")[1] in facts.OTHER_BACKENDS or name.startswith("torch.backends.mps."):
@@ -113,6 +122,15 @@ def _call_torch(frame: Frame, name: str, last: str, arguments: Arguments) -> Val
     if name.startswith("torch.autograd.grad"):
         return many(Kind.TUPLE, tensor(device_of(a.value for a in arguments.all()), "float"))
     return None if last == "synchronize" else UNKNOWN
+
+
+def with_submodules(container: Value, arguments: Arguments) -> Value:
+    """A `ModuleList` or its like, which knows the project's modules among those it is given."""
+    given = (value for argument in arguments.all() for value in tensors_in(argument.value))
+    members = [container.element] if container.element else []
+    members += [one for value in given for one in value.targets or [value] if one.cls]
+    held = join_all(members)
+    return container.but(element=held) if held.cls or held.targets else container
 
 
 def _synchronize(frame: Frame, name: str, arguments: Arguments) -> Value:
@@ -151,6 +169,9 @@ def compile_function(frame: Frame, name: str, arguments: Arguments) -> Value:
     if model is None:
         return UNKNOWN
     value = model.value
+    mode = Mode.ONE_GRAPH if arguments.flag("fullgraph") else Mode.COMPILED
+    if arguments.flag("disable") is False:
+        regimes.put_in(frame, value, Regime(mode, arguments.node))
     if function := frame.function_of(value):
         function.compiled = True
     elif value.kind is not Kind.INSTANCE and value.kind is not Kind.MODULE:
@@ -158,6 +179,19 @@ def compile_function(frame: Frame, name: str, arguments: Arguments) -> Value:
     value = value.but(sites=frozenset({arguments.node}))
     frame.touch(Act.COMPILE, arguments.node, model.node, value)
     return value
+
+
+def _export(frame: Frame, name: str, arguments: Arguments) -> Value:
+    if model := arguments.get("mod", 0):
+        regimes.put_in(frame, model.value, Regime(Mode.ONE_GRAPH, arguments.node))
+    return UNKNOWN
+
+
+def _make_graphed(frame: Frame, name: str, arguments: Arguments) -> Value:
+    given = arguments.get("callables", 0)
+    for value in tensors_in(given.value) if given else ():
+        regimes.put_in(frame, value, Regime(Mode.CAPTURED, arguments.node))
+    return given.value if given else UNKNOWN
 
 
 def _loader(frame: Frame, name: str, arguments: Arguments) -> Value:
@@ -256,6 +290,8 @@ def _pass_through(frame: Frame, name: str, arguments: Arguments) -> Value:
 _HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(facts.AVERAGES, measuring.average),
     **dict.fromkeys(facts.CLOCKS, measuring.read_clock),
+    **dict.fromkeys(facts.EXPORTERS, _export),
+    **dict.fromkeys(facts.GRAPHERS, _make_graphed),
     **dict.fromkeys(facts.GPU_AVAILABLE, lambda *_: BOOLEAN.but(const=True, guard=ON_GPU)),
     **dict.fromkeys(facts.GPU_DEVICES, lambda *_: GPU_DEVICE),
     **dict.fromkeys(facts.LOADERS, _loader),

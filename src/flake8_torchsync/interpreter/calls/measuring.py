@@ -3,7 +3,7 @@
 from flake8_torchsync.interpreter.core.arguments import Arguments
 from flake8_torchsync.interpreter.core.effects import add_up, read_on_host
 from flake8_torchsync.interpreter.core.frame import Frame
-from flake8_torchsync.model.events import UntimedEvent
+from flake8_torchsync.model.events import Halt, UntimedEvent
 from flake8_torchsync.model.regions import Work
 from flake8_torchsync.model.steps import Act, Elapsed, Meter, ReadClock, Touch
 from flake8_torchsync.model.values import (
@@ -62,6 +62,8 @@ def call_event_method(frame: Frame, name: str, event: Argument, arguments: Argum
         frame.touch(Act.RECORD, node, event.node, event.value)
     elif name in ("synchronize", "query"):
         frame.steps.append(Touch(Act.AWAIT, node, event.node, event.value))
+        if name == "synchronize":
+            frame.record(Halt(node))
     elif name == "elapsed_time" and (end := arguments.get("end_event", 0)):
         for value, subject in (event, end):
             if value.marks & Mark.UNTIMED:

@@ -17,11 +17,13 @@ from flake8_torchsync.interpreter.calls.libraries import (
     call_module_method,
     compile_function,
     follows_module,
+    with_submodules,
     write_on_host,
 )
 from flake8_torchsync.interpreter.calls.measuring import call_event_method, record_event
 from flake8_torchsync.interpreter.calls.operations import apply_operation
 from flake8_torchsync.interpreter.calls.receivers import namesakes, with_overrides
+from flake8_torchsync.interpreter.core import regimes
 from flake8_torchsync.interpreter.core.arguments import Arguments
 from flake8_torchsync.interpreter.core.attributes import attribute_of, remember, replace
 from flake8_torchsync.interpreter.core.effects import formatted, train
@@ -29,7 +31,8 @@ from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.interpreter.core.functions import link_call
 from flake8_torchsync.interpreter.core.iteration import piece_of
 from flake8_torchsync.knowledge import facts, operations
-from flake8_torchsync.model.regions import Work
+from flake8_torchsync.model.events import Halt
+from flake8_torchsync.model.regions import Mode, Regime, Work
 from flake8_torchsync.model.steps import Act, Signal
 from flake8_torchsync.model.values import (
     ARRAY,
@@ -156,6 +159,9 @@ def _call_torch_object_method(
         return transfers.convert(frame, name, arguments)
     if name == "forward":
         return call_model(frame, base, arguments)
+    if base.kind is Kind.MODULE and name in ("add_module", "append", "extend", "insert"):
+        replace(frame, receiver.node, with_submodules(base, arguments))
+        return NONE
     if name == "compile":
         arguments.positional.insert(0, receiver)
         replace(frame, receiver.node, compile_function(frame, name, arguments))
@@ -243,7 +249,12 @@ def _call_unknown_method(
         return record_event(frame, arguments)
     if name == "readinto":
         write_on_host(frame, node, arguments.positional[:1])
+    if name == "capture_begin":
+        regimes.begin(frame, Regime(Mode.CAPTURED, node), is_open=True)
+    elif name == "capture_end":
+        regimes.end_capture(frame)
     if name == "synchronize":
+        frame.record(Halt(node))
         frame.steps.append(Signal.SYNCHRONIZE)
         return NONE
     if "return_tensors" in arguments.keywords:

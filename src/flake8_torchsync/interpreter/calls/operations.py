@@ -76,7 +76,8 @@ def apply_operation(frame: Frame, op: Operation, arguments: Arguments) -> Value:
     if op.result not in ("tensor", "tensors"):
         if op.wait:
             _read_operands(frame, arguments)
-        return _host_result(op, name, arguments)
+        read = _host_result(op, name, arguments)
+        return read.but(origin=arguments.node) if waits and read.kind is Kind.NUMBER else read
 
     result = tensor(
         device, _dtype(frame, op, arguments, operands), _rank(op, name, arguments, operands)

@@ -9,10 +9,18 @@ from flake8_torchsync.interpreter.core.effects import read_on_host
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.knowledge import conventions
 from flake8_torchsync.model.bindings import Changes
-from flake8_torchsync.model.events import Cause
+from flake8_torchsync.model.events import Branch, Cause
 from flake8_torchsync.model.regions import Pace, Region
 from flake8_torchsync.model.steps import Choice, Signal, Step
-from flake8_torchsync.model.values import NEUTRAL, UNKNOWN, Guard, Kind, Outcome, Value, join_all
+from flake8_torchsync.model.values import (
+    NEUTRAL,
+    UNKNOWN,
+    Guard,
+    Kind,
+    Outcome,
+    Value,
+    join_all,
+)
 from flake8_torchsync.syntax import nodes
 from flake8_torchsync.syntax.nodes import Expression
 
@@ -41,7 +49,10 @@ def _truth_of(frame: Frame, node: Expression, value: Value, what: str, advice: s
         read_on_host(frame, node, node, value)
     elif type(node) is not nodes.Attribute:
         frame.doubt(value)
-    return value.guard or guards.nonzero(value)
+    if value.kind is Kind.NUMBER and value.origin:
+        frame.record(Branch(value.origin))
+    guard = value.guard or guards.nonzero(value)
+    return guards.asking_for_mode(nodes.last_name(node), guard)
 
 
 def _after(frame: Frame, node: nodes.Boolean, left: Guard, right: Callable[[], object]) -> None:
@@ -51,7 +62,7 @@ def _after(frame: Frame, node: nodes.Boolean, left: Guard, right: Callable[[], o
         right()
         return
     outer, mark = frame.region, frame.names.mark()
-    frame.region = Region(outer, outcome.pace)
+    frame.region = Region(outer, outcome.pace, outside=outcome.outside)
     for key, value in outcome.narrowed:
         frame.names.update(key, value)
     right()
@@ -136,7 +147,7 @@ def branch(
     for outcome, body, tested in alternatives:
         if outcome.pace is Pace.NEVER:
             continue
-        region = frame.region = Region(outer, outcome.pace)
+        region = frame.region = Region(outer, outcome.pace, outside=outcome.outside)
         region.tested = tested
         frame.steps, frame.reachable = [], True
         for key, value in outcome.narrowed:

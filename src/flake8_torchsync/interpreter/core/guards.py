@@ -1,9 +1,11 @@
 """Tests that say how often a branch runs, or what a value is inside it."""
 
+from functools import cache
+
 from flake8_torchsync.interpreter.core.caches import measured_by
 from flake8_torchsync.interpreter.core.frame import Frame, key_of
-from flake8_torchsync.knowledge import facts
-from flake8_torchsync.model.regions import Pace
+from flake8_torchsync.knowledge import conventions, facts
+from flake8_torchsync.model.regions import Mode, Pace
 from flake8_torchsync.model.values import (
     CONTAINERS,
     NEUTRAL,
@@ -182,8 +184,32 @@ def emptiness(frame: Frame, op: str, size: tuple[Expression, Value], bound: Valu
 
 def both(left: Guard, right: Guard) -> Guard:
     """`left and right`."""
-    true = Outcome(max(left.true.pace, right.true.pace), left.true.narrowed + right.true.narrowed)
+    true = Outcome(
+        max(left.true.pace, right.true.pace),
+        left.true.narrowed + right.true.narrowed,
+        left.true.outside | right.true.outside,
+    )
     paces = (left.false.pace, right.false.pace)
     # What is added to a throttle with `or` is the last step or a verbose mode.
     seldom = [pace for pace in paces if pace in (Pace.FEW_ITERATIONS, Pace.RARE)]
-    return Guard(true, Outcome(max(seldom) if seldom else min(paces)))
+    outside = left.false.outside & right.false.outside
+    return Guard(true, Outcome(max(seldom) if seldom else min(paces), (), outside))
+
+
+def asking_for_mode(name: str, guard: Guard) -> Guard:
+    """`is_current_stream_capturing()`, `is_compiling()`, or a flag that is named for either."""
+    modes, is_negated = _modes_named(name)
+    if not modes:
+        return guard
+    if is_negated:
+        return guard._replace(true=guard.true._replace(outside=modes))
+    return guard._replace(false=guard.false._replace(outside=modes))
+
+
+@cache
+def _modes_named(name: str) -> tuple[int, bool]:
+    name = name.lower()
+    captured = any(word in name for word in conventions.CAPTURE_WORDS)
+    traced = any(word in name for word in conventions.TRACING_WORDS)
+    is_negated = not conventions.NEGATIONS.isdisjoint(name.split("_"))
+    return captured * Mode.CAPTURED | traced * Mode.TRACED, is_negated

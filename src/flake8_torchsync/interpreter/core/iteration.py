@@ -33,7 +33,7 @@ def element_of(value: Value) -> Value:
         marks = Mark.TORCH | value.marks & Mark.UNPINNABLE
         return Value(Kind.DATA, value.device, marks, pinned=value.pinned, origin=value.origin)
     if kind is Kind.MODULE:
-        return MODULE.but(device=value.device)
+        return (value.element or MODULE).but(device=value.device)
     if kind is Kind.ARRAY:
         return ARRAY
     if kind is Kind.TEXT:

@@ -133,7 +133,7 @@ def _tells_callee(frame: Frame, value: Value) -> bool:
 
 
 def _for_model(value: Value) -> Value:
-    return value.but(origin=None) if value.kind is Kind.UNKNOWN else value
+    return value.but(origin=None) if value.kind in (Kind.UNKNOWN, Kind.NUMBER) else value
 
 
 def _for_callee(value: Value) -> Value:
@@ -150,8 +150,8 @@ def _for_callee(value: Value) -> Value:
         rank = value.rank if value.rank in (0, 1) else None
         dtype = None if value.dtype == "float" else value.dtype
         return value.but(built_in=None, guard=None, const=None, rank=rank, dtype=dtype)
-    if value.kind is Kind.NUMBER and value.guard:
-        return value.but(guard=value.guard.paces_only())
+    if value.kind is Kind.NUMBER and (value.guard or value.origin):
+        return value.but(guard=value.guard and value.guard.paces_only(), origin=None)
     return value
 
 

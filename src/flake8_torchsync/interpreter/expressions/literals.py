@@ -54,6 +54,8 @@ def evaluate_string(frame: Frame, node: nodes.String) -> Value:
     if node.value is None:
         return TEXT
     marks = Mark.HOST_NAMED if node.value == "cpu" else 0
+    if node.value.startswith("cuda:") and node.value != "cuda:0":
+        frame.run.leaves_stream = True
     return Value(Kind.TEXT, _device_named(node.value), marks, None, None, None, node.value)
 
 
@@ -113,4 +115,5 @@ def evaluate_yield(frame: Frame, node: nodes.Yield) -> Value:
         give_out(frame, node.value, value)
         frame.yields.append(value)
     frame.steps.append(Signal.YIELD)
+    frame.run.yields_in = frame.region
     return UNKNOWN

@@ -112,7 +112,8 @@ def _numeric(op: str, left: Value, right: Value) -> Value:
         const = fold(left.const, right.const)
         return Value(Kind.NUMBER, dtype="int", const=const if abs(const) < _MAX_FOLDED else None)
     marks = (left.marks | right.marks) & (Mark.SIZE | Mark.COUNTER)
-    return Value(Kind.NUMBER, marks=marks, sites=left.sites or right.sites)
+    origin = left.origin or right.origin
+    return Value(Kind.NUMBER, marks=marks, sites=left.sites or right.sites, origin=origin)
 
 
 def _clock_arithmetic(frame: Frame, node: Node, op: str, left: Value, right: Value) -> Value:
@@ -208,7 +209,10 @@ def _compare(
     if isinstance(last, Elapsed) and last.node in (first[0], second[0]):
         frame.steps.pop()  # a deadline, which measures nothing
     guard = guards.throttle(op, left, right) or guards.emptiness(frame, op, first, right)
-    if left.kind is Kind.NUMBER and right.kind is Kind.NUMBER:
-        return BOOLEAN.but(guard=guard) if guard else BOOLEAN
+    read = left.origin if left.kind is Kind.NUMBER else None
+    if right.kind is Kind.NUMBER:
+        read = read or right.origin
+    if left.kind is right.kind is Kind.NUMBER or (read and Kind.UNKNOWN in (left.kind, right.kind)):
+        return BOOLEAN.but(guard=guard, origin=read) if guard or read else BOOLEAN
     result = _elementwise(frame, node, first, second, "bool")
     return result.but(guard=guard) if guard and not result.is_data else result

@@ -69,7 +69,7 @@ def evaluate_walrus(frame: Frame, node: nodes.Walrus) -> Value:
 def execute_augmented_assign(frame: Frame, node: nodes.AugAssign) -> None:
     target = node.target
     old, operand = frame.evaluate(target), frame.evaluate(node.value)
-    if operand.sites and frame.region.loop:
+    if operand.sites and (frame.region.loop or frame.region.regime):
         add_up(frame, operand)
     if old.kind in BUFFERS and old.device is Device.HOST:
         read_on_host(frame, node.value, node.value, operand)

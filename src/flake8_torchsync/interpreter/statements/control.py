@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from flake8_torchsync.interpreter.core import caches, guards
+from flake8_torchsync.interpreter.core import caches, guards, regimes
 from flake8_torchsync.interpreter.core.conditions import Alternative, branch, truth
 from flake8_torchsync.interpreter.core.effects import give_out
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.interpreter.core.functions import call_function
 from flake8_torchsync.interpreter.statements.assignments import assign
 from flake8_torchsync.knowledge import facts
-from flake8_torchsync.model.regions import Pace, Region
+from flake8_torchsync.model.regions import Mode, Pace, Region
 from flake8_torchsync.model.steps import Elapsed, Enter, Finally, Meter, ReadClock, Signal
 from flake8_torchsync.model.values import NONE, UNKNOWN, Kind, Outcome, Value
 from flake8_torchsync.syntax import nodes
@@ -71,7 +71,10 @@ def execute_share(frame: Frame, node: nodes.Share) -> None:
 
 
 def execute_assert(frame: Frame, node: nodes.Assert) -> None:
+    outer = frame.region
+    frame.region = Region(outer, outside=Mode.TRACED)  # it becomes a check on the GPU
     guard = truth(frame, node.test, "`assert`")
+    frame.region = outer
     if node.message:
         _evaluate_rarely(frame, node.message)
     for key, value in guard.true.narrowed:
@@ -88,7 +91,7 @@ def execute_if(frame: Frame, node: nodes.If) -> None:
     if_true, if_false = caches.tested_by(node.test, tested, bool(frame.open_loops), lasting)
     taken = _block(frame, guard.true, node.body, if_true)
     only = branch(frame, [taken, _block(frame, guard.false, node.orelse, if_false)], node.test)
-    if only and (only.pace or only.tested):
+    if only and (only.pace or only.tested or only.outside):
         frame.region = only
 
 
@@ -173,7 +176,15 @@ def execute_match(frame: Frame, node: nodes.Match) -> None:
     branch(frame, cases)
 
 
-def execute_with(frame: Frame, node: nodes.With, index: int = 0) -> None:
+def execute_with(frame: Frame, node: nodes.With) -> None:
+    outer = frame.region
+    regimes.declare(frame, node)
+    _execute_items(frame, node, 0)
+    if node.no_sync:
+        frame.region = outer
+
+
+def _execute_items(frame: Frame, node: nodes.With, index: int) -> None:
     if index == len(node.items):
         frame.execute(node.body)
         return
@@ -194,8 +205,12 @@ def execute_with(frame: Frame, node: nodes.With, index: int = 0) -> None:
         steps.append(ReadClock(item.manager))
     elif manager.kind is Kind.DEVICE:
         frame.program.default_device = manager.device
-    since = len(steps)
-    execute_with(frame, node, index + 1)
+    since, outer = len(steps), frame.region
+    is_special = regimes.enter_manager(frame, item.manager, manager)
+    frame.run.leaves_stream |= manager.const in facts.STREAM_TYPES
+    _execute_items(frame, node, index + 1)
+    if is_special:
+        frame.region = outer
     frame.steps = steps
     if manager.kind is Kind.DEVICE:
         frame.program.default_device = default_device

@@ -1,8 +1,10 @@
 """Statements that define a name: imports, functions and classes."""
 
+from flake8_torchsync.interpreter.core import regimes
 from flake8_torchsync.interpreter.core.annotations import resolve
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.interpreter.core.functions import function_returned_by, wrapper_of
+from flake8_torchsync.model.regions import Mode, Regime
 from flake8_torchsync.model.steps import Act
 from flake8_torchsync.model.symbols import Class, Function
 from flake8_torchsync.model.values import Device, Kind, Value
@@ -44,9 +46,13 @@ def evaluate_lambda(frame: Frame, node: nodes.Lambda) -> Value:
 def execute_function(frame: Frame, node: nodes.FunctionDef) -> None:
     function = _define(frame, node, frame.defining)
     value = Value(Kind.FUNCTION, function=node)
+    if node.no_sync:
+        function.put_in(Regime(Mode.DECLARED, node))
     if node.decorators:
         names = [_decorator_name(frame, decorator) for decorator in node.decorators]
         function.decorators = frozenset(name.rpartition(".")[2] for name in names)
+        for decorator, name in zip(node.decorators, names, strict=True):
+            regimes.decorate(function, decorator, name)
         if "torch.compile" in names:
             function.compiled = True
             value = value.but(sites=frozenset({node}))
@@ -68,7 +74,10 @@ def _decorator(frame: Frame, node: Expression) -> Function | None:
 
 def _decorator_name(frame: Frame, node: Expression) -> str:
     callee = node.func if isinstance(node, nodes.Call) else node
-    return resolve(frame, callee).name or nodes.dotted(callee)
+    name = resolve(frame, callee).name or nodes.dotted(callee)
+    if name == "functools.partial" and isinstance(node, nodes.Call) and node.args:
+        return _decorator_name(frame, node.args[0].value)
+    return name
 
 
 def execute_class(frame: Frame, node: nodes.ClassDef) -> None:

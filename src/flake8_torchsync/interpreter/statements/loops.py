@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from flake8_torchsync.interpreter.core import regimes
 from flake8_torchsync.interpreter.core.conditions import truth
 from flake8_torchsync.interpreter.core.effects import read_on_host
 from flake8_torchsync.interpreter.core.frame import Frame
@@ -38,6 +39,7 @@ def execute_for(frame: Frame, node: nodes.For) -> None:
 
     def turn() -> None:
         _start_turn(frame, node.target, node.iter, iterable)
+        regimes.declare(frame, node)
         frame.execute(node.body)
 
     before = len(frame.steps)
@@ -53,6 +55,7 @@ def execute_for(frame: Frame, node: nodes.For) -> None:
 
 def execute_while(frame: Frame, node: nodes.While) -> None:
     def turn() -> None:
+        regimes.declare(frame, node)
         truth(frame, node.test, "`while`")
         frame.execute(node.body)
 
@@ -221,7 +224,7 @@ def _comprehend(frame: Frame, node: nodes.Comprehension, clauses: Sequence[nodes
     _start_turn(frame, clause.target, clause.iter, iterable)
     for test in clause.tests:
         outcome = truth(frame, test, "a comprehension's `if`").true
-        frame.region = Region(frame.region, outcome.pace)
+        frame.region = Region(frame.region, outcome.pace, outside=outcome.outside)
         for key, value in outcome.narrowed:
             frame.names.update(key, value)
     result = _comprehend(frame, node, clauses[1:])

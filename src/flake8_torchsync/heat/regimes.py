@@ -1,0 +1,115 @@
+"""Follows a capture, a compilation or a ban on waits to all the code that runs under it."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from flake8_torchsync.config import Settings
+from flake8_torchsync.heat.spread import MAX_CHAIN
+from flake8_torchsync.model import roles
+from flake8_torchsync.model.events import AsyncCopy, Branch, Cause, Event, Halt, Wait
+from flake8_torchsync.model.regions import Mode, Pace, Regime, Region
+from flake8_torchsync.model.symbols import Function, Run
+from flake8_torchsync.model.values import Device, Mark
+from flake8_torchsync.syntax.nodes import Node
+
+
+class Under(NamedTuple):
+    """An event that happens in a regime."""
+
+    event: Event
+    run: Run
+    regime: Regime
+    start: Run  # where the regime begins
+    chain: tuple[tuple[Run, Node], ...]
+
+
+def events_in_regimes(runs: Sequence[Run], settings: Settings) -> Iterator[Under]:
+    """Each run is visited once for each mode, by its shortest chain of calls."""
+    work: list[tuple[Run, Region, Regime, Run, tuple[tuple[Run, Node], ...]]] = []
+    for run in runs:
+        work += [(run, r, r.regime, run, ()) for r in run.regimes if r.regime]
+        work += [(run, run.region, regime, run, ()) for regime in _of(run.function, settings)]
+    seen: set[tuple[Region, int]] = set()
+    for run, top, regime, start, chain in work:
+        mode = regime.mode
+        if (top, mode) in seen or (run.function and not _runs_in(run.function, mode)):
+            continue
+        seen.add((top, mode))
+        for event, region in run.events:
+            if _is_inside(region, top, mode):
+                yield Under(event, run, regime, start, chain)
+        for call in run.calls:
+            if _is_inside(call.region, top, mode):
+                longer = (*chain, (run, call.node))[:MAX_CHAIN]
+                work.append((call.callee, call.callee.region, regime, start, longer))
+
+
+def _of(function: Function | None, settings: Settings) -> list[Regime]:
+    if function is None:
+        return []
+    is_listed = settings.no_sync and roles.matches(function, settings.no_sync)
+    listed = [Regime(Mode.DECLARED, function.node)] if is_listed else []
+    return [*function.regimes.values(), *listed]
+
+
+def _runs_in(function: Function, mode: int) -> bool:
+    if function.outside & mode or roles.is_kernel(function):
+        return False
+    # The warm-up that precedes a capture fills the caches.
+    is_skipped = roles.is_cached(function) and mode == Mode.CAPTURED
+    return not (is_skipped or roles.serves_another_backend(function))
+
+
+def _is_inside(region: Region, top: Region, mode: int) -> bool:
+    """A user's ban covers every branch. A crash is claimed only for those that are usual."""
+    too_rare = Pace.UNEXPECTED if mode in (Mode.DECLARED, Mode.COMPILED) else Pace.FALLBACK
+    for each in region.outwards():
+        if each is top:
+            return True
+        if each.outside & mode or each.pace >= too_rare:
+            break
+    return False
+
+
+def forbidden(happenings: Sequence[Under]) -> list[Under]:
+    """The events that their regime cannot have."""
+    tested = {(u.event.node, u.regime.mode) for u in happenings if isinstance(u.event, Branch)}
+    return [
+        u
+        for u in happenings
+        if _breaks(u.event, u.regime.mode, (u.event.node, u.regime.mode) in tested)
+    ]
+
+
+def _breaks(event: Event, mode: int, is_tested: bool) -> bool:
+    if mode == Mode.COMPILED:
+        return False
+    if mode == Mode.ONE_GRAPH:
+        return isinstance(event, Wait) and (is_tested or _is_branch(event))
+    if isinstance(event, AsyncCopy):
+        is_quick = event.upload and event.host.marks & Mark.TINY
+        return event.host.pinned is False and (mode == Mode.CAPTURED or not is_quick)
+    if not isinstance(event, Wait):
+        return isinstance(event, Halt)
+    if event.cause is Cause.WALK:
+        return event.what != "sum" and event.value.device is not Device.HOST
+    return mode == Mode.DECLARED or event.what != "empty_cache"
+
+
+def _is_branch(wait: Wait) -> bool:
+    if wait.cause is Cause.CONDITION:
+        return wait.what != "`in`"  # it gives a number, which need not be tested
+    return wait.cause in (Cause.WALK, Cause.COMPARE) and wait.what in ("all", "any", "sorted")
+
+
+def compiled_away(happenings: Sequence[Under]) -> set[tuple[Run, Event]]:
+    """The compiler keeps a small constant on the GPU, or writes it into a kernel."""
+    return {
+        (u.run, u.event)
+        for u in happenings
+        if u.regime.mode & Mode.TRACED and isinstance(u.event, Wait) and _is_removed(u.event)
+    }
+
+
+def _is_removed(wait: Wait) -> bool:
+    return wait.cause is Cause.BUILT
