@@ -3,7 +3,6 @@
 import contextlib
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
@@ -21,7 +20,7 @@ from flake8_torchsync.terminal import shown, tell
 if TYPE_CHECKING:
     from flake8_torchsync.project.building import Builder
 
-__all__ = ["Document", "Engine", "check", "cores"]
+__all__ = ["Document", "Engine", "check", "cores", "idle_warning"]
 
 
 def check(source: str, settings: Settings) -> list[Finding]:
@@ -70,11 +69,7 @@ class Engine:
             if not isinstance(project, Script):
                 verdicts = self._verdicts[project] = self._stored(project) or self._refresh(project)
                 for pattern in verdicts.idle_patterns:
-                    key = "hot" if pattern in project.settings.hot else "cold"
-                    where = _described(project.base)
-                    self._notify(
-                        f"warning: `{key}` pattern {pattern!r} matches no function in {where}"
-                    )
+                    self._notify(idle_warning(project, pattern))
 
     def _stored(self, project: Project) -> Verdicts | None:
         stored = self._cache.get("verdicts", project.key())
@@ -110,8 +105,11 @@ class Engine:
         self._said.add(message)
 
 
-def _described(folder: Path) -> str:
-    return "the project" if os.path.samefile(folder, ".") else shown(folder)
+def idle_warning(project: Project, pattern: str) -> str:
+    settings = project.settings
+    key = "hot" if pattern in settings.hot else "cold" if pattern in settings.cold else "no-sync"
+    where = "the project" if os.path.samefile(project.base, ".") else shown(project.base)
+    return f"warning: `{key}` pattern {pattern!r} matches no function in {where}"
 
 
 def cores() -> int:

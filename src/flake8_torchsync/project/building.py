@@ -3,7 +3,7 @@
 import contextlib
 import gc
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from fnmatch import filter as matching
 from typing import Any
 
@@ -26,8 +26,10 @@ from flake8_torchsync.terminal import with_progress
 # For fewer files, starting workers costs more than it saves.
 _MIN_FILES_FOR_WORKERS = 16
 
+Results = Iterator[tuple[Any, bytes | workers.Death]]
 
-class _Analysed(Struct, array_like=True):
+
+class Analysed(Struct, array_like=True):
     summary: Summary
     failure: Finding | None = None
     # It holds while its questions get the same answers. Most often a glance shows that they do.
@@ -35,6 +37,17 @@ class _Analysed(Struct, array_like=True):
     answers: bytes = b""
     files_read: list[str] = []
     glance: bytes = b""
+
+    def holds_in(self, index: Index) -> bool:
+        glance = index.glance(self.files_read)
+        if glance != self.glance:
+            if not self.questions:  # its worker died
+                return False
+            questions = msgpack.decode(zlib.decompress(self.questions), type=list[Question])
+            if index.digest_of(questions) != self.answers:
+                return False
+            self.glance = glance
+        return True
 
 
 class Builder:
@@ -56,39 +69,47 @@ class Builder:
     def build(self, projects: Sequence[Project]) -> list[Verdicts]:
         self.read(projects)
         indices = [(project.index(), project.settings) for project in projects]
-        done: list[dict[str, _Analysed]] = [{} for _ in projects]
+        done: list[dict[str, Analysed]] = [{} for _ in projects]
         missing = []
         for number, project in enumerate(projects):
             for path in project.entries:
                 if not project.with_tests and is_test_file(path):
                     continue
-                if analysed := self._still_valid(indices[number][0], _key(project, path)):
+                analysed = self.stored(project, path)
+                if analysed and analysed.holds_in(indices[number][0]):
                     done[number][path] = analysed
                 else:
                     missing.append((number, path))
+        for number, path, analysed in self.analyse(projects, indices, missing):
+            done[number][path] = analysed
+        return [_verdicts(*pair) for pair in zip(projects, done, strict=True)]
+
+    def analyse(
+        self,
+        projects: Sequence[Project],
+        indices: list[tuple[Index, Settings]],
+        missing: list[tuple[int, str]],
+    ) -> Iterator[tuple[int, str, Analysed]]:
+        """Each of `missing` is the number of a project and a path in it."""
         jobs = self._jobs if self._jobs > 1 and len(missing) >= _MIN_FILES_FOR_WORKERS else 0
         if jobs:
             import flake8_torchsync.project.summarising  # noqa: F401 (once, not in each worker)
         for (number, path), result in self._run(_analyse, indices, missing, jobs, "Analysing"):
             if isinstance(result, workers.Death):
                 projects[number].repeatable = False
-                done[number][path] = _Analysed(Summary([], []), unanalysed(result.cause, BUG))
+                yield number, path, Analysed(Summary([], []), unanalysed(result.cause, BUG))
             else:
-                self._cache.put(result, *_key(projects[number], path))
-                done[number][path] = msgpack.decode(result, type=_Analysed)
-        return [_verdicts(*pair) for pair in zip(projects, done, strict=True)]
+                analysed = msgpack.decode(result, type=Analysed)
+                if self._is_worth_storing(projects[number], analysed):
+                    self._cache.put(result, *_key(projects[number], path))
+                yield number, path, analysed
 
-    def _still_valid(self, index: Index, key: tuple[object, ...]) -> _Analysed | None:
-        stored = self._cache.get(*key)
-        if stored is None:
-            return None
-        analysed = msgpack.decode(stored, type=_Analysed)
-        glance = index.glance(analysed.files_read)
-        if glance != analysed.glance:
-            questions = msgpack.decode(zlib.decompress(analysed.questions), type=list[Question])
-            if index.digest_of(questions) != analysed.answers:
-                return None
-        return analysed
+    def stored(self, project: Project, path: str) -> Analysed | None:
+        stored = self._cache.get(*_key(project, path))
+        return None if stored is None else msgpack.decode(stored, type=Analysed)
+
+    def _is_worth_storing(self, project: Project, analysed: Analysed) -> bool:
+        return True
 
     def outline(self, need: Need) -> Outline:
         self._outline([need])
@@ -117,22 +138,22 @@ class Builder:
                 self._outlines[key] = msgpack.decode(result, type=Outline)
 
     def _run(
-        self,
-        work: Callable[[Any, Any], bytes],
-        shared: object,
-        items: list[Any],
-        jobs: int,
-        label: str,
-    ) -> Iterator[tuple[Any, bytes | workers.Death]]:
+        self, work: workers.Work, shared: object, items: list[Any], jobs: int, label: str
+    ) -> Results:
         if not items:
             return
         if jobs:
             gc.freeze()  # a collection in a worker would copy the pages that it shares
         try:
-            with contextlib.closing(workers.run_all(work, shared, items, jobs)) as results:
-                yield from with_progress(results, len(items), label)
+            yield from self._run_in_view(work, shared, items, jobs, label)
         finally:
             gc.unfreeze()
+
+    def _run_in_view(
+        self, work: workers.Work, shared: object, items: list[Any], jobs: int, label: str
+    ) -> Results:
+        with contextlib.closing(workers.run_all(work, shared, items, jobs)) as results:
+            yield from with_progress(results, len(items), label)
 
 
 def _key(project: Project, path: str) -> tuple[object, ...]:
@@ -150,9 +171,9 @@ def _analyse(indices: list[tuple[Index, Settings]], item: tuple[int, str]) -> by
     index, settings = indices[item[0]]
     inquiry = index.inquiry()
     try:
-        analysed = _Analysed(summarise(item[1], inquiry, settings))
+        analysed = Analysed(summarise(item[1], inquiry, settings))
     except Exception as error:
-        analysed = _Analysed(Summary([], []), failure_of(error))
+        analysed = Analysed(Summary([], []), failure_of(error))
     questions = inquiry.questions
     analysed.questions = zlib.compress(msgpack.encode(questions), 1)
     analysed.answers = index.digest_of(questions)
@@ -163,15 +184,19 @@ def _analyse(indices: list[tuple[Index, Settings]], item: tuple[int, str]) -> by
     return msgpack.encode(analysed)
 
 
-def _verdicts(project: Project, analysed: dict[str, _Analysed]) -> Verdicts:
+def _verdicts(project: Project, analysed: dict[str, Analysed]) -> Verdicts:
     linked = link({path: result.summary for path, result in analysed.items()})
     verdicts = {path: Verdict(sightings) for path, sightings in linked.items()}
     for path, result in analysed.items():
         if failure := project.outlines[path].failure or result.failure:
             verdicts[path] = Verdict([], failure)
-    patterns = (*project.settings.hot, *project.settings.cold)
+    encoded = {path: msgpack.encode(verdict) for path, verdict in verdicts.items()}
+    return Verdicts(encoded, idle_patterns(project))
+
+
+def idle_patterns(project: Project) -> list[str]:
+    patterns = (*project.settings.hot, *project.settings.cold, *project.settings.no_sync)
+    if not patterns:
+        return []
     names = {name for path in project.files for name in project.outlines[path].functions}
-    return Verdicts(
-        {path: msgpack.encode(verdict) for path, verdict in verdicts.items()},
-        [pattern for pattern in patterns if not matching(names, pattern)],
-    )
+    return [pattern for pattern in patterns if not matching(names, pattern)]

@@ -152,6 +152,25 @@ class Cache:
                     (folder / "cache.sqlite").unlink()
 
 
+class Recent(Cache):
+    """Holds the last few entries, in memory."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__(None)
+        self._size = size
+        self._entries: dict[tuple[object, ...], bytes] = {}
+
+    def get(self, *key: object) -> bytes | None:
+        if key in self._entries:
+            self._entries[key] = self._entries.pop(key)
+        return self._entries.get(key)
+
+    def put(self, value: bytes, *key: object) -> None:
+        self._entries[key] = value
+        if len(self._entries) > self._size:
+            del self._entries[next(iter(self._entries))]
+
+
 def _name(key: tuple[object, ...]) -> bytes:
     return digest(_own_code() + ascii(key).encode())
 

@@ -5,7 +5,7 @@ A summary stays valid for as long as its questions get the same answers.
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 from typing import Any, TypeVar, cast
 
@@ -32,10 +32,17 @@ MAX_NAMESAKES = 6
 
 # Past this many statements, what files share is dropped, to bound the memory.
 _MAX_DECODED = 8000
+# An index inherits at most so many shared results, since each edit may add some.
+_MAX_INHERITED = 2000
 
 
 def resolver_over(paths: Iterable[str]) -> Resolver:
-    files, folders = set(paths), set[str]()
+    return _resolver_over(frozenset(paths))
+
+
+@lru_cache(maxsize=4)
+def _resolver_over(files: frozenset[str]) -> Resolver:
+    folders = set[str]()
     for path in files:
         while (path := path.rpartition("/")[0]) and path not in folders:
             folders.add(path)
@@ -52,6 +59,8 @@ class Index:
         self.decoded: dict[bytes, Statement] = {}
         self.homes: dict[int, str] = {}  # the file of each decoded statement
         self.shared: dict[Hashable, tuple[Any, dict[Question, Any]]] = {}
+        self.unchecked: set[Hashable] = set()  # those of them that an earlier index worked out
+        self.pulse: Callable[[], None] | None = None  # it may raise, to abandon an analysis
 
     def inquiry(self) -> "Inquiry":
         if len(self.decoded) > _MAX_DECODED:
@@ -59,7 +68,29 @@ class Index:
         return Inquiry(self)
 
     def forget(self) -> None:
-        self.decoded, self.homes, self.shared = {}, {}, {}
+        self.decoded, self.homes, self.shared, self.unchecked = {}, {}, {}, set()
+
+    def inherit(self, earlier: "Index") -> list[str]:
+        """Take over what files shared before an edit. Gives the files whose statements differ."""
+        paths = earlier._outlines
+        changed = [path for path in paths if earlier._statements(path) != self._statements(path)]
+        self.decoded, self.homes = earlier.decoded, earlier.homes
+        void: set[Question] = set()
+        for path in changed:
+            for data in set(earlier._statements(path)).difference(self._statements(path)):
+                if statement := self.decoded.pop(data, None):
+                    self.homes.pop(statement.id >> ORDINAL_BITS, None)
+            void.update(
+                ("definition", path, name)
+                for name in paths[path].names
+                if earlier._definition(path, name) != self._definition(path, name)
+            )
+        if len(earlier.shared) <= _MAX_INHERITED:
+            kept = earlier.shared.items()
+            self.shared = {key: entry for key, entry in kept if entry[1].keys().isdisjoint(void)}
+            self.unchecked = set(self.shared)
+        earlier.forget()
+        return changed
 
     def __reduce__(self) -> tuple[object, ...]:
         return Index, (self._outlines, self._spelling_torch)
@@ -229,10 +260,15 @@ class Inquiry:
         return self._index.homes[node.id >> ORDINAL_BITS], node.id
 
     def shared(self, key: Hashable, work: "Callable[[Inquiry], T]") -> T:
-        if key not in self._index.shared:
-            apart = Inquiry(self._index)
-            self._index.shared[key] = work(apart), apart._asked
-        result, asked = self._index.shared[key]
+        index = self._index
+        if key in index.unchecked:
+            index.unchecked.remove(key)
+            if any(index.ask(asked) != answer for asked, answer in index.shared[key][1].items()):
+                del index.shared[key]
+        if key not in index.shared:
+            apart = Inquiry(index)
+            index.shared[key] = work(apart), apart._asked
+        result, asked = index.shared[key]
         self._asked.update(asked)
         return cast(T, result)
 
@@ -276,6 +312,8 @@ class Inquiry:
         return cast("bool", self._ask("spells_torch", path))
 
     def _ask(self, *question: str) -> Any:
+        if self._index.pulse:
+            self._index.pulse()
         if question not in self._asked:
             self._asked[question] = self._index.ask(question)
         return self._asked[question]

@@ -15,6 +15,7 @@ class Resolver:
         self._is_folder = is_folder
         self.file_of = cache(self._file_of)
         self.search_path = cache(self._search_path)
+        self._imported: dict[str, tuple[Sequence[str], set[str]]] = {}
 
     def find(self, importer: str, name: str) -> str | None:
         folder, dotted = importer.rpartition("/")[0], name.lstrip(".")
@@ -42,6 +43,11 @@ class Resolver:
 
     def imported_files(self, importer: str, names: Sequence[str]) -> set[str]:
         """The files of the modules among these names, and of the packages that they are in."""
+        if importer not in self._imported or self._imported[importer][0] != names:
+            self._imported[importer] = names, self._files_among(importer, names)
+        return self._imported[importer][1]
+
+    def _files_among(self, importer: str, names: Sequence[str]) -> set[str]:
         files = set()
         for name in names:
             module = self.find(importer, name)

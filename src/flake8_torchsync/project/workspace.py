@@ -31,13 +31,15 @@ class Document(NamedTuple):
 class Workspace:
     """It reads each file once, so it lasts for one run."""
 
-    def __init__(self, notify: Callable[[str], None], for_fixes: bool) -> None:
+    def __init__(
+        self, notify: Callable[[str], None], for_fixes: bool, disk: Callable[[Path], Disk] = Disk
+    ) -> None:
         self._for_fixes = for_fixes
         self._notify = notify
         self._roots = Roots()
         self._members: dict[Root, dict[str, File] | None] = {}
         self._projects: dict[tuple[Root, Settings, bool], Project] = {}
-        self._disk_at = cache(Disk)
+        self._disk_at = cache(disk)
 
     def place(self, documents: Sequence[Document]) -> list[tuple[Project, str]]:
         """Each document's project, and its path in that."""
@@ -74,8 +76,11 @@ class Workspace:
         return root, File.of(name, content), bool(known) or is_new
 
     def _script(self, root: Root, file: File, settings: Settings) -> Script:
-        alone = settings.single_file or self._members.get(root, {}) is None
+        alone = self._is_alone(root, settings)
         return Script(root.base, file, settings, None if alone else self._disk_at(root.base))
+
+    def _is_alone(self, root: Root, settings: Settings) -> bool:
+        return settings.single_file or self._members.get(root, {}) is None
 
     def _members_of(self, root: Root) -> dict[str, File] | None:
         """None if there are too many."""

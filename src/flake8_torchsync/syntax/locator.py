@@ -5,8 +5,10 @@ call, attribute or name. If the counts ever differ, the statement itself is the 
 """
 
 import ast
+import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from flake8_torchsync.syntax import nodes
@@ -15,6 +17,8 @@ from flake8_torchsync.syntax.reading import first_ids, read, statements_in
 
 _MAX_QUOTE = 40
 _MAX_LINE = 100
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_DEF = re.compile(r"\s*(async\s+)?def\s+")
 # A finding points at these. At any other it points at the statement, which baselines then hold.
 _PLACED: dict[type, type] = {
     nodes.Attribute: ast.Attribute,
@@ -40,6 +44,12 @@ _TWINS: dict[type, type] = {
 }
 
 
+# The outline, the rules and the chains of other files' findings all ask for the same few trees.
+read_once = lru_cache(maxsize=4)(read)
+
+Span = tuple[int, int, int, int]  # as in a finding
+
+
 class Place(NamedTuple):
     line: int
     column: int
@@ -52,7 +62,7 @@ class Place(NamedTuple):
 class Locator:
     def __init__(self, path: str, source: str, top_level: Callable[[int], Node]) -> None:
         """`top_level` gives the lowered form of the file's n-th statement."""
-        self._tree, self._lines = read(source)
+        self._tree, self._lines = read_once(source)
         self._top_level = top_level
         starts = first_ids(path, self._tree, self._lines)
         self._indices = {start >> ORDINAL_BITS: index for index, start in enumerate(starts)}
@@ -66,6 +76,42 @@ class Locator:
             index = self._indices[number >> ORDINAL_BITS]
             self._pair_statements(self._top_level(index), self._tree.body[index])
         return self._nodes[number]
+
+    def top_level(self) -> list[Node]:
+        return [self.node(self._top_level(index).id) for index in range(len(self._tree.body))]
+
+    def around(self, line: int) -> list[Node]:
+        """The statements that a line is part of, outermost first."""
+        for index, top in enumerate(self._tree.body):
+            if _has_line(top, line):
+                self.node(self._top_level(index).id)
+        return [node for node, (twin, _) in self._statements.items() if _has_line(twin, line)]
+
+    def name_at(self, line: int, column: int) -> tuple[Node, Span] | None:
+        """The variable, attribute, parameter or function whose name stands there."""
+        for statement in self.around(line):
+            for node, name, row, offset in self._names_in(statement):
+                start = self._characters(line, offset)
+                if row == line and start <= column < start + len(name):
+                    return node, (line, start, line, start + len(name))
+        return None
+
+    def _names_in(self, statement: Node) -> Iterator[tuple[Node, str, int, int]]:
+        """Each with its line, and its offset in bytes."""
+        twin = self._twin(statement)
+        for node, other in self._twins[statement].items():
+            if isinstance(other, ast.Name):
+                yield node, other.id, other.lineno, other.col_offset
+            elif isinstance(other, ast.Attribute):
+                offset = (other.end_col_offset or 0) - len(other.attr.encode())
+                yield node, other.attr, other.end_lineno or other.lineno, offset
+        if isinstance(statement, nodes.FunctionDef) and isinstance(twin, _FUNCTIONS):
+            params = {param.name: param for param in statement.params}
+            for arg in ast.iter_child_nodes(twin.args):
+                if isinstance(arg, ast.arg) and arg.arg in params:
+                    yield params[arg.arg], arg.arg, arg.lineno, arg.col_offset
+            if head := _DEF.match(self._lines[twin.lineno - 1]):
+                yield statement, twin.name, twin.lineno, head.end()
 
     def address(self, node: Node) -> tuple[int, int]:
         """The index of the node's top-level statement, and its own number in that."""
@@ -166,6 +212,11 @@ def shortened(text: str) -> str:
 def one_line(text: str) -> str:
     # Editors read `file:1:2: ` anywhere in a message as a location.
     return "".join(c if c.isprintable() else " " for c in text).replace(": ", ":")
+
+
+def _has_line(statement: ast.stmt, line: int) -> bool:
+    first = min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
+    return first <= line <= (statement.end_lineno or statement.lineno)
 
 
 def _unparsed(twin: ast.AST) -> str:

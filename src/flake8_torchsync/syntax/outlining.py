@@ -2,30 +2,58 @@
 
 import ast
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from flake8_torchsync.findings import BUG, Finding, unanalysed
 from flake8_torchsync.syntax import limits, nodes
+from flake8_torchsync.syntax.locator import read_once
 from flake8_torchsync.syntax.notebook import NotANotebook, python_of
 from flake8_torchsync.syntax.outline import ClassOutline, Outline, encode_statement
 from flake8_torchsync.syntax.reading import first_ids, read, room_to_work, statements_in
-from flake8_torchsync.syntax.text import Content, is_utf16
+from flake8_torchsync.syntax.text import Content, as_text, is_utf16
 
 
-def outline_of(path: str, content: Content, lower: bool) -> Outline:
-    """Without `lower` it only skims, which is several times faster. It never raises."""
+class _Lowered(NamedTuple):
+    statements: list[nodes.AnyStatement]
+    mentions: set[str]
+
+
+# What the last version of a file was lowered to, by the first ids and the text of each stretch.
+Memory = dict[tuple[tuple[int, ...], str], _Lowered]
+
+
+def outline_of(path: str, content: Content, lower: bool, memory: Memory | None = None) -> Outline:
+    """Without `lower` it only skims, which is several times faster. It never raises.
+
+    With a `memory`, only the top-level statements that have changed are parsed.
+    """
     outline = Outline(lowered=lower)
     try:
         if is_utf16(content) and not path.endswith(".ipynb"):
             raise limits.Unanalysable("it is UTF-16, which Python cannot run", "save it as UTF-8")
         with room_to_work():
-            tree, lines = read(python_of(path, content))
+            tree, lines = (read if memory is None else read_once)(python_of(path, content))
             _skim(tree, outline)
             if lower:
                 limits.check_shape(tree, lines)
-                _lower(path, tree, lines, outline)
+                starts = first_ids(path, tree, lines)
+                if memory is None:
+                    _fill(outline, [_lower(path, tree.body, "\n".join(lines), starts)])
+                else:
+                    _fill(outline, _lower_changes(path, tree, lines, starts, memory))
     except Exception as error:
         return Outline(outline.imports, outline.functions, failure_of(error), lowered=True)
     return outline
+
+
+def failure_to_read(source: str) -> Finding | None:
+    """Why Python's own parser does not take a source."""
+    try:
+        with room_to_work():
+            read_once(as_text(source))
+    except Exception as error:
+        return failure_of(error)
+    return None
 
 
 def failure_of(error: Exception) -> Finding:
@@ -53,21 +81,41 @@ def _skim(tree: ast.Module, outline: Outline) -> None:
     outline.imports, outline.functions = sorted(imports), sorted(functions)
 
 
-def _lower(path: str, tree: ast.Module, lines: list[str], outline: Outline) -> None:
+def _lower(path: str, body: list[ast.stmt], source: str, starts: list[int]) -> _Lowered:
     # LibCST takes a quarter of a second to import, so only files that need it pay.
     from flake8_torchsync.syntax.lowering import Lowering, statements_of
     from flake8_torchsync.syntax.parsing import parse, without_validation
 
-    starts = first_ids(path, tree, lines)
     with without_validation():
-        parsed = statements_of(parse("\n".join(lines), tree).body)
+        parsed = statements_of(parse(source, ast.Module(body, [])).body)
         mentions: set[str] = set()
         lowered = [
             Lowering(start, mentions, keep_text=path.startswith("//")).statement(node)
             for start, node in zip(starts, parsed, strict=True)
         ]
-    outline.mentions = sorted(mentions)
-    for index, statement in enumerate(lowered):
+    return _Lowered(lowered, mentions)
+
+
+def _lower_changes(
+    path: str, tree: ast.Module, lines: list[str], starts: list[int], memory: Memory
+) -> list[_Lowered]:
+    body, now = tree.body, Memory()
+    first = top = 0
+    for after, statement in enumerate(body, 1):
+        end = statement.end_lineno or statement.lineno
+        if after == len(body) or body[after].lineno > end:  # or else the two share a line
+            ids, source = starts[first:after], "\n".join(lines[top:end])
+            key = tuple(ids), source
+            now[key] = memory.get(key) or _lower(path, body[first:after], source, ids)
+            first, top = after, end
+    memory.clear()
+    memory.update(now)
+    return list(now.values())
+
+
+def _fill(outline: Outline, parts: list[_Lowered]) -> None:
+    outline.mentions = sorted({mention for part in parts for mention in part.mentions})
+    for index, statement in enumerate(s for part in parts for s in part.statements):
         outline.statements.append(encode_statement(statement))
         names = [name for inner in _run_on_import(statement) for name in _note(inner, outline)]
         for name in dict.fromkeys(names):

@@ -1,0 +1,1 @@
+"""Projects that stay in memory while their files are edited."""

@@ -1,0 +1,76 @@
+"""A builder whose work can be watched and abandoned, and that parses only what an edit changed."""
+
+import contextlib
+import time
+from collections.abc import Iterable
+from typing import Any, Protocol
+
+from flake8_torchsync.knowledge import libraries
+from flake8_torchsync.project import workers
+from flake8_torchsync.project.building import Analysed, Builder, Results
+from flake8_torchsync.project.cache import Cache
+from flake8_torchsync.project.files import File, Need, Project
+from flake8_torchsync.syntax.outlining import Memory, outline_of
+
+# Workers are started only in a pause, since the next key would end them.
+_PAUSE_SECONDS = 0.2
+_MANY = 8
+
+
+class Watcher(Protocol):
+    def pulse(self) -> None:
+        """It is called often. To abandon the work, it raises what is no `Exception`."""
+
+    def progress(self, label: str, done: int, total: int) -> None: ...
+
+
+class LiveBuilder(Builder):
+    def __init__(self, cache: Cache, jobs: int, watcher: Watcher, careful: bool) -> None:
+        """If `careful`, edited text too is parsed in a worker, where a crash costs nothing."""
+        super().__init__(cache, jobs)
+        self._watcher = watcher
+        self._careful = careful
+        self._memories: dict[str, Memory] = {}
+
+    def expect_edits(self, file: File) -> None:
+        if not self._careful and file.path not in self._memories:
+            outline_of(file.path, file.content, True, self._memories.setdefault(file.path, {}))
+
+    def keep_only(self, projects: Iterable[Project], edited: set[str]) -> None:
+        used = {(path, file.digest) for p in projects for path, file in p.files.items()}
+        for key in self._outlines.keys() - used:
+            if not libraries.is_model(key[0]):
+                del self._outlines[key]
+        self._crashed &= used
+        self._memories = {path: m for path, m in self._memories.items() if path in edited}
+
+    def _outline(self, needs: list[Need]) -> None:
+        for file, lower in () if self._careful else needs:
+            known = self._outlines.get((file.path, file.digest))
+            if isinstance(file.content, str) and not (known and known.lowered >= lower):
+                memory = self._memories.setdefault(file.path, {})
+                outline = outline_of(file.path, file.content, lower, memory)
+                self._outlines[file.path, file.digest] = outline
+        super()._outline(needs)
+
+    def _is_worth_storing(self, project: Project, analysed: Analysed) -> bool:
+        """What rests on unsaved text would push out what the next run can use."""
+        read = (project.files.get(path) for path in analysed.files_read)
+        return not any(file and isinstance(file.content, str) for file in read)
+
+    def _run_in_view(
+        self, work: workers.Work, shared: object, items: list[Any], jobs: int, label: str
+    ) -> Results:
+        watcher, many = self._watcher, len(items) >= _MANY
+        pause = time.monotonic() + _PAUSE_SECONDS
+        while many and jobs and time.monotonic() < pause:
+            watcher.pulse()
+            time.sleep(0.002)
+        if many:
+            watcher.progress(label, 0, len(items))
+        with contextlib.closing(workers.run_all(work, shared, items, jobs, watcher.pulse)) as all_:
+            for done, result in enumerate(all_, 1):
+                yield result
+                watcher.pulse()
+                if many:
+                    watcher.progress(label, done, len(items))

@@ -1,0 +1,182 @@
+"""The process that runs the engine. It does the most urgent thing, and starts over at any news."""
+
+import time
+import traceback
+from functools import partial
+from typing import Any
+
+from lsprotocol import types
+
+from flake8_torchsync.engine import cores
+from flake8_torchsync.live_engine import LiveEngine
+from flake8_torchsync.reporting.reports import Report
+from flake8_torchsync.server import insights
+from flake8_torchsync.server.actions import Actions, Refusal
+from flake8_torchsync.server.desk import Desk
+from flake8_torchsync.server.drafts import Draft, OpenFile
+from flake8_torchsync.server.inbox import Inbox, Interrupted
+from flake8_torchsync.server.messages import SETTLE, Answer, Closed, Request, Settled
+from flake8_torchsync.syntax.outlining import failure_of
+from flake8_torchsync.terminal import printable
+
+# Many editors watch no files, so when idle we look at the disk, for a fiftieth of the time at most.
+_LOOK_AFTER_SECONDS = 2.0
+_LOOK_AT_LEAST_EVERY_SECONDS = 30.0
+_IDLE_OVER_BUSY = 50
+
+
+class Analyst:
+    def __init__(self, pipe: Any, careful: bool) -> None:
+        self._inbox = Inbox(pipe)
+        self._engine = LiveEngine(cores(), True, self._inbox, self._note, careful)
+        self._desk = Desk(self._engine, partial(self._say, types.MessageType.Error))
+        self._published: dict[str, types.PublishDiagnosticsParams] = {}
+        self._noted: set[str] = set()
+        self._revision: object = None
+        self._settling: set[int] = set()  # the requests for which the disk has been looked at
+
+    def run(self) -> None:
+        """Until the front is gone."""
+        is_look, pause = False, _LOOK_AFTER_SECONDS
+        while True:
+            began = time.process_time()
+            try:
+                self._work()
+            except Interrupted:
+                is_look = False
+                continue
+            except Exception as error:
+                self._fail(error)
+            if is_look:
+                spent = (time.process_time() - began) * _IDLE_OVER_BUSY
+                pause = min(max(spent, _LOOK_AFTER_SECONDS), _LOOK_AT_LEAST_EVERY_SECONDS)
+            if is_look := not self._inbox.wait(pause):
+                self._desk.look_again()
+
+    def _work(self) -> None:
+        self._take_changes()
+        if self._inbox.is_head_start:
+            self._publish_edited()
+            self._inbox.end_head_start()
+        while waiting := [r for r in self._inbox.requests if r.method != SETTLE]:
+            self._answer(waiting[-1])  # the latest first, as an earlier one may be a long one
+            self._desk.show()
+        self._publish_edited()
+
+        files = list(reversed(self._desk.files.values()))
+        self._engine.catch_up_with_callers()
+        for file in files:
+            self._publish(file, settled=False)
+        for file in files:
+            self._publish(file, settled=True)
+        self._inbox.end_progress()
+        if self._revision != self._engine.revision:
+            self._revision = self._engine.revision
+            self._inbox.send(Settled())
+        self._engine.rest()
+        for request in [r for r in self._inbox.requests if r.number in self._settling]:
+            self._reply(request, None)
+
+    def _take_changes(self) -> None:
+        for change in self._inbox.take_changes():
+            self._desk.take(change)
+            if isinstance(change, Closed):
+                self._published = {u: p for u, p in self._published.items() if self._desk.find(u)}
+        settling = {r.number for r in self._inbox.requests if r.method == SETTLE}
+        if settling - self._settling:
+            self._desk.look_again()
+        self._settling = settling
+        self._desk.show()
+
+    def _publish_edited(self) -> None:
+        edited = [file for file in reversed(self._desk.files.values()) if file.reports is None]
+        # A project that is still being read must not hold up the others.
+        edited.sort(key=lambda file: bool(file.policy and not self._engine.was_read(file.path)))
+        for file in edited:
+            self._publish(file, settled=False)
+
+    def _publish(self, file: OpenFile, settled: bool) -> None:
+        self._inbox.pulse()
+        try:
+            if file.policy:
+                (self._engine.settle if settled else self._engine.catch_up)(file.path)
+            file.reports = self._desk.reports(file)
+        except Exception as error:
+            traceback.print_exc()
+            file.reports = [Report("", failure_of(error))]
+        for draft in file.drafts:
+            part = draft.part
+            found = [diagnostic for _, diagnostic in self._desk.found_in(file, draft)]
+            params = types.PublishDiagnosticsParams(part.uri, found, part.version)
+            if self._published.get(part.uri) != params:
+                self._published[part.uri] = params
+                self._inbox.send(params)
+
+    def _answer(self, request: Request) -> None:
+        try:
+            self._reply(request, self._result_of(request.method, request.params))
+        except Refusal as refusal:
+            self._reply(request, None, str(refusal))
+        except Exception as error:
+            traceback.print_exc()
+            self._reply(request, None, f"torchsync failed with {type(error).__name__}")
+
+    def _result_of(self, method: str, params: Any) -> Any:
+        client, engine = self._desk.client, self._engine
+        if method == types.CODE_ACTION_RESOLVE:
+            if params.edit or not params.data:
+                return params
+            found = self._desk.find(params.data["uri"])
+            if not (found and found[0].policy):
+                raise Refusal("the file has been closed or excluded since the fix was offered")
+            self._publish(found[0], settled=True)
+            return self._actions(*found).resolved(params)
+        found = self._desk.find(params.text_document.uri)
+        if found is None:
+            return None
+        file, draft = found
+        if method == types.TEXT_DOCUMENT_HOVER and (
+            rule := insights.rule_at(draft, params.position, client.has_markdown)
+        ):
+            return rule
+        if not (file.policy and engine.was_read(file.path)):
+            return None
+        if method == types.TEXT_DOCUMENT_HOVER:
+            return insights.name_at(engine, file, draft, params.position, client.has_markdown)
+        if method == types.TEXT_DOCUMENT_INLAY_HINT:
+            return insights.hints_in(engine, file, draft, params.range)
+        if draft.is_half_typed:
+            return None
+        # Whether a fix is safe depends on every caller.
+        was_built = engine.was_built(file.path)
+        if file.reports is None:
+            self._publish(file, settled=False)
+        if was_built and any(report.finding.fix for report in file.reports or ()):
+            self._publish(file, settled=True)
+        return self._actions(file, draft).offered(params, with_fixes=was_built)
+
+    def _actions(self, file: OpenFile, draft: Draft) -> Actions:
+        desk = self._desk
+        return Actions(
+            draft, desk.found_in(file, draft), desk.client, partial(desk.findings_if, file)
+        )
+
+    def _reply(self, request: Request, result: object, error: str = "") -> None:
+        self._inbox.requests = [r for r in self._inbox.requests if r.number != request.number]
+        self._inbox.send(Answer(request.number, result, error))
+
+    def _fail(self, error: Exception) -> None:
+        traceback.print_exc()
+        problem = f"the analysis failed with {type(error).__name__}; the server's log has more"
+        self._note(problem)
+        self._inbox.end_progress()
+        for request in self._inbox.requests:
+            self._reply(request, None, problem)
+
+    def _note(self, message: str) -> None:
+        if message not in self._noted:
+            self._noted.add(message)
+            self._say(types.MessageType.Warning, message)
+
+    def _say(self, kind: types.MessageType, message: str) -> None:
+        self._inbox.send(types.ShowMessageParams(kind, f"torchsync: {printable(message)}"))

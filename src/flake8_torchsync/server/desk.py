@@ -1,0 +1,127 @@
+"""The open files, with the configuration that applies to each, before the engine."""
+
+from collections.abc import Callable
+from pathlib import Path
+from urllib.parse import unquote
+
+from lsprotocol import types
+
+from flake8_torchsync.config import ConfigError
+from flake8_torchsync.findings import UNANALYSED, Finding
+from flake8_torchsync.live_engine import Document, LiveEngine
+from flake8_torchsync.project.discovery import SKIPPED_FOLDERS
+from flake8_torchsync.reporting.policy import Policies, Policy
+from flake8_torchsync.reporting.reports import Report
+from flake8_torchsync.reporting.sifting import sift
+from flake8_torchsync.server import diagnostics
+from flake8_torchsync.server.drafts import Draft, OpenFile
+from flake8_torchsync.server.messages import Buffer, Client, Closed
+
+
+class Desk:
+    def __init__(self, engine: LiveEngine, complain: Callable[[str], None]) -> None:
+        self.client = Client("utf-16", False, False, False, ())
+        self.files: dict[Path, OpenFile] = {}  # the latest edited last
+        self._engine = engine
+        self._complain = complain
+        self._policies = Policies()
+        self._problems: dict[Path, str] = {}
+        self._unplaced: set[Path] = set()  # their policies may have changed
+        self._is_shown = True
+
+    def take(self, change: object) -> None:
+        self._is_shown = False
+        if isinstance(change, Buffer):
+            earlier = self.files.pop(change.path, None)
+            self.files[change.path] = OpenFile(change, self.client.encoding, earlier)
+            if earlier is None:
+                self.look_again()
+        elif isinstance(change, Closed):
+            self.files.pop(change.path, None)
+            self._problems.pop(change.path, None)
+            self.look_again()
+        else:
+            self.client = change if isinstance(change, Client) else self.client
+            self.look_again()
+
+    def look_again(self) -> None:
+        self._policies, self._unplaced, self._is_shown = Policies(), set(self.files), False
+        self._engine.look_again()
+
+    def show(self) -> None:
+        """Tell the engine what has changed."""
+        while self._unplaced:
+            self._place(self.files[self._unplaced.pop()])
+        if not self._is_shown:
+            self._engine.show(self._documents())
+            self._is_shown = True
+
+    def find(self, uri: str) -> tuple[OpenFile, Draft] | None:
+        pairs = ((file, draft) for file in self.files.values() for draft in file.drafts)
+        return next((pair for pair in pairs if unquote(pair[1].part.uri) == unquote(uri)), None)
+
+    def reports(self, file: OpenFile) -> list[Report]:
+        """As far as the engine has got."""
+        if file.policy is None:
+            return []
+        reports = sift(file.policy, file.content, self._engine.findings(file.path)).reports
+        if not file.is_half_typed:
+            return reports
+        kept = [report for report in reports if report.finding.code != UNANALYSED]
+        errors = file.syntax_errors() if self._engine.leads_to_torch(file.path) else []
+        broken = sift(file.policy, file.typed, errors).reports
+        return [
+            *(report for report in broken if report.finding.code == UNANALYSED),
+            *diagnostics.moved(file, kept),
+        ]
+
+    def found_in(self, file: OpenFile, draft: Draft) -> list[tuple[Finding, types.Diagnostic]]:
+        return [
+            (report.finding, diagnostics.diagnostic_of(report, draft, file, self.files))
+            for report in file.reports or ()
+            if file.draft_of(report.cell) is draft
+        ]
+
+    def findings_if(self, file: OpenFile, content: str) -> list[Finding]:
+        """What would be shown in the end, if a file held another text."""
+        assert file.policy
+        documents = self._documents()
+        self._is_shown = False
+        self._engine.show(
+            [d._replace(content=content) if d.path == file.path else d for d in documents]
+        )
+        self._engine.settle(file.path)
+        reports = sift(file.policy, content, self._engine.findings(file.path)).reports
+        return [report.finding for report in reports]
+
+    def _documents(self) -> list[Document]:
+        return [
+            Document(file.path, file.content, file.policy.settings)
+            for file in self.files.values()
+            if file.policy
+        ]
+
+    def _place(self, file: OpenFile) -> None:
+        """While the configuration is broken, the last that could be read stays in force."""
+        try:
+            file.path.exists()  # it raises for a path that cannot be looked at
+            file.policy = self._policy_of(file)
+            self._problems.pop(file.path, None)
+        except (ConfigError, OSError) as error:
+            if str(error) not in self._problems.values():
+                self._complain(str(error))
+            self._problems[file.path] = str(error)
+
+    def _policy_of(self, file: OpenFile) -> Policy | None:
+        path = file.path
+        folders = [folder for folder in self.client.folders if path.is_relative_to(folder)]
+        top = max(folders, default=path.parent)
+        way = path.relative_to(top) if folders else path
+        if not file.is_alone and (
+            SKIPPED_FOLDERS & set(way.parts) or self._policies.excludes(path, top)
+        ):
+            return None
+        policy = self._policies.of(path)
+        if file.is_alone:
+            return policy._replace(settings=policy.settings._replace(single_file=True))
+        return policy
