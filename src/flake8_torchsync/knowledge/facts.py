@@ -107,9 +107,28 @@ STREAM_WORDS = _words(
     "set_stream stream wait_event wait_stream"
 )
 # After a call of one of these, work may be on a stream other than the caller's.
-STREAM_SWITCHES = _words("StreamContext irecv isend set_stream stream wait_event wait_stream")
+STREAM_SWITCHES = _words("Stream StreamContext irecv isend set_stream stream wait_event wait_stream")
 TAKE_GPU_INDEX = _words("cuda device device_index set_device set_device_index synchronize")
 STREAM_TYPES = _within("torch", "Stream cuda.ExternalStream cuda.Stream")
+DEVICE_MODULES = _words("torch torch.accelerator torch.cuda torch.cuda.streams")
+COLLECTIVES = _words(
+    "all_gather all_gather_into_tensor all_reduce all_to_all all_to_all_single broadcast irecv "
+    "isend recv reduce reduce_scatter reduce_scatter_tensor send"
+)
+ALWAYS_ASYNC = _words("irecv isend")
+SENDS = _words("isend send")
+# The keyword of what a collective writes is the first of these that it is given.
+COLLECTIVE_OUTPUTS = ("output", "output_tensor", "output_tensor_list", "tensor_list", "tensor")
+RESHAPE_IN_PLACE = _words("detach_ requires_grad_ squeeze_ t_ unsqueeze_")
+TAKE_A_PIECE = _words("as_strided diagonal narrow select")
+FROM_DATA = _words("as_tensor asarray new_tensor tensor")
+WRAP_MODEL = _within("torch", "compile jit.script jit.trace")
+READING_BUILTINS = _within("builtins", "bool float int print str")
+# The names of torch's functions that neither queue work nor wait end with one of these.
+NO_STREAMS = tuple(
+    "autocast device_count enable_grad get_rank get_world_size inference_mode is_initialized "
+    "manual_seed no_grad nvtx.range range_pop range_push record_function set_grad_enabled".split()
+)
 CAPTURES = _within("torch", "cuda.graph cuda.graphs.graph")
 GRAPHERS = _within("torch", "cuda.make_graphed_callables cuda.graphs.make_graphed_callables")
 EXPORTERS = _within("torch.export", "export export_for_training")

@@ -1,5 +1,6 @@
 """The project's functions and classes, and each analysis of a function."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from itertools import count
 from typing import NamedTuple
@@ -242,3 +243,18 @@ class Inference(NamedTuple):
 
     roots: list[Run]  # the runs that nothing is known to call
     runs: list[Run]  # all that these reach, callees first
+
+
+def leading_to(targets: Iterable[Run], runs: Iterable[Run]) -> set[Run]:
+    """The targets, and those of the runs that call one, directly or not."""
+    pending = list(targets)
+    callers: dict[Run, list[Run]] = {}
+    for run in runs if pending else ():
+        for call in run.calls:
+            callers.setdefault(call.callee, []).append(run)
+    found = set(pending)
+    while pending:
+        news = [run for run in callers.get(pending.pop(), ()) if run not in found]
+        found.update(news)
+        pending += news
+    return found

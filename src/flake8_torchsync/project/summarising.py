@@ -16,7 +16,7 @@ from flake8_torchsync.model import roles
 from flake8_torchsync.model.events import Branch, Cause, Event, Halt, Wait
 from flake8_torchsync.model.regions import Mode, Region, Work
 from flake8_torchsync.model.summaries import Level, Link, Root, Sighting, Summary, pack
-from flake8_torchsync.model.symbols import Run, all_on_host
+from flake8_torchsync.model.symbols import Run, all_on_host, leading_to
 from flake8_torchsync.project.index import Inquiry
 from flake8_torchsync.syntax.nodes import Node
 from flake8_torchsync.syntax.reading import room_to_work
@@ -39,8 +39,10 @@ class _Summariser:
         self._in_tests = is_test_file(path)
         self._site_of = inquiry.site_of
         self._inference = interpret(path, inquiry)
-        self._hazards = find_hazards(self._inference)
-        self._eventful = self._leading_to_events()
+        self._hazards = find_hazards(path, self._inference, inquiry)
+        runs = self._inference.runs
+        eventful = (run for run in runs if self._events_of(run) or self._hazards.get(run))
+        self._eventful = leading_to(eventful, runs)
         self._heat = HeatMap(self._inference, settings, self._eventful)
         self._sightings: dict[Sighting, int] = {}
         self._packed: dict[Event, tuple[bytes, set[str]]] = {}
@@ -48,21 +50,6 @@ class _Summariser:
     def summary(self) -> Summary:
         roots = [self._root(run) for run in self._inference.roots]
         return Summary(roots, list(self._sightings))
-
-    def _leading_to_events(self) -> set[Run]:
-        callers: dict[Run, list[Run]] = {}
-        for run in self._inference.runs:
-            for call in run.calls:
-                callers.setdefault(call.callee, []).append(run)
-        pending = [
-            run for run in self._inference.runs if self._events_of(run) or self._hazards.get(run)
-        ]
-        found = set(pending)
-        while pending:
-            news = [run for run in callers.get(pending.pop(), ()) if run not in found]
-            found.update(news)
-            pending += news
-        return found
 
     def _events_of(self, run: Run) -> list[tuple[Event, Region]]:
         """Those of a library's model were taken over by the calls that lead there."""

@@ -382,11 +382,15 @@ def bound_name(alias: Alias) -> str:
     return alias.bound or alias.name.partition(".")[0]
 
 
+def spelling(node: Node) -> tuple[object, ...]:
+    """Equal for nodes that spell the same code."""
+    fields = ((type(n), *structs.astuple(n)[1:]) for n in walk(node))  # type: ignore[arg-type]
+    return tuple(f for row in fields for f in row if not isinstance(f, tuple | Node) or _is_text(f))
+
+
+def _is_text(field: object) -> bool:
+    return isinstance(field, tuple) and all(isinstance(each, str) for each in field)
+
+
 def alike(first: Node, second: Node) -> bool:
-    """Whether two nodes spell the same code."""
-
-    def spelling(node: Node) -> list[object]:
-        fields = ((type(n), *structs.astuple(n)[1:]) for n in walk(node))  # type: ignore[arg-type]
-        return [f for row in fields for f in row if not isinstance(f, (Node, tuple))]
-
     return spelling(first) == spelling(second)

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from flake8_torchsync.interpreter.imports import Sources
 from flake8_torchsync.model.events import Event
 from flake8_torchsync.model.hazards import EarlyRead
 from flake8_torchsync.model.steps import (
@@ -21,10 +22,20 @@ from flake8_torchsync.model.steps import (
 from flake8_torchsync.model.symbols import Class, Inference, Run
 from flake8_torchsync.timeline.queue import InFlight
 from flake8_torchsync.timeline.replay import Known, Replay
+from flake8_torchsync.timeline.streams.entries import find_stream_hazards
 
 
-def find_hazards(inference: Inference) -> dict[Run, list[Event]]:
+def find_hazards(path: str, inference: Inference, sources: Sources) -> dict[Run, list[Event]]:
     """The hazards, by the run that their replay began at."""
+    hazards = _in_one_queue(inference)
+    copies = {getattr(hazard, "copy", None) for found in hazards.values() for hazard in found}
+    for run, found in find_stream_hazards(path, inference, sources):
+        news = [hazard for hazard in found if getattr(hazard, "copy", hazard) not in copies]
+        hazards[run] = [*hazards.get(run, ()), *news]
+    return hazards
+
+
+def _in_one_queue(inference: Inference) -> dict[Run, list[Event]]:
     watched: set[int] = set()
     for run in inference.runs:
         if any(_is_watched(step, watched) for step in _flatten(run.steps)):

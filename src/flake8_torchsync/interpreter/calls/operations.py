@@ -203,7 +203,7 @@ def _on_host(frame: Frame, op: Operation, name: str, arguments: Arguments, resul
     out = arguments.keywords.get("out")
     if out or op.memory == "self":
         written = out or arguments.all()[0]
-        if name in ("requires_grad_", "detach_", "squeeze_", "unsqueeze_", "t_"):
+        if name in facts.RESHAPE_IN_PLACE:
             return first.but(rank=None)
         for value, source in arguments.positional[0 if out else 1 :]:
             read_on_host(frame, node, source, value)
