@@ -16,6 +16,7 @@ COMMANDS = {
     "check": ("cli.check", "report findings in Python files and notebooks, or fix them"),
     "explain": ("cli.explain", "print a rule's page, or list the rules"),
     "trace": ("runtime.command", "run a program on a GPU and list the lines that waited"),
+    "server": ("server.command", "serve findings to an editor over the Language Server Protocol"),
 }
 
 
