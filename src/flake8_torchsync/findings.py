@@ -57,6 +57,7 @@ class Finding(NamedTuple):
     calls: tuple[Stop, ...] = ()  # from the first of them, outermost first
     strict: bool = False  # the default mode does not report it
     former: str = ""  # of a TSY5 finding, the code that its wait has outside such a region
+    former_mode: str = "default"  # the one that would report it under that code; empty if none
 
     @property
     def severity(self) -> str:

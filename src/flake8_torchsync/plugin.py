@@ -34,6 +34,7 @@ class Plugin:
         # Asking for `tree` is what makes flake8 run a plugin once for each file.
         self.lines = lines
         self.filename = filename
+        self._is_strict = False
 
     @staticmethod
     def add_options(manager: OptionManager) -> None:
@@ -103,7 +104,7 @@ class Plugin:
                 if comment.silences(finding.line, code):
                     # flake8 applies `noqa` itself, and other plugins watch it to find unused ones.
                     return code if comment.is_noqa else None
-        shown = self._codes().shown(finding) if finding.former else finding
+        shown = self._codes().shown(finding, self._is_strict) if finding.former else finding
         return shown.code if shown else None
 
     def _codes(self) -> Codes:
@@ -127,4 +128,6 @@ class Plugin:
             problem = "this file could not be analysed because of a bad setting"
             failure = Finding(1, 0, 1, 0, UNANALYSED, problem, str(error), "correct it")
             return [failure] if spells_torch(source) else []
-        return self.engine.check([Document(path, source, settings._replace(**self.overrides))])[0]
+        settings = settings._replace(**self.overrides)
+        self._is_strict = settings.strict
+        return self.engine.check([Document(path, source, settings)])[0]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from flake8_torchsync.config import Settings
 from flake8_torchsync.heat.spread import MAX_CHAIN
+from flake8_torchsync.knowledge import facts
 from flake8_torchsync.model import roles
 from flake8_torchsync.model.events import AsyncCopy, Branch, Cause, Event, Halt, Wait
 from flake8_torchsync.model.regions import Mode, Pace, Regime, Region
@@ -103,13 +104,15 @@ def _is_branch(wait: Wait) -> bool:
 
 
 def compiled_away(happenings: Sequence[Under]) -> set[tuple[Run, Event]]:
-    """The compiler keeps a small constant on the GPU, or writes it into a kernel."""
+    """The compiler writes constants into its kernels, and drops checks or makes them there."""
     return {
         (u.run, u.event)
         for u in happenings
-        if u.regime.mode & Mode.TRACED and isinstance(u.event, Wait) and _is_removed(u.event)
+        if u.regime.mode == Mode.COMPILED and isinstance(u.event, Wait) and _is_removed(u.event)
     }
 
 
 def _is_removed(wait: Wait) -> bool:
-    return wait.cause is Cause.BUILT
+    if wait.cause is Cause.NUMBER:
+        return wait.what.startswith("an argument")
+    return wait.cause in (Cause.BUILT, Cause.CHECK) or wait.what in facts.COMPILED_AWAY

@@ -107,7 +107,9 @@ STREAM_WORDS = _words(
     "set_stream stream wait_event wait_stream"
 )
 # After a call of one of these, work may be on a stream other than the caller's.
-STREAM_SWITCHES = _words("Stream StreamContext irecv isend set_stream stream wait_event wait_stream")
+STREAM_SWITCHES = _words(
+    "Stream StreamContext irecv isend set_stream stream wait_event wait_stream"
+)
 TAKE_GPU_INDEX = _words("cuda device device_index set_device set_device_index synchronize")
 STREAM_TYPES = _within("torch", "Stream cuda.ExternalStream cuda.Stream")
 DEVICE_MODULES = _words("torch torch.accelerator torch.cuda torch.cuda.streams")
@@ -132,6 +134,8 @@ NO_STREAMS = tuple(
 CAPTURES = _within("torch", "cuda.graph cuda.graphs.graph")
 GRAPHERS = _within("torch", "cuda.make_graphed_callables cuda.graphs.make_graphed_callables")
 EXPORTERS = _within("torch.export", "export export_for_training")
+# Waits that compilation removes, by what they are called in a message.
+COMPILED_AWAY = frozenset({"`assert`", "mask assignment", "max", "min"})
 # Compilation does not look into a function that has one of these decorators.
 UNTRACED = _words("assume_constant_result custom_op disable impl register_kernel triton_op")
 MEASURING_WORDS = _words(

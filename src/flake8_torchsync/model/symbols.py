@@ -8,7 +8,7 @@ from typing import NamedTuple
 from flake8_torchsync.knowledge import libraries
 from flake8_torchsync.model.bindings import Scope
 from flake8_torchsync.model.events import Event, PinLost
-from flake8_torchsync.model.regions import Regime, Region
+from flake8_torchsync.model.regions import Mode, Regime, Region
 from flake8_torchsync.model.steps import Step
 from flake8_torchsync.model.values import (
     UNKNOWN,
@@ -74,6 +74,8 @@ class Function:
 
     def put_in(self, regime: Regime) -> None:
         self.regimes.setdefault(regime.mode, regime)
+        if regime.mode == Mode.ONE_GRAPH:
+            self.put_in(regime._replace(mode=Mode.COMPILED))
 
     @property
     def is_handed_on(self) -> bool:

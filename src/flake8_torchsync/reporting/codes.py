@@ -26,13 +26,16 @@ class Codes(NamedTuple):
         rest = (code for code in self.selected if not code.startswith(tuple(ignore)))
         return Codes.of(rest, (*self.ignored, *ignore))
 
-    def shown(self, finding: Finding) -> Finding | None:
+    def shown(self, finding: Finding, strict: bool) -> Finding | None:
         """The finding under the code that is asked for, if either is."""
         if finding.former in self.ignored:
             return None
         if finding.code in self.selected:
             return finding
-        if finding.former in self.selected:
+        if (
+            finding.former in self.selected
+            and finding.former_mode in ("default", "strict")[: 1 + strict]
+        ):
             return finding._replace(code=finding.former, former=finding.code)
         return None
 

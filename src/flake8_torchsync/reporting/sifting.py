@@ -35,7 +35,7 @@ def sift(policy: Policy, content: Content, findings: list[Finding]) -> Sifted:
     reports, idle, analysed = _unsilenced(policy, content, findings)
     asked, others = [], []
     for report in reports:
-        finding = policy.codes.shown(report.finding)
+        finding = policy.codes.shown(report.finding, policy.settings.strict)
         if finding and (policy.settings.strict or not finding.strict):
             asked.append(report._replace(finding=finding))
         else:

@@ -46,10 +46,9 @@ def check(analysis: Analysis) -> Iterator[Report]:
     for use in analysis.events(EarlyReuse):
         user, owner = (cures.stream_words(analysis, s) for s in (use.stream, use.owner))
         problem = f"`{analysis.quote(use.subject)}` is freed while {user} may still be using it"
-        evidence = (
-            f"{owner} allocates it on line {analysis.line(use.made)}, "
-            f"and can reuse it on line {analysis.line(use.reuse)}"
-        )
+        made, reuse = analysis.line(use.made), analysis.line(use.reuse)
+        again = "there" if made == reuse else f"on line {reuse}"
+        evidence = f"{owner} allocates it on line {made}, and can reuse it {again}"
         if use.record:
             evidence += f", since line {analysis.line(use.record)} names another stream"
         stream = cures.stream_code(analysis, use.stream)

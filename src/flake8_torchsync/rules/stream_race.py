@@ -41,7 +41,7 @@ total = x.sum()
 analysis cannot see orders them.
 """
 _FLAWS = {
-    Flaw.REVERSED: "is the wrong way round",
+    Flaw.REVERSED: "makes only the other stream wait",
     Flaw.EARLY: "comes too early",
     Flaw.OTHER_STREAM: "is for another stream",
     Flaw.UNRECORDED: "is for an event that is not yet recorded",

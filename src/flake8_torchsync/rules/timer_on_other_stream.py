@@ -56,9 +56,7 @@ def check(analysis: Analysis) -> Iterator[Report]:
             evidence += f", which line {analysis.line(miss.wait)} does not wait for"
             call = f"torch.cuda.synchronize({miss.gpu})"
             advice = f"call `{f'{stream}.synchronize()' if miss.gpu is None else call}` first"
-        yield Report(
-            miss.node, "this timer stops without the work that it is around", evidence, advice
-        )
+        yield Report(miss.node, "this timer misses the work that it encloses", evidence, advice)
 
 
 RULE = Rule(

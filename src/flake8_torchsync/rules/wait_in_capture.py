@@ -6,6 +6,7 @@ from flake8_torchsync.model.values import Mark
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.breaches import breaches
 from flake8_torchsync.rules.rule import Report, Rule
+from flake8_torchsync.syntax import nodes
 
 DOCUMENTATION = """
 Under `torch.cuda.graph`, between `capture_begin` and `capture_end`, and in what is given to
@@ -42,6 +43,8 @@ def check(analysis: Analysis) -> Iterator[Report]:
         advice = report.advice or "keep the value on the GPU, or do this outside the capture"
         if isinstance(event, Wait) and _needs_pinning(event):
             advice = "put it on the GPU before the capture"
+            if isinstance(event.node, nodes.Call) and nodes.last_name(event.node.func) == "tensor":
+                advice += ", or make a single number with `torch.full`"
         evidence = f"the capture is on line {origin}"
         problem = f"{report.problem}, which crashes a CUDA graph's capture"
         yield report._replace(problem=problem, evidence=evidence, advice=advice)

@@ -72,7 +72,7 @@ def execute_share(frame: Frame, node: nodes.Share) -> None:
 
 def execute_assert(frame: Frame, node: nodes.Assert) -> None:
     outer = frame.region
-    frame.region = Region(outer, outside=Mode.TRACED)  # it becomes a check on the GPU
+    frame.region = Region(outer, outside=Mode.ONE_GRAPH)  # it becomes a check on the GPU
     guard = truth(frame, node.test, "`assert`")
     frame.region = outer
     if node.message:
