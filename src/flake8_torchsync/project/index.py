@@ -32,8 +32,9 @@ MAX_NAMESAKES = 6
 
 # Past this many statements, what files share is dropped, to bound the memory.
 _MAX_DECODED = 8000
-# An index inherits at most so many shared results, since each edit may add some.
+# Each edit may add shared results and answers. So many are inherited, and so many times over.
 _MAX_INHERITED = 2000
+_MAX_AGE = 100
 
 
 def resolver_over(paths: Iterable[str]) -> Resolver:
@@ -56,6 +57,7 @@ class Index:
         self._resolver = resolver_over(path for path in outlines if not libraries.is_model(path))
         self._answers: dict[Question, Any] = {}
         self._digests: dict[Question, bytes] = {}
+        self._age = 0
         self.decoded: dict[bytes, Statement] = {}
         self.homes: dict[int, str] = {}  # the file of each decoded statement
         self.shared: dict[Hashable, tuple[Any, dict[Question, Any]]] = {}
@@ -70,27 +72,52 @@ class Index:
     def forget(self) -> None:
         self.decoded, self.homes, self.shared, self.unchecked = {}, {}, {}, set()
 
-    def inherit(self, earlier: "Index") -> list[str]:
-        """Take over what files shared before an edit. Gives the files whose statements differ."""
-        paths = earlier._outlines
-        changed = [path for path in paths if earlier._statements(path) != self._statements(path)]
+    def inherit(self, earlier: "Index") -> dict[str, list[bytes]]:
+        """Take over what an edit has left true, from an index that is then of no more use.
+
+        It gives the files whose statements differ, each with those that it had.
+        """
+        before = earlier._outlines
+        changed = {
+            p: o.statements for p, o in before.items() if o.statements != self._statements(p)
+        }
         self.decoded, self.homes = earlier.decoded, earlier.homes
-        void: set[Question] = set()
-        for path in changed:
-            for data in set(earlier._statements(path)).difference(self._statements(path)):
+        void: set[Question] = {("statements", path) for path in changed}
+        for path, statements in changed.items():
+            for data in set(statements).difference(self._statements(path)):
                 if statement := self.decoded.pop(data, None):
                     self.homes.pop(statement.id >> ORDINAL_BITS, None)
             void.update(
                 ("definition", path, name)
-                for name in paths[path].names
+                for name in before[path].names
                 if earlier._definition(path, name) != self._definition(path, name)
             )
         if len(earlier.shared) <= _MAX_INHERITED:
             kept = earlier.shared.items()
             self.shared = {key: entry for key, entry in kept if entry[1].keys().isdisjoint(void)}
-            self.unchecked = set(self.shared)
-        earlier.forget()
+        self.unchecked = set(self.shared)
+        if earlier._age < _MAX_AGE and self._has_interfaces_of(earlier):
+            self._age, self._answers, self._digests = (
+                earlier._age + 1,
+                earlier._answers,
+                earlier._digests,
+            )
+            self._interfaces = earlier._interfaces
+            self.unchecked &= earlier.unchecked
+            for question in void:
+                self._answers.pop(question, None)
+                self._digests.pop(question, None)
         return changed
+
+    def _has_interfaces_of(self, other: "Index") -> bool:
+        ours, theirs = self._outlines, other._outlines
+        return (
+            self._spelling_torch == other._spelling_torch
+            and ours.keys() == theirs.keys()
+            and all(
+                o is theirs[p] or _interface(o) == _interface(theirs[p]) for p, o in ours.items()
+            )
+        )
 
     def __reduce__(self) -> tuple[object, ...]:
         return Index, (self._outlines, self._spelling_torch)
@@ -113,9 +140,7 @@ class Index:
 
     @cached_property
     def _interfaces(self) -> bytes:
-        rest = {
-            p: structs.replace(o, statements=[], functions=[]) for p, o in self._outlines.items()
-        }
+        rest = {path: _interface(outline) for path, outline in self._outlines.items()}
         return digest(msgpack.encode((rest, sorted(self._spelling_torch))))
 
     def _outline(self, path: str) -> Outline:
@@ -238,6 +263,10 @@ class Index:
 
     def _spells_torch(self, path: str) -> bool:
         return path in self._spelling_torch
+
+
+def _interface(outline: Outline) -> Outline:
+    return structs.replace(outline, statements=[], functions=[])
 
 
 def _in_earnest(path: str, found: Iterable[Global]) -> list[Global]:

@@ -1,5 +1,6 @@
 """The process that runs the engine. It does the most urgent thing, and starts over at any news."""
 
+import gc
 import time
 import traceback
 from functools import partial
@@ -37,6 +38,8 @@ class Analyst:
 
     def run(self) -> None:
         """Until the front is gone."""
+        # A full collection takes as long as an edit, so it is mostly left to idle moments.
+        gc.set_threshold(*gc.get_threshold()[:2], 100)
         is_look, pause = False, _LOOK_AFTER_SECONDS
         while True:
             began = time.process_time()
@@ -50,7 +53,10 @@ class Analyst:
             if is_look:
                 spent = (time.process_time() - began) * _IDLE_OVER_BUSY
                 pause = min(max(spent, _LOOK_AFTER_SECONDS), _LOOK_AT_LEAST_EVERY_SECONDS)
-            if is_look := not self._inbox.wait(pause):
+            was_look, is_look = is_look, not self._inbox.wait(pause)
+            if is_look:
+                if not was_look:
+                    gc.collect()
                 self._desk.look_again()
 
     def _work(self) -> None:

@@ -55,8 +55,8 @@ class Picture:
         index.pulse = self._watcher.pulse
         self._analysed = {path: a for path, a in self._analysed.items() if path in entries}
         self.summaries = {path: s for path, s in self.summaries.items() if path in entries}
-        for path in index.inherit(self.index):
-            self._carry(path, index)
+        for path, before in index.inherit(self.index).items():
+            self._carry(path, before, index.ask(("statements", path)))
         for path in entries.difference(earlier.entries if earlier else ()):
             if stored := self._builder.stored(project, path):
                 self._analysed[path] = stored
@@ -151,10 +151,9 @@ class Picture:
                 self._stale.add(path)
             self._unchecked.remove(path)
 
-    def _carry(self, path: str, index: Index) -> None:
+    def _carry(self, path: str, before: list[bytes], after: list[bytes]) -> None:
         readers = [p for p in self.summaries if path in self._analysed[p].files_read]
         if readers:
-            question = "statements", path
-            renumbering = Renumbering(path, self.index.ask(question), index.ask(question))
+            renumbering = Renumbering(path, before, after)
             for reader in readers:
                 self.summaries[reader] = renumbering.carry(self.summaries[reader])
