@@ -1,0 +1,143 @@
+"""The live engine gives what a new one would, does little for an edit, and keeps nothing of it."""
+
+import gc
+import random
+import tracemalloc
+
+import pytest
+from random_programs import random_program
+from samples import FIXTURES, PROJECTS, lay_out
+
+from flake8_torchsync.config import Settings
+from flake8_torchsync.engine import Document, Engine
+from flake8_torchsync.live_engine import LiveEngine
+from flake8_torchsync.project import building
+from flake8_torchsync.syntax import parsing
+from flake8_torchsync.syntax.outlining import outline_of
+
+FILES = {
+    f"{project}/{name}": text for project, files in PROJECTS.items() for name, text in files.items()
+}
+SWAPS = [
+    ('"cuda"', '"cpu"'),
+    ("for _ in range(9):", "if True:"),
+    ("float(x)", "x"),
+    ("def ", "def other_"),
+    ("import ", "import other_"),
+    ("return ", "return ("),
+    ("    return ", "    extra = 1; return "),
+    ("torch", "plain"),
+    ("non_blocking=True", "non_blocking=False"),
+    ("(Trainer)", ""),
+]
+
+
+class Abandoned(BaseException):
+    pass
+
+
+class Watcher:
+    left = -1  # pulses, until it abandons the work
+
+    def pulse(self):
+        self.left -= 1
+        if self.left == 0:
+            raise Abandoned
+
+    def progress(self, *_):
+        pass
+
+
+def documents_of(folder, texts):
+    return [Document(folder / name, text, Settings(strict=True)) for name, text in texts.items()]
+
+
+def started(folder, texts, watcher=None):
+    lay_out(folder, texts)
+    engine = LiveEngine(0, False, watcher or Watcher(), print)
+    documents = documents_of(folder, texts)
+    engine.show(documents)
+    engine.settle(documents[0].path)
+    engine.rest()
+    return engine
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_after_each_edit_and_abandoned_work_it_equals_a_new_engine(tmp_path, seed):
+    chance, texts, watcher, outcomes = random.Random(seed), dict(FILES), Watcher(), set()
+    engine = started(tmp_path, texts, watcher)
+    for _ in range(25):
+        old, new = chance.choice(SWAPS)
+        name = chance.choice([name for name in sorted(FILES) if old in FILES[name]])
+        texts[name] = (texts if chance.random() < 0.5 else FILES)[name].replace(old, new, 1)
+        documents = documents_of(tmp_path, texts)
+        engine.show(documents)
+        watcher.left = chance.randrange(1, 400)
+        try:
+            engine.catch_up(tmp_path / name)
+            assert all("failed with" not in f.message for f in engine.findings(tmp_path / name))
+            engine.settle(tmp_path / name)
+        except Abandoned:
+            if chance.random() < 0.5:
+                continue
+        watcher.left = -1
+        engine.settle(tmp_path / name)
+        found = [engine.findings(document.path) for document in documents]
+        assert found == Engine(0, False).check(documents)
+        outcomes.add(str(found))
+    assert len(outcomes) > 8
+
+
+def test_an_edit_parses_one_statement_and_analyses_its_own_file_first(tmp_path, monkeypatch):
+    texts = dict(PROJECTS["objects"])
+    engine = started(tmp_path, texts)
+    before = engine.findings(tmp_path / "base.py")
+    parsed, parse, analysed, analyse = [], parsing.parse, [], building._analyse
+    monkeypatch.setattr(parsing, "parse", lambda *a: parsed.append(a[1].body) or parse(*a))
+    monkeypatch.setattr(building, "_analyse", lambda *a: analysed.append(a[1][1]) or analyse(*a))
+    texts["base.py"] = texts["base.py"].replace("        for ", "        extra = [1]\n        for ", 1)
+    engine.show(documents_of(tmp_path, texts))
+    engine.catch_up(tmp_path / "base.py")
+    assert (list(map(len, parsed)), analysed) == ([1], ["base.py"])
+    early = engine.findings(tmp_path / "base.py")
+    engine.settle(tmp_path / "base.py")
+    assert "train.py" in analysed
+    assert "entries.py" not in analysed
+    assert before != early == engine.findings(tmp_path / "base.py")
+
+
+def test_an_outline_from_memory_equals_a_new_one():
+    odd = "import torch; a = 1; \\\n b = 2\n@(\n  c\n)\ndef d(): pass\nx = 1  # type: int\n\f\ny = 2"
+    memory = {}
+    for text in (odd, *(p.read_text() for p in FIXTURES[::4]), *map(random_program, range(5))):
+        for version in (text, text.replace("= ", "= 1 + ", 1), "import os\n" + text):
+            assert outline_of("a.py", version, True, memory) == outline_of("a.py", version, True)
+
+
+def test_hover_and_hints_hold_up_on_any_program(tmp_path):
+    texts = {f"m{seed}.py": random_program(seed) for seed in range(4)}
+    engine, said = started(tmp_path, texts), 0
+    for name, text in texts.items():
+        engine.hints(tmp_path / name)
+        for number, line in enumerate(text.split("\n"), 1):
+            said += sum(bool(engine.insight(tmp_path / name, number, c)) for c in range(0, len(line), 4))
+    assert said > 20
+
+
+def test_memory_stays_flat(tmp_path):
+    texts = {"main.py": "import torch, helper\nhelper.f(torch.rand(1), 0)\n"}
+    texts["helper.py"] = "import torch\ndef f(x, n):\n    for _ in x:\n        float(x.cuda() + 0)\n"
+    engine, sizes = started(tmp_path, texts), []
+    tracemalloc.start()
+    try:
+        for number in range(301):
+            edited = {name: text.replace(" 0)", f" {number})") for name, text in texts.items()}
+            engine.show(documents_of(tmp_path, edited))
+            engine.settle(tmp_path / "main.py")
+            assert engine.findings(tmp_path / "helper.py")
+            if number in (100, 300):
+                gc.collect()
+                sizes.append(tracemalloc.get_traced_memory()[0])
+    finally:
+        tracemalloc.stop()
+    assert sizes[1] - sizes[0] < 200 * 100  # bytes: less than the texts alone

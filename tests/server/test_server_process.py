@@ -1,0 +1,139 @@
+"""The server as a process: how it starts, holds up and ends."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from editor import CAPABILITIES, Editor, Refused
+from random_programs import random_program
+from server_samples import LOOP, codes, hover
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+
+
+def analyst_of(editor):
+    lists = Path(f"/proc/{editor.process.pid}/task").glob("*/children")
+    children = [int(child) for file in lists for child in file.read_text().split()]
+    (pid,) = [c for c in children if b"spawn_main" in Path(f"/proc/{c}/cmdline").read_bytes()]
+    return pid
+
+
+def test_without_the_extra_it_says_what_to_install():
+    code = (
+        "import sys; sys.modules['pygls'] = None; "
+        "from flake8_torchsync.cli.main import main; sys.exit(main(['server']))"
+    )
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (run.returncode, run.stdout) == (2, "")
+    assert 'pip install ".[server]"' in run.stderr
+
+
+def test_a_cold_build_shows_progress_and_blocks_no_request(editor, project):
+    text = LOOP + "# noqa: TSY103\n"
+    path, *_ = project(train=text, **{f"m{n}": random_program(n) for n in range(60)})
+    editor.open(path)
+    editor.wait_for(lambda message: message.get("method") == "$/progress")
+    assert hover(editor, path, text, "TSY103").startswith("## TSY103")
+    assert "end" not in [step["value"]["kind"] for step in editor.sent("$/progress")]
+    assert codes(editor, path) == [(5, "TSY103")]
+    editor.settle()
+    steps = [step["value"] for step in editor.sent("$/progress")]
+    assert (steps[0]["kind"], steps[-1]["kind"]) == ("begin", "end")
+    assert steps[0]["message"] == "Reading 0 of 61 files"
+
+
+def test_stale_work_is_dropped(editor, project):
+    (path,) = project(train=LOOP)
+    editor.open(path)
+    for count in range(100):
+        editor.change(path, "\n" * count + LOOP + f"{random_program(0)}\ny = {count}")
+    assert codes(editor, path)[0] == (104, "TSY103")
+    versions = [sent["version"] for sent in editor.sent("textDocument/publishDiagnostics")]
+    assert versions == sorted(versions)
+    assert versions[-1] == 101
+    assert len(versions) < 50
+
+
+def test_no_message_can_crash_it(editor, project, tmp_path):
+    (path,) = project(train=LOOP)
+    editor.open(path)
+    editor.write(b"{not json")
+    editor.write(b"[]")
+    editor.notify("textDocument/didChange", {"textDocument": 1})
+    editor.notify("$/cancelRequest", {"id": "never asked"})
+    editor.versions["file:///never/opened.py"] = 1
+    editor.change("file:///never/opened.py", "x", (0, 0, 0, 0))
+    for method, params in [
+        ("no/such/method", {}),
+        ("textDocument/hover", {"position": "here"}),
+        ("codeAction/resolve", {"title": "made up", "data": 1}),
+    ]:
+        with pytest.raises(Refused):
+            editor.request(method, params)
+    far = {"textDocument": {"uri": path.as_uri()}, "position": {"line": 999, "character": 999}}
+    assert editor.request("textDocument/hover", far) is None
+    assert hover(editor, "file:///never/opened.py", "x", "x") is None
+    for number, line in enumerate(["\0", "'\ud800'", "x = 1" + " + 1" * 9000, "(" * 500]):
+        editor.open(tmp_path / f"odd{number}.py", LOOP + line)
+        assert [code for _, code in codes(editor, tmp_path / f"odd{number}.py")] == ["TSY001"]
+    for uri in ("file:///a%00.py", "file:///", "::", (tmp_path / ("n" * 300 + ".py")).as_uri()):
+        editor.open(uri, LOOP)
+    assert codes(editor, path) == [(5, "TSY103")]
+
+
+def test_a_request_can_be_cancelled(editor, project):
+    editor.open(project(**{f"m{n}": random_program(n) for n in range(10)})[0])
+    number = editor.ask("torchsync/settle")
+    editor.notify("$/cancelRequest", {"id": number})
+    with pytest.raises(Refused, match="cancel"):
+        editor.answer_to(number)
+
+
+@on_linux
+def test_it_outlives_its_analyst_prints_nothing_else_and_runs_no_user_code(project, tmp_path):
+    trap = "open(__file__ + '.ran', 'w')\n"
+    path, *_ = project(train=LOOP, signal=trap, pickle=trap, selectors=trap)
+    (tmp_path / "noisy").mkdir()
+    # Each child process prints as it starts.
+    noise = "import sys\nif '--multiprocessing-fork' in sys.orig_argv: print('noise', flush=True)"
+    (tmp_path / "noisy/sitecustomize.py").write_text(noise)
+    search = [str(tmp_path / "noisy"), *filter(None, [os.environ.get("PYTHONPATH")])]
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(search)}
+    command = [Path(sys.executable).with_name("torchsync"), "server", "--stdio"]
+    capabilities = {**CAPABILITIES, "general": {"positionEncodings": ["utf-8"]}}
+    with (
+        open(tmp_path / "log", "w") as log,
+        Editor(command=command, capabilities=capabilities, cwd=tmp_path, env=environment, stderr=log) as editor,
+    ):
+        editor.open(path)
+        editor.settle()
+        os.kill(analyst_of(editor), signal.SIGKILL)
+        editor.change(path, LOOP.replace("print(", "print('😀', "))
+        found = editor.wait_for(lambda m: m.get("params") and m["params"].get("version") == 2)
+        assert found["params"]["diagnostics"][0]["range"]["start"] == {"line": 4, "character": 18}
+        assert editor.sent("client/registerCapability")
+        analyst = analyst_of(editor)
+        editor.request("shutdown")
+        editor.notify("exit")
+    assert editor.process.returncode == 0
+    assert not Path(f"/proc/{analyst}").exists()
+    assert (tmp_path / "log").read_text() == "noise\n" * 2
+    assert not list(tmp_path.glob("*.ran"))
+
+
+@on_linux
+def test_the_analyst_ends_with_a_killed_server(project):
+    with Editor() as editor:
+        editor.open(*project(train=LOOP))
+        editor.settle()
+        status = Path(f"/proc/{analyst_of(editor)}/stat")
+        editor.process.kill()
+    deadline = time.monotonic() + 20
+    with pytest.raises((FileNotFoundError, ProcessLookupError, StopIteration)):
+        while time.monotonic() < deadline:
+            next(state for state in status.read_text().split()[2] if state != "Z")
+            time.sleep(0.05)
