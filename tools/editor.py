@@ -98,7 +98,7 @@ class Editor:
                 return self.log[index]
 
     def sent(self, method):
-        return [message["params"] for message in self.log if message.get("method") == method]
+        return [message.get("params") for message in self.log if message.get("method") == method]
 
     def open(self, document, text=None, language="python"):
         uri = uri_of(document)

@@ -72,12 +72,11 @@ class LiveEngine:
         picture, name, _ = self._placed[path]
         picture.refresh_near(name)
 
-    def catch_up_with_callers(self) -> None:
-        """Redo the files that last led to something in an open document."""
-        for picture in self._pictures.values():
-            names = {name for home, name, _ in self._placed.values() if home is picture}
-            picture.read()
-            picture.refresh(names | picture.causes_of(names))
+    def catch_up_with_callers(self, path: Path) -> None:
+        """Redo the files that last led to something in the open documents of one project."""
+        picture = self._placed[path][0]
+        picture.read()
+        picture.refresh(picture.causes_of({self._placed[p][1] for p in self.neighbours(path)}))
 
     def settle(self, path: Path) -> None:
         """Finish the project of a document."""
@@ -107,6 +106,11 @@ class LiveEngine:
         """It differs whenever the files that were taken in do."""
         return [picture.revision for picture in self._pictures.values()]
 
+    def neighbours(self, path: Path) -> set[Path]:
+        """The open documents of a document's project, itself included."""
+        picture = self._placed[path][0]
+        return {other for other, placed in self._placed.items() if placed[0] is picture}
+
     def was_read(self, path: Path) -> bool:
         """Whether the first reading of a document's project is over."""
         return self._placed[path][0].project is not None
@@ -133,10 +137,10 @@ class LiveEngine:
 
     def _study_of(self, path: Path) -> Study | None:
         picture, name, _ = self._placed[path]
-        if not (self.was_read(path) and self.leads_to_torch(path)):
+        if not self.was_read(path):
             return None
         self.catch_up(path)
-        if picture.failure_of(name):
+        if picture.failure_of(name) or not picture.index.ask(("statements", name)):
             return None
         if not (self._study and self._study.is_of(picture, name)):
             self._study = Study(picture, name)

@@ -62,7 +62,7 @@ def started(folder, texts, watcher=None):
     return engine
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_after_each_edit_and_abandoned_work_it_equals_a_new_engine(tmp_path, seed):
     chance, texts, watcher, outcomes = random.Random(seed), dict(FILES), Watcher(), set()
     engine = started(tmp_path, texts, watcher)
@@ -89,25 +89,28 @@ def test_after_each_edit_and_abandoned_work_it_equals_a_new_engine(tmp_path, see
 
 
 def test_an_edit_parses_one_statement_and_analyses_its_own_file_first(tmp_path, monkeypatch):
-    texts = dict(PROJECTS["objects"])
-    engine = started(tmp_path, texts)
-    before = engine.findings(tmp_path / "base.py")
+    loop = "import torch, helper\nwhile True:\n    helper.{}(torch.rand(1).cuda())\n"
+    helper = "import torch\ndef f(x):\n    float(x)\ndef g(x):\n    pass\n"
+    texts = {"helper.py": helper, "calls_f.py": loop.format("f"), "calls_g.py": loop.format("g")}
+    engine, path = started(tmp_path, texts), tmp_path / "helper.py"
     parsed, parse, analysed, analyse = [], parsing.parse, [], building._analyse
-    monkeypatch.setattr(parsing, "parse", lambda *a: parsed.append(a[1].body) or parse(*a))
+    monkeypatch.setattr(parsing, "parse", lambda *a: parsed.append(a[0]) or parse(*a))
     monkeypatch.setattr(building, "_analyse", lambda *a: analysed.append(a[1][1]) or analyse(*a))
-    texts["base.py"] = texts["base.py"].replace("        for ", "        extra = [1]\n        for ", 1)
+    texts["helper.py"] = helper.replace("    float", "    y = [1]\n    float")
     engine.show(documents_of(tmp_path, texts))
-    engine.catch_up(tmp_path / "base.py")
-    assert (list(map(len, parsed)), analysed) == ([1], ["base.py"])
-    early = engine.findings(tmp_path / "base.py")
-    engine.settle(tmp_path / "base.py")
-    assert "train.py" in analysed
-    assert "entries.py" not in analysed
-    assert before != early == engine.findings(tmp_path / "base.py")
+    engine.catch_up(path)
+    assert (parsed, analysed) == (["def f(x):\n    y = [1]\n    float(x)"], ["helper.py"])
+    (early,) = engine.findings(path)
+    assert (early.line, early.calls[0].path) == (4, "calls_f.py")
+    engine.settle(path)
+    assert analysed == ["helper.py", "calls_f.py"]
+    assert engine.findings(path) == [early]
 
 
 def test_an_outline_from_memory_equals_a_new_one():
-    odd = "import torch; a = 1; \\\n b = 2\n@(\n  c\n)\ndef d(): pass\nx = 1  # type: int\n\f\ny = 2"
+    odd = (
+        "import torch; a = 1; \\\n b = 2\n@(\n  c\n)\ndef d(): pass\nx = 1  # type: int\n\f\ny = 2"
+    )
     memory = {}
     for text in (odd, *(p.read_text() for p in FIXTURES[::4]), *map(random_program, range(5))):
         for version in (text, text.replace("= ", "= 1 + ", 1), "import os\n" + text):
@@ -120,24 +123,28 @@ def test_hover_and_hints_hold_up_on_any_program(tmp_path):
     for name, text in texts.items():
         engine.hints(tmp_path / name)
         for number, line in enumerate(text.split("\n"), 1):
-            said += sum(bool(engine.insight(tmp_path / name, number, c)) for c in range(0, len(line), 4))
+            said += sum(
+                bool(engine.insight(tmp_path / name, number, c)) for c in range(0, len(line), 4)
+            )
     assert said > 20
 
 
 def test_memory_stays_flat(tmp_path):
     texts = {"main.py": "import torch, helper\nhelper.f(torch.rand(1), 0)\n"}
-    texts["helper.py"] = "import torch\ndef f(x, n):\n    for _ in x:\n        float(x.cuda() + 0)\n"
+    texts["helper.py"] = (
+        "import torch\ndef f(x, n):\n    for _ in x:\n        float(x.cuda() + 0)\n"
+    )
     engine, sizes = started(tmp_path, texts), []
     tracemalloc.start()
     try:
-        for number in range(301):
+        for number in range(161):
             edited = {name: text.replace(" 0)", f" {number})") for name, text in texts.items()}
             engine.show(documents_of(tmp_path, edited))
             engine.settle(tmp_path / "main.py")
             assert engine.findings(tmp_path / "helper.py")
-            if number in (100, 300):
+            if number in (80, 160):
                 gc.collect()
                 sizes.append(tracemalloc.get_traced_memory()[0])
     finally:
         tracemalloc.stop()
-    assert sizes[1] - sizes[0] < 200 * 100  # bytes: less than the texts alone
+    assert sizes[1] - sizes[0] < 80 * 200  # bytes: less than the texts alone

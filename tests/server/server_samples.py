@@ -9,15 +9,15 @@ from editor import range_of, uri_of
 
 MAIN = """\
 import torch
-from helpers import report
+from helpers import digest
 
 model = torch.nn.Linear(4, 4).cuda()
 for step in range(100):
     loss = model(torch.rand(4, device="cuda")).sum()
-    report(loss)
+    digest(loss)
 """
 HELPERS = """\
-def report(loss):
+def digest(loss):
     print(loss.item())
 """
 LOOP = """\
@@ -41,7 +41,11 @@ def published(editor, folder):
     return sorted(
         (
             uri.removeprefix(folder.as_uri() + "/"),
-            *(d["range"][end][unit] + 1 for end in ("start", "end") for unit in ("line", "character")),
+            *(
+                d["range"][end][unit] + 1
+                for end in ("start", "end")
+                for unit in ("line", "character")
+            ),
             d["code"],
             d["message"],
         )

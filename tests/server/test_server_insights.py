@@ -56,8 +56,8 @@ for step in range(100):
     [x for x in (out,)]
 measure(out)
 """
-ZEROS = '`torch.zeros(2, device=\'cuda\')` on line 32'
-ONES = '`torch.ones(2, device=\'cuda\')` on line 35'
+ZEROS = "`torch.zeros(2, device='cuda')` on line 32"
+ONES = "`torch.ones(2, device='cuda')` on line 35"
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ ONES = '`torch.ones(2, device=\'cuda\')` on line 35'
         ("self, ^inputs", ["GPU tensor", "passed by `model(x)` on line 30"]),
         ("return ^given", ["tensor on an unknown device$"]),
         ("measure(^odd)", ["from ``` torch.rand(1, device='cuda') + len('``') ``` on line 38"]),
-        ("[^x for", ["GPU tensor (2-d, float)$"]),
+        ("[^x for", ["GPU tensor (float)$"]),
         (
             "def ^inner",
             [
@@ -111,12 +111,12 @@ def test_hover_follows_callers_in_other_files_and_edits_to_them(editor, project)
     editor.settle()
     said = hover(editor, helpers, HELPERS, "print(^loss")
     assert said.startswith("GPU tensor")
-    assert said.endswith("passed by `report(loss)` in `main.py:7`")
-    assert hover(editor, helpers, HELPERS, "report").startswith("Runs on every step")
-    editor.change(main, MAIN.replace("    report(loss)", "report(loss.cpu())"))
+    assert said.endswith("passed by `digest(loss)` in `main.py:7`")
+    assert hover(editor, helpers, HELPERS, "digest").startswith("Runs on every step")
+    editor.change(main, MAIN.replace("    digest(loss)", "digest(loss.cpu())"))
     editor.settle()
     assert hover(editor, helpers, HELPERS, "print(^loss").startswith("host tensor")
-    assert hover(editor, helpers, HELPERS, "report").startswith("Runs once")
+    assert hover(editor, helpers, HELPERS, "digest").startswith("Runs once")
     assert editor.sent("workspace/inlayHint/refresh")
 
 
@@ -128,7 +128,7 @@ def test_hints_mark_each_call_in_a_loop_that_leads_to_a_wait(editor, project):
 
 
 def test_hints_in_a_loop_whose_tensors_another_file_supplies(editor, project):
-    loop = "from helpers import report\ndef run(x):\n    for _ in range(9):\n        report(x)\n"
+    loop = "from helpers import digest\ndef run(x):\n    for _ in range(9):\n        digest(x)\n"
     main = "import torch, loop\nloop.run(torch.rand(1, device='cuda'))\n"
     path, *_ = project(loop=loop, helpers=HELPERS, main=main)
     editor.open(path)
@@ -139,9 +139,9 @@ def test_hints_in_a_loop_whose_tensors_another_file_supplies(editor, project):
 def test_in_half_typed_text_the_other_lines_still_speak(editor, project):
     main, _ = project(main=MAIN, helpers=HELPERS)
     editor.open(main)
-    typed = MAIN.replace("    report(loss)", "    half = loss.\n    report(loss)")
+    typed = MAIN.replace("    digest(loss)", "    half = loss.\n    digest(loss)")
     editor.change(main, typed)
     editor.settle()
-    assert hover(editor, main, typed, "report(^loss)").startswith("GPU tensor")
+    assert hover(editor, main, typed, "digest(^loss)").startswith("GPU tensor")
     assert hover(editor, main, typed, "= ^loss.") is None
     assert hints(editor, main) == [(8, 16, "waits in helpers.py:2")]

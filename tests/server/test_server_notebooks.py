@@ -5,9 +5,9 @@ from editor import range_of
 from server_samples import HELPERS, actions, applied, codes, hints, hover
 
 CELLS = [
-    "%matplotlib inline\nimport torch\nfrom helpers import report\nx = torch.rand(1, device='cuda')",
+    "%load_ext a\nimport torch\nfrom helpers import digest\nx = torch.rand(1, device='cuda')",
     "# A title, in *Markdown*",
-    "for step in range(9):\n    report(x)\n    %time float(x)",
+    "for step in range(9):\n    digest(x)\n    %time float(x)",
 ]
 
 
@@ -18,7 +18,9 @@ class Book:
         cells = [{"kind": 1 if n == 1 else 2, "document": self.cells[n]} for n in range(3)]
         book = {"uri": self.uri, "notebookType": "jupyter-notebook", "version": 1, "cells": cells}
         texts = [self.item(number, text) for number, text in enumerate(CELLS)]
-        editor.notify("notebookDocument/didOpen", {"notebookDocument": book, "cellTextDocuments": texts})
+        editor.notify(
+            "notebookDocument/didOpen", {"notebookDocument": book, "cellTextDocuments": texts}
+        )
 
     def item(self, number, text):
         language = "markdown" if number == 1 else "python"
@@ -27,11 +29,15 @@ class Book:
     def change(self, **cells):
         self.version += 1
         book = {"uri": self.uri, "version": self.version}
-        self.editor.notify("notebookDocument/didChange", {"notebookDocument": book, "change": {"cells": cells}})
+        self.editor.notify(
+            "notebookDocument/didChange", {"notebookDocument": book, "change": {"cells": cells}}
+        )
 
     def type(self, number, text, span):
         cell = {"uri": self.cells[number], "version": self.version + 1}
-        self.change(textContent=[{"document": cell, "changes": [{"range": range_of(*span), "text": text}]}])
+        self.change(
+            textContent=[{"document": cell, "changes": [{"range": range_of(*span), "text": text}]}]
+        )
 
     def close(self):
         cells = [{"uri": uri} for uri in self.cells]
@@ -56,7 +62,7 @@ def test_findings_hovers_and_hints_are_placed_in_their_cells(editor, book, tmp_p
     assert found["range"] == range_of(2, 10, 2, 18)
     (in_helper,) = editor.diagnostics[(tmp_path / "helpers.py").as_uri()]
     chain = [step["location"] for step in in_helper["relatedInformation"]]
-    assert [(at["uri"], at["range"]["start"]["line"]) for at in chain] == [(last, 0), (last, 1)]
+    assert [(at["uri"], at["range"]["start"]["line"]) for at in chain] == [(last, 1)]
     assert hover(editor, last, CELLS[2], "float(^x)").endswith("on line 4 of cell 1")
     assert hover(editor, book.cells[1], CELLS[1], "title") is None
     assert hints(editor, last) == [(2, 13, "waits in helpers.py:2")]

@@ -1,10 +1,10 @@
 """The server as a process: how it starts, holds up and ends."""
 
 import os
+import select
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -107,7 +107,9 @@ def test_it_outlives_its_analyst_prints_nothing_else_and_runs_no_user_code(proje
     capabilities = {**CAPABILITIES, "general": {"positionEncodings": ["utf-8"]}}
     with (
         open(tmp_path / "log", "w") as log,
-        Editor(command=command, capabilities=capabilities, cwd=tmp_path, env=environment, stderr=log) as editor,
+        Editor(
+            command=command, capabilities=capabilities, cwd=tmp_path, env=environment, stderr=log
+        ) as editor,
     ):
         editor.open(path)
         editor.settle()
@@ -127,13 +129,10 @@ def test_it_outlives_its_analyst_prints_nothing_else_and_runs_no_user_code(proje
 
 @on_linux
 def test_the_analyst_ends_with_a_killed_server(project):
-    with Editor() as editor:
+    with Editor(stderr=subprocess.PIPE) as editor, editor.process.stderr as log:
         editor.open(*project(train=LOOP))
         editor.settle()
-        status = Path(f"/proc/{analyst_of(editor)}/stat")
         editor.process.kill()
-    deadline = time.monotonic() + 20
-    with pytest.raises((FileNotFoundError, ProcessLookupError, StopIteration)):
-        while time.monotonic() < deadline:
-            next(state for state in status.read_text().split()[2] if state != "Z")
-            time.sleep(0.05)
+        # The pipe ends when the last process that has inherited it does.
+        assert select.select([log], [], [], 20)[0]
+        assert log.read() == b""

@@ -61,20 +61,24 @@ class Analyst:
 
     def _work(self) -> None:
         self._take_changes()
-        if self._inbox.is_head_start:
-            self._publish_edited()
-            self._inbox.end_head_start()
+        engine, files = self._engine, list(reversed(self._desk.files.values()))
+        for file in files if self._inbox.is_head_start else ():
+            if file.reports is None and (not file.policy or engine.was_read(file.path)):
+                self._publish(file, settled=False)
+        self._inbox.end_head_start()
         while waiting := [r for r in self._inbox.requests if r.method != SETTLE]:
             self._answer(waiting[-1])  # the latest first, as an earlier one may be a long one
             self._desk.show()
-        self._publish_edited()
 
-        files = list(reversed(self._desk.files.values()))
-        self._engine.catch_up_with_callers()
         for file in files:
-            self._publish(file, settled=False)
-        for file in files:
-            self._publish(file, settled=True)
+            if not file.policy:
+                self._publish(file, settled=False)
+        # A project that is built for the first time must not hold up the others.
+        left = sorted((f for f in files if f.policy), key=lambda f: not engine.was_built(f.path))
+        while left:
+            together = engine.neighbours(left[0].path)
+            self._finish([file for file in left if file.path in together])
+            left = [file for file in left if file.path not in together]
         self._inbox.end_progress()
         if self._revision != self._engine.revision:
             self._revision = self._engine.revision
@@ -94,12 +98,15 @@ class Analyst:
         self._settling = settling
         self._desk.show()
 
-    def _publish_edited(self) -> None:
-        edited = [file for file in reversed(self._desk.files.values()) if file.reports is None]
-        # A project that is still being read must not hold up the others.
-        edited.sort(key=lambda file: bool(file.policy and not self._engine.was_read(file.path)))
-        for file in edited:
-            self._publish(file, settled=False)
+    def _finish(self, files: list[OpenFile]) -> None:
+        """The open files of one project: by their own code, by their known callers, and by all."""
+        for file in files:
+            if file.reports is None:
+                self._publish(file, settled=False)
+        self._engine.catch_up_with_callers(files[0].path)
+        for settled in (False, True):
+            for file in files:
+                self._publish(file, settled)
 
     def _publish(self, file: OpenFile, settled: bool) -> None:
         self._inbox.pulse()

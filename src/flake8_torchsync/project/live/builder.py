@@ -47,7 +47,8 @@ class LiveBuilder(Builder):
     def _outline(self, needs: list[Need]) -> None:
         for file, lower in () if self._careful else needs:
             known = self._outlines.get((file.path, file.digest))
-            if isinstance(file.content, str) and not (known and known.lowered >= lower):
+            is_edited = isinstance(file.content, str) or file.path in self._memories
+            if is_edited and not (known and known.lowered >= lower):
                 memory = self._memories.setdefault(file.path, {})
                 outline = outline_of(file.path, file.content, lower, memory)
                 self._outlines[file.path, file.digest] = outline

@@ -84,8 +84,8 @@ class Picture:
 
     def causes_of(self, paths: set[str]) -> set[str]:
         """The files whose code was last seen to lead to an event in one of these."""
-        summaries = self.summaries.items()
-        return {p for p, summary in summaries if any(s.site[0] in paths for s in summary.sightings)}
+        last = ((path, analysed.summary.sightings) for path, analysed in self._analysed.items())
+        return {path for path, sightings in last if any(s.site[0] in paths for s in sightings)}
 
     def rehearse(self, path: str) -> None:
         """Work out what the analysis of a file shares with others, though its summary is known."""

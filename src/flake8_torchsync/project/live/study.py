@@ -127,7 +127,7 @@ class Study:
                 value = view.observation.value(node, run)
                 if value and (words := describing.of_value(value)):
                     origins = self._origins(node, value, run, view, function, around)
-                    found = (*origins, *self._pinning(innermost(value)))
+                    found = (*origins, *self._pinning(innermost(value), view))
                     sources.setdefault(words, {}).update(dict.fromkeys(found))
                 elif value and value.kind is Kind.FUNCTION and value.function:
                     callees.add(self._inquiry.site_of(value.function))
@@ -186,9 +186,9 @@ class Study:
             return [binding for inner in inside for binding in flow.bindings_of(name, inner)]
         return flow.reaching(name, locator.top_level(), statement, [])
 
-    def _pinning(self, value: Value) -> Iterator[tuple[str, Stop]]:
+    def _pinning(self, value: Value, view: _View) -> Iterator[tuple[str, Stop]]:
         if value.is_data and value.pinned:
-            for site in self._own_sites(value.sites or [value.origin]):
+            for site in self._own_sites(_made_at(value, view.runs)):
                 yield "pinned", self._stop(site)._replace(code="")
         elif value.is_data and value.lost:
             for site in self._own_sites(value.lost[:1]):
@@ -314,6 +314,21 @@ def _wait_behind(first: Run, heat: HeatMap) -> Node | None:
         hot = (call.callee for call in run.calls if _is_hot(heat.of(run, call.region)))
         runs += [callee for callee in dict.fromkeys(hot) if callee not in runs]
     return None
+
+
+def _made_at(value: Value, runs: list[Run]) -> set[Node | None]:
+    """A buffer goes by the call of the function that makes it. This looks inside."""
+    callees = {call.node: call.callee for run in runs for call in run.calls}
+    found: set[Node | None] = set()
+    pending = list(value.sites)
+    while pending:
+        node = pending.pop()
+        callee = callees.pop(node, None)
+        if callee and callee.result.sites:
+            pending += callee.result.sites
+        else:
+            found.add(node)
+    return found or {value.origin}
 
 
 def _grouped(found: Iterable[tuple[str, Stop]]) -> list[Note]:
