@@ -132,7 +132,6 @@ def test_hints_in_a_loop_whose_tensors_another_file_supplies(editor, project):
     main = "import torch, loop\nloop.run(torch.rand(1, device='cuda'))\n"
     path, *_ = project(loop=loop, helpers=HELPERS, main=main)
     editor.open(path)
-    editor.settle()
     assert hints(editor, path) == [(4, 17, "waits in helpers.py:2")]
 
 

@@ -66,9 +66,7 @@ class Analyst:
             if file.reports is None and (not file.policy or engine.was_read(file.path)):
                 self._publish(file, settled=False)
         self._inbox.end_head_start()
-        while waiting := [r for r in self._inbox.requests if r.method != SETTLE]:
-            self._answer(waiting[-1])  # the latest first, as an earlier one may be a long one
-            self._desk.show()
+        self._answer_all()
 
         for file in files:
             if not file.policy:
@@ -79,6 +77,7 @@ class Analyst:
             together = engine.neighbours(left[0].path)
             self._finish([file for file in left if file.path in together])
             left = [file for file in left if file.path not in together]
+            self._answer_all()
         self._inbox.end_progress()
         if self._revision != self._engine.revision:
             self._revision = self._engine.revision
@@ -124,6 +123,18 @@ class Analyst:
             if self._published.get(part.uri) != params:
                 self._published[part.uri] = params
                 self._inbox.send(params)
+
+    def _answer_all(self) -> None:
+        while due := list(filter(self._is_due, self._inbox.requests)):
+            self._answer(due[-1])  # the latest first, as an earlier one may be a long one
+            self._desk.show()
+
+    def _is_due(self, request: Request) -> bool:
+        if request.method != types.TEXT_DOCUMENT_INLAY_HINT:
+            return request.method != SETTLE
+        # Some editors ask only once, as the file is opened.
+        found = self._desk.find(request.params.text_document.uri)
+        return not (found and found[0].policy) or self._engine.was_built(found[0].path)
 
     def _answer(self, request: Request) -> None:
         try:
