@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from benchmark import PLAIN, project
-from editor import Editor
+from editor import Editor, is_publication
 
 
 def edited(text, chance):
@@ -36,9 +36,9 @@ def time_edit(editor, file, text):
     editor.log.clear()
     began = time.monotonic()
     editor.change(file, text)
-    editor.wait_for(lambda message: message.get("method") == "textDocument/publishDiagnostics")
+    editor.wait_for(is_publication)
     editor.settle()
-    times = [m["at"] for m in editor.log if m.get("method") == "textDocument/publishDiagnostics"]
+    times = [m["at"] for m in editor.log if is_publication(m)]
     return times[0] - began, times[-1] - began, time.monotonic() - began
 
 
@@ -85,14 +85,17 @@ def megabytes(pid):
 
 
 def memory(editor, file, edits):
-    """No two edits give the same text. Each is followed to its end before the next."""
+    """No two edits give the same text. Every tenth is followed to its end, the others cut short."""
     chance, text = random.Random(0), file.read_text(encoding="utf-8")
     editor.open(file)
     editor.settle()
     for count in range(edits + 1):
         if count % (edits // 10) == 0:
             print(f"after {count} edits: {megabytes(editor.process.pid):.1f} MB", flush=True)
-        time_edit(editor, file, edited(text, chance))
+        editor.change(file, edited(text, chance))
+        editor.wait_for(is_publication)
+        if count % 10 == 9:
+            editor.settle()
 
 
 def main():

@@ -31,6 +31,10 @@ class Refused(Exception):
     """The server answered with an error."""
 
 
+def is_publication(message):
+    return message.get("method") == "textDocument/publishDiagnostics"
+
+
 def uri_of(document):
     return document.as_uri() if isinstance(document, Path) else document
 
@@ -130,7 +134,7 @@ class Editor:
         if isinstance(message, Exception):
             raise message
         self.log.append(message)
-        if message.get("method") == "textDocument/publishDiagnostics":
+        if is_publication(message):
             self.diagnostics[message["params"]["uri"]] = message["params"]["diagnostics"]
         elif "method" in message and "id" in message:
             self._send(id=message["id"], result=None)

@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.request import url2pathname
 
 import pytest
+from editor import is_publication
 from samples import FIXTURES, PROJECTS, lay_out
 from server_samples import HELPERS, LOOP, MAIN, checked, codes, published, units
 
@@ -25,10 +26,6 @@ SWAPS = [
 FILES = {
     f"{project}/{name}": text for project, files in PROJECTS.items() for name, text in files.items()
 }
-
-
-def is_publication(message):
-    return message.get("method") == "textDocument/publishDiagnostics"
 
 
 def test_over_the_fixtures_it_equals_the_command(editor, tmp_path):
