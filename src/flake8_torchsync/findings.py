@@ -16,11 +16,13 @@ BUG = "please report it, with the file"
 
 
 class Edit(NamedTuple):
-    """A rewrite that mends a finding, for `fixes` to carry out."""
+    """New text for a span, which is counted as that of a finding is."""
 
-    kind: str
-    address: tuple[int, int]  # of the node
-    text: str = ""
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+    text: str
 
 
 class Stop(NamedTuple):
@@ -51,13 +53,15 @@ class Finding(NamedTuple):
     scope: str = ""  # the enclosing `Class.function`, empty at module level
     snippet: str = ""  # the reported expression, free of the file's layout
     fix: str = ""  # "safe" or "unsafe" when a rewrite exists
-    edit: Edit | None = None
+    edits: tuple[Edit, ...] = ()
     # The step loops that reach it, or the `forward` or the like where no loop is seen.
     loops: tuple[Stop, ...] = ()
     calls: tuple[Stop, ...] = ()  # from the first of them, outermost first
     strict: bool = False  # the default mode does not report it
     former: str = ""  # of a TSY5 finding, the code that its wait has outside such a region
     former_mode: str = "default"  # the one that would report it under that code; empty if none
+
+    private: tuple[str, ...] = ()  # the fix is safe only if no other file calls these functions
 
     @property
     def severity(self) -> str:

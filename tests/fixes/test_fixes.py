@@ -3,112 +3,188 @@
 import textwrap
 
 import pytest
+from fixing import fix_one, fixed, outcome
 
 from flake8_torchsync.config import Settings
 from flake8_torchsync.engine import check
-from flake8_torchsync.fixes.rounds import fix
+from flake8_torchsync.findings import Edit
+from flake8_torchsync.fixes.rewriting import CannotFix, rewrite
 
-torch = pytest.importorskip("torch")
-
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
-HEAD = """\
+cuda = pytest.mark.cuda
+DEVICES = ["cpu", pytest.param("cuda", marks=cuda)]
+SCRIPT = """\
 import time
 import torch
 
 
-def train_step(x: torch.Tensor, device: torch.device):
-    flat, table = x.float().flatten(), x.long().view(2, 3)
+def train_step(x, device):
+    ids = torch.arange(6, device=device)
+{}
+
+
+for _ in range(2):
+    result = train_step(torch.arange(4, device="cuda") * 1.5 - 1.5, torch.device("cuda"))
 """
 
 SAFE = {
-    "return any(flat > 4)": "return bool((flat > 4).any())",
-    "return all(flat)": "return bool(flat.all())",
-    "return 1 if any(flat) else 0": "return 1 if flat.any() else 0",
-    "return (not all(-flat))": "return (not (-flat).all())",
-    "return sum(flat)": "return flat.sum(0)",
-    "return sum(table > 2)": "return (table > 2).sum(0)",
-    "return 2 * (max(flat.long()))": "return 2 * (flat.long().max(0).values)",
-    "return min(table[:, :1])": "return table[:, :1].min(0).values",
-    "return any(flat\n        .abs())": "return bool((flat\n        .abs()).any())",
+    "return any(x > 4)": "return bool((x > 4).any())",
+    "return all(x)": "return bool(x.all())",
+    "return 1 if any(x)else 0": "return 1 if x.any()else 0",
+    "return (not all(-x))": "return (not (-x).all())",
+    "return sum(ids)": "return ids.sum(0)",
+    "return sum(x > 2)": "return (x > 2).sum(0)",
+    "return 2 * (max(ids))": "return 2 * (ids.max(0).values)",
+    "return min(ids + 1)if True else 0": "return (ids + 1).min(0).values if True else 0",
+    "return any(x\n    .abs())": "return bool((x\n    .abs()).any())",
     "return torch.zeros(2, 3).to(device)": "return torch.zeros(2, 3, device=device)",
     "return torch.arange(4).to(x.device)": "return torch.arange(4, device=x.device)",
     "return torch.full((2,), 7, dtype=torch.half).to(device)": (
         "return torch.full((2,), 7, dtype=torch.half, device=device)"
     ),
-    "return torch.ones(\n        2,\n        3,\n    ).to(device)": (
-        "return torch.ones(\n        2,\n        3,\n        device=device,\n    )"
+    "return torch.ones(\n    2,  # rows\n    3,\n).to(device)": (
+        "return torch.ones(\n    2,  # rows\n    3,\n    device=device,\n)"
     ),
     "return torch.tensor(0.5, device=device)": "return torch.full((), 0.5, device=device)",
     "return torch.tensor(-3, device=device)": "return torch.full((), -3, device=device)",
+    "return [each.item() for each in x]": "return x.tolist()",
+    "return 'é', any(x)": "return 'é', bool(x.any())",
 }
 UNSAFE = {
     "return torch.tensor(1e6, device=device, dtype=x.dtype)": (
         "return torch.full((), 1e6, device=device, dtype=x.dtype)"
     ),
-    "return max(flat)": "return flat.max(0).values",
+    "return torch.tensor(len(x), device=device)": "return torch.full((), len(x), device=device)",
+    "return x.new_tensor(2)": "return x.new_full((), 2)",
+    "return max(x)": "return x.max(0).values",
+    "return max(ids)": "return ids.max(0).values",
     "return sum(x)": "return x.sum(0)",
+    "return min(ids[ids > 2] + 1)": "return (ids[ids > 2] + 1).min(0).values",
+    "bool = 1\nreturn any(x)": "bool = 1\nreturn x.any().item()",
     "return torch.linspace(0, 1, 3).to(device)": "return torch.linspace(0, 1, 3, device=device)",
+    "return torch.tensor([1, 2], dtype=x.dtype, device=device)": (
+        "return torch.tensor([1, 2], dtype=x.dtype).to(device, non_blocking=True)"
+    ),
+    "return x.new_tensor([1, 2])": (
+        "return torch.tensor([1, 2], dtype=x.dtype).to(x.device, non_blocking=True)"
+    ),
+    "return torch.tensor([1, 2]).to(device)": (
+        "return torch.tensor([1, 2]).to(device, non_blocking=True)"
+    ),
+    "ids[2] = 9\nreturn ids": "ids[2].fill_(9)\nreturn ids",
+    "return max(x.sum(), 0)": "return x.sum().clamp(min=0)",
+    "return min(9.0, x.sum())": "return x.sum().clamp(max=9.0)",
+    "top = x.max()\nif top > 2:\n    top = 2\nreturn top * x": (
+        "top = x.max()\ntop = top.clamp(max=2)\nreturn top * x"
+    ),
+    "return [n + v.item() for n, v in enumerate(x)]": (
+        "return [n + v for n, v in enumerate(x.tolist())]"
+    ),
+    "out = []\nfor n in ids:\n    out.append('abcdefg'[n:])\nreturn out": (
+        "out = []\nfor n in ids.tolist():\n    out.append('abcdefg'[n:])\nreturn out"
+    ),
+    "out = []\nfor i in range(4):\n    out.append(x[i].item())\nreturn out": (
+        "out = []\nx_values = x.tolist()\nfor i in range(4):\n"
+        "    out.append(x_values[i])\nreturn out"
+    ),
+    "total = 0.0\nfor i in range(3):\n    total += (x * i).sum().item() * 2\nreturn total / 3": (
+        "total = 0.0\nfor i in range(3):\n    total += (x * i).sum().detach().double() * 2\n"
+        "total = float(total)\nreturn total / 3"
+    ),
+    "hits = 0\nfor i in range(3):\n    hits += (x > i).sum().item()\nreturn hits": (
+        "hits = 0\nfor i in range(3):\n    hits += (x > i).sum()\nhits = int(hits)\nreturn hits"
+    ),
+    "total = 0\nfor i in range(9):\n    total += x.sum().item()\n    if i % 4 == 0:\n"
+    "        print(f'{total=}')\n        total = 0": (
+        "total = 0\nfor i in range(9):\n    total += x.sum().detach().double()\n"
+        "    if i % 4 == 0:\n        total = float(total)\n        print(f'{total=}')\n"
+        "        total = 0"
+    ),
+    "return torch.distributions.Normal(x, 1.0).log_prob(x)": (
+        "return torch.distributions.Normal(x, 1.0, validate_args=False).log_prob(x)"
+    ),
+    "return torch.linalg.inv(torch.diag(x + 2))": (
+        "return torch.linalg.inv_ex(torch.diag(x + 2))[0]"
+    ),
 }
 LEFT_ALONE = [
-    "return sorted(flat)",
-    "return sum(flat, 1)",
-    "return max(flat, default=0)",
-    "return any(  # why\n        flat\n    )",
+    "return sorted(x)",
+    "return sum(x, 1)",
+    "return max(x, default=0)",
+    "return any(  # why\n    x\n)",
+    "return f'{max(ids)=}'",
     "return torch.zeros(3, requires_grad=True).to(device)",
     "return torch.zeros(3).to(device, torch.half)",
-    "return torch.zeros(3).to(x)",
-    "return torch.tensor([1, 2], device=device)",
+    "return torch.tensor([1.0], device=device, requires_grad=True)",
+    "return [(v.item(), v.shape) for v in x]",
+    "for i in range(3):\n    x[i + 1] += x[i].item()",
+    "total = 0\nfor i in range(3):\n    total += x.sum().item()\n    print(total)",
+    "total = 0\nfor i in range(3):\n    total += x.sum().item()\nreturn lambda: total",
+    "float = total = 0.0\nfor i in range(3):\n    total += x.sum().item()\nreturn total",
 ]
 
 
-def fix_one(source, unsafe=False, wanted=lambda finding: True):
-    def findings(texts):
-        return {"a": list(filter(wanted, check(texts["a"], Settings())))}
-
-    return fix({"a": source}, findings, unsafe)["a"]
-
-
-def fixed(source, unsafe=False):
-    result = fix_one(source, unsafe)
-    assert fix_one(result.source, unsafe) == (result.source, 0, "")
-    return result.source
-
-
-def run(source, device):
-    names = {}
-    exec(source, names)
-    return names["train_step"](torch.arange(6.0, device=device), torch.device(device))
+def script(body):
+    return SCRIPT.format(textwrap.indent(body, "    "))
 
 
 def assert_same_result(before, after, device):
-    old, new = run(before, device), run(after, device)
-    assert type(old) is type(new)
-    torch.testing.assert_close(new, old, rtol=0, atol=0)
-
-
-def program(body):
-    return f"{HEAD}    {body}\n"
+    old = outcome(before, device)
+    assert not isinstance(old[1], type)
+    assert outcome(after, device) == old
 
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("before", "after"), SAFE.items())
 def test_safe_rewrite(before, after, device):
-    assert fixed(program(before)) == program(after)
-    assert_same_result(program(before), program(after), device)
+    assert fixed(script(before)) == script(after)
+    assert_same_result(script(before), script(after), device)
 
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("before", "after"), UNSAFE.items())
 def test_unsafe_rewrite(before, after, device):
-    assert fixed(program(before)) == program(before)
-    assert fixed(program(before), unsafe=True) == program(after)
-    assert_same_result(program(before), program(after), device)
+    assert fixed(script(before)) == script(before)
+    assert fixed(script(before), unsafe=True) == script(after)
+    assert_same_result(script(before), script(after), device)
 
 
 @pytest.mark.parametrize("body", LEFT_ALONE)
 def test_no_rewrite(body):
-    assert check(program(body), Settings())
-    assert fixed(program(body), unsafe=True) == program(body)
+    assert check(script(body), Settings())
+    assert fixed(script(body), unsafe=True) == script(body)
+
+
+def test_a_total_of_half_floats_keeps_growing():
+    body = "total = 0.0\nfor _ in range(600):\n    total += x.bfloat16().sum().item()\nreturn total"
+    after = fixed(script(body), unsafe=True)
+    assert ".item()" not in after
+    assert_same_result(script(body), after, "cpu")
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        "train_step([True], 'cpu')",
+        "list(map(train_step, [[True]], ['cpu']))",
+        "train_step(*ARGUMENTS)",
+        "from anywhere import *",
+    ],
+)
+def test_a_parameter_is_proven_only_by_every_use_of_its_function(more):
+    source = script("return any(x)") + f"{more}\n"
+    assert fixed(source) == source != fixed(source, unsafe=True)
+
+
+def test_a_function_that_another_file_names_has_unknown_callers():
+    source = script("return any(x), any(ids)")
+    after = fixed(source, beside="import script\nhandlers = [script.train_step]\n")
+    assert after == script("return any(x), bool(ids.any())")
+    assert [finding.fix for finding in check(source, Settings())] == ["unsafe", "safe"]
+
+
+def test_an_annotation_is_no_proof():
+    source = "import torch\ndef forward(x: torch.Tensor):\n    return any(x)\n"
+    assert fixed(source) == source != fixed(source, unsafe=True)
 
 
 TIMED = """\
@@ -125,110 +201,243 @@ def train_step(x, device: th.device):
 \tstart = time.time()
 \ty = x @ x
 
-\t# how long?
+\t# pylint: disable-next=unused-variable
 \tsecond = time.time() - start  # seconds
 \treturn y * (first >= 0 and second >= 0)
+
+
+result = train_step(th.ones(3), "cuda")
 """
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_synchronize_is_guarded_and_follows_the_layout(newline, device):
     guard = "\tif th.cuda.is_available():\n\t\tth.cuda.synchronize()\n"
-    after = TIMED.replace("\tstart", guard + "\tstart", 1).replace("\tsecond", guard + "\tsecond")
+    after = TIMED.replace("\tstart", guard + "\tstart", 1).replace("\t# py", guard + "\t# py")
     assert fixed(TIMED.replace("\n", newline)) == after.replace("\n", newline)
     assert_same_result(TIMED, after, device)
 
 
+def timer(device, lines):
+    return f"import time, torch\nx = torch.rand(3, device={device})\nstart = time.time()\n{lines}\n"
+
+
 @pytest.mark.parametrize(
-    "line",
+    "lines",
     [
         "x @ x; took = time.time() - start",
         "y, took = x @ x, time.time() - start",
         "x @ x\nif start: took = time.time() - start",
+        "def f(torch):\n    start = time.time()\n    x @ x\n    return time.time() - start",
+        "def f():\n    time.time()\n    return x @ x\ny, took = f(), time.time() - start",
+        "@torch.compile\ndef f():\n    t = time.time()\n    x @ x\n    return time.time() - t",
     ],
 )
-def test_no_synchronize_where_it_would_come_before_the_work(line):
-    source = f"import time, torch\nx = torch.rand(3).cuda()\nstart = time.time()\n{line}\n"
+def test_no_synchronize_where_it_would_not_help_or_would_break(lines):
+    source = timer("'cuda'", lines)
     assert [finding.code for finding in check(source, Settings())] == ["TSY301"]
-    assert fixed(source) == source
+    assert fixed(source, unsafe=True) == source
 
 
-PINNING = textwrap.dedent("""\
-    import torch
+def test_a_timer_inside_a_capture_is_left_alone():
+    lines = "with torch.cuda.graph(graph):\n    x @ x\n    took = time.time() - start"
+    assert not check(timer("'cuda'", lines), Settings())
 
 
-    def train_step(x, device):
-        host = torch.ones(6)
-        {}
-        host = {}
-        return host, torch.tensor(host.is_pinned())
-""")
+@pytest.mark.parametrize("device", ["'cuda:1'", "f'cuda:{rank}'", "torch.device('cuda', rank)"])
+def test_synchronize_is_for_the_gpu_of_the_work(device):
+    before, wait = "x @ x\ntook = time.time() - start", "torch.cuda.synchronize(x.device)"
+    after = before.replace("took", f"if x.is_cuda:\n    {wait}\ntook")
+    assert fixed(timer(device, before)) == timer(device, after)
+    assert not check(timer(device, after), Settings())
 
 
-def test_pinned_copy_is_kept():
-    before = PINNING.format("host.pin_memory()", "host")
-    assert fixed(before) == PINNING.format("host = host.pin_memory()", "host")
+PINNING = """\
+import torch
+
+host = torch.ones(6)
+{}
+result = host.to("cuda", non_blocking=True), host.is_pinned()
+"""
+LOADING = """\
+import torch
+from torch.utils.data import DataLoader
+
+result = []
+for batch in DataLoader(list(torch.arange(8.0)), 4{}):
+    result = [batch.to("cuda", non_blocking=True), batch.is_pinned()]
+"""
+PINNED = {
+    PINNING.format("host.pin_memory()"): (PINNING.format("host = host.pin_memory()"), "safe"),
+    PINNING.format("host = host.pin_memory()\nhost = host * 2 ** 3"): (
+        PINNING.format("host = host.pin_memory()\nhost *= 2 ** 3"),
+        "unsafe",
+    ),
+    LOADING.format(""): (LOADING.format(", pin_memory=True"), "unsafe"),
+}
 
 
-def test_in_place_form_needs_unsafe():
-    before = PINNING.format("host = host.pin_memory()", "host * 2 ** 3")
-    assert fixed(before) == before
-    assert fixed(before, unsafe=True) == before.replace("host = host * ", "host *= ")
+@pytest.mark.parametrize("before", PINNED)
+def test_pin_rewrites(before):
+    after, level = PINNED[before]
+    assert fixed(before, unsafe=True) == after
+    assert fixed(before) == (after if level == "safe" else before)
 
 
-@pytest.mark.cuda
-@pytest.mark.parametrize(
-    "lines", [("host.pin_memory()", "host"), ("host = host.pin_memory()", "host + 1")]
-)
-def test_pin_rewrites_keep_the_values_and_the_pin(lines):
-    before = PINNING.format(*lines)
-    old, was_pinned = run(before, "cuda")
-    new, is_pinned = run(fixed(before, unsafe=True), "cuda")
-    assert torch.equal(old, new)
-    assert is_pinned and not was_pinned
+@cuda
+@pytest.mark.parametrize("before", PINNED)
+def test_pin_rewrites_keep_the_values_and_the_pin(before):
+    (old, was_pinned), (new, is_pinned) = (
+        outcome(s, "cuda")[1] for s in (before, PINNED[before][0])
+    )
+    assert old == new
+    assert (was_pinned[1], is_pinned[1]) == ("False", "True")
+
+
+@pytest.mark.filterwarnings("ignore:.*pin_memory")
+def test_a_pinning_loader_works_without_a_gpu():
+    assert (
+        outcome(LOADING.format(", pin_memory=True"), "cpu")[1][0]
+        == (outcome(LOADING.format(""), "cpu")[1][0])
+    )
 
 
 @pytest.mark.parametrize(
     "source",
     [
-        "import torch\ndef f(x: torch.Tensor):\n    x.pin_memory()\n",
-        "import torch\ndef f(xs: list[torch.Tensor]):\n    for x in xs:\n        x.pin_memory()\n",
-        "import torch\nx = torch.ones(3)[1:]\nx.pin_memory()\n",
-        "import torch\nx = torch.ones(3)\ndef f():\n    x.pin_memory()\n",
+        "def f(x: torch.Tensor):\n    x.pin_memory()",
+        "def f(xs: list[torch.Tensor]):\n    for x in xs:\n        x.pin_memory()",
+        "x = torch.ones(3)[1:]\nx.pin_memory()",
+        "x = torch.ones(3)\ndef f():\n    x.pin_memory()",
+        "x = torch.ones(3)\nalias = x\nx.pin_memory()",
+        "x = torch.ones(3)\nx.pin_memory()\nx.zero_()",
+        "x = torch.ones(3, requires_grad=True)\nx.pin_memory()",
     ],
 )
-def test_shared_tensors_are_not_rebound_by_a_safe_fix(source):
+def test_shared_tensors_and_leaves_are_not_rebound_by_a_safe_fix(source):
+    source = f"import torch\n{source}\n"
     assert [finding.code for finding in check(source, Settings())] == ["TSY206"]
     assert fixed(source) == source
 
 
-@pytest.mark.parametrize(
-    ("body", "calls"),
-    [
-        ("any(given)", "train_step(torch.ones(3)), train_step([True])"),
-        ("torch.zeros(3).to(given)", "train_step(torch.device(0)), train_step(torch.half)"),
-    ],
-)
-def test_a_rewrite_that_fits_only_some_callers_is_not_safe(body, calls):
-    source = f"import torch\ndef train_step(given):\n    return {body}\nwhile True: {calls}\n"
-    assert [finding.fix for finding in check(source, Settings())] == ["unsafe"]
+ORDERED = """\
+import torch
+
+x = torch.zeros(1 << 16, device="cuda")
+side = torch.cuda.Stream()
+torch.cuda.synchronize()
+{}
+torch.cuda.synchronize()
+"""
+SLOW = "torch.cuda._sleep(40_000_000)"
+MAIN = "torch.cuda.current_stream()"
+# A line with a plus is the fix. Each leaves 7 in `result`.
+WAITS = [
+    f"""{SLOW}
+host = x.fill_(7).to("cpu", non_blocking=True)
++if torch.cuda.is_available():
++    torch.cuda.synchronize()
+result = host.max()""",
+    f"""with torch.cuda.stream(side):
+    {SLOW}
+    host = x.fill_(7).to("cpu", non_blocking=True)
+{MAIN}.synchronize()
++side.synchronize()
+result = host.max()""",
+    f"""with torch.cuda.stream(side):
+    {SLOW}
+    x.fill_(7)
++{MAIN}.wait_stream(side)
+result = x.max()""",
+    f"""{SLOW}
+x.fill_(7)
++side.wait_stream({MAIN})
+with torch.cuda.stream(side):
+    result = x.max()""",
+    f"""with torch.cuda.stream(side):
+    y = torch.full_like(x, 7)
+{MAIN}.wait_stream(side)
+{SLOW}
++y.record_stream({MAIN})
+result = y.max()
+del y
+with torch.cuda.stream(side):
+    z = torch.zeros_like(x)""",
+]
+
+
+def sides(lines):
+    before = (line for line in lines.splitlines() if line[0] != "+")
+    return ORDERED.format("\n".join(before)), ORDERED.format(lines.replace("\n+", "\n"))
+
+
+@pytest.mark.parametrize("lines", WAITS)
+def test_the_missing_wait_is_added(lines):
+    before, after = sides(lines)
+    assert fixed(before, unsafe="record_stream" in lines) == after
+    assert not check(after, Settings())
+
+
+@cuda
+@pytest.mark.parametrize("lines", WAITS)
+def test_the_added_wait_gives_the_right_value(lines):
+    before, after = sides(lines)
+    assert {outcome(after, "cuda")[1][0] for _ in range(33)} == {"7.0"}
+    # Another number, since the memory of the last download may come again.
+    runs = (outcome(before.replace("7", str(n)), "cuda")[1][0] == f"{n}.0" for n in range(8, 12))
+    assert not all(runs)
+
+
+def test_a_download_that_is_read_at_once_waits_by_itself():
+    source = 'import torch\nx = torch.ones(3).cuda()\nprint(x.to("cpu", non_blocking=True))\n'
+    assert fixed(source, unsafe=True).count("non_blocking=False") == 1
+
+
+LIBRARY = """\
+import lightning, torch, torchmetrics, transformers
+
+
+class Model(lightning.LightningModule):
+    def __init__(self):
+        self.mean = torchmetrics.MeanMetric({})
+
+    def training_step(self, batch):
+        loss = torch.mean(batch)
+        self.mean.update(loss)
+        self.log("loss", loss, prog_bar=True{})
+
+
+transformers.TrainingArguments("out"{})
+"""
+
+
+def test_a_library_call_gets_its_curing_argument():
+    cures = 'nan_strategy="disable"', ", on_step=False, on_epoch=True"
+    after = LIBRARY.format(*cures, ", logging_nan_inf_filter=False")
+    assert fixed(LIBRARY.format("", "", ""), unsafe=True) == after
+    assert not check(after, Settings(strict=True))
 
 
 def test_only_wanted_findings_are_rewritten():
-    source = program("a = any(flat)\n    return all(flat)")
-    result = fix_one(source, wanted=lambda finding: finding.line == 8)
-    assert result == (program("a = any(flat)\n    return bool(flat.all())"), 1, "")
+    result = fix_one(script("a = any(x)\nreturn all(x)"), wanted=lambda finding: finding.line == 8)
+    assert result == (script("a = any(x)\nreturn bool(x.all())"), 1, "")
+
+
+def test_nested_findings_are_mended_in_turn():
+    before, after = "return any(ids > sum(ids))", "return bool((ids > ids.sum(0)).any())"
+    assert fixed(script(before), unsafe=True) == script(after)
 
 
 @pytest.mark.parametrize(
-    ("prefix", "reason"),
-    [
-        ("try:\n    pass\nexcept OSError \\\n:\n    pass\n", "byte for byte"),
-        ("(count): int = 1\n", "cannot parse"),
-    ],
+    "prefix", ["try:\n    pass\nexcept OSError \\\n:\n    pass\n", "(count): int = 1\n", "\f\n"]
 )
-def test_a_file_that_would_change_elsewhere_is_refused(prefix, reason):
-    source = prefix + program("return any(flat)")
-    assert fix_one(source).source == source
-    assert reason in fix_one(source).obstacle
+def test_the_rest_of_the_file_stays_as_it_is(prefix):
+    assert fixed(prefix + script("return any(x)")) == prefix + script("return bool(x.any())")
+
+
+def test_a_broken_fix_holds_up_no_other():
+    broken, good = [Edit(1, 0, 1, 1, "(")], [Edit(2, 0, 2, 1, "c")]
+    assert rewrite("a\nb\n", [broken, good]) == ("a\nc\n", 1)
+    with pytest.raises(CannotFix):
+        rewrite("a\nb\n", [broken])

@@ -29,7 +29,7 @@ def fix(
     for _ in range(MAX_ROUNDS):
         before = dict(files)
         for key, findings in wanted({key: file.source for key, file in files.items()}).items():
-            edits = [f.edit for f in findings if f.edit and f.fix in levels]
+            edits = [finding.edits for finding in findings if finding.fix in levels]
             if edits and not files[key].obstacle:
                 try:
                     source, applied = rewrite(files[key].source, edits)

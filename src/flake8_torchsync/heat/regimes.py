@@ -7,11 +7,13 @@ from flake8_torchsync.config import Settings
 from flake8_torchsync.heat.spread import MAX_CHAIN
 from flake8_torchsync.knowledge import facts
 from flake8_torchsync.model import roles
-from flake8_torchsync.model.events import AsyncCopy, Branch, Cause, Event, Halt, Wait
+from flake8_torchsync.model.events import AsyncCopy, Branch, Cause, Event, Halt, Host, Wait
 from flake8_torchsync.model.regions import Mode, Pace, Regime, Region
 from flake8_torchsync.model.symbols import Function, Run
 from flake8_torchsync.model.values import Device, Mark
 from flake8_torchsync.syntax.nodes import Node
+
+MAX_DOUBT = 1
 
 
 class Under(NamedTuple):
@@ -22,27 +24,33 @@ class Under(NamedTuple):
     regime: Regime
     start: Run  # where the regime begins
     chain: tuple[tuple[Run, Node], ...]
+    doubt: int  # of the branches on the way
+
+    @property
+    def is_sure(self) -> bool:
+        """Behind several options, the code may be meant for runs without a graph."""
+        return self.regime.mode == Mode.DECLARED or self.doubt <= MAX_DOUBT
 
 
 def events_in_regimes(runs: Sequence[Run], settings: Settings) -> Iterator[Under]:
-    """Each run is visited once for each mode, by its shortest chain of calls."""
-    work: list[tuple[Run, Region, Regime, Run, tuple[tuple[Run, Node], ...]]] = []
+    """Each run is visited for each mode by its shortest chain of calls, and by any surer one."""
+    work: list[tuple[Run, Region, Regime, Run, tuple[tuple[Run, Node], ...], int]] = []
     for run in runs:
-        work += [(run, r, r.regime, run, ()) for r in run.regimes if r.regime]
-        work += [(run, run.region, regime, run, ()) for regime in _of(run.function, settings)]
-    seen: set[tuple[Region, int]] = set()
-    for run, top, regime, start, chain in work:
-        mode = regime.mode
-        if (top, mode) in seen or (run.function and not _runs_in(run.function, mode)):
+        work += [(run, r, r.regime, run, (), 0) for r in run.regimes if r.regime]
+        work += [(run, run.region, each, run, (), 0) for each in _of(run.function, settings)]
+    least: dict[tuple[Region, int], int] = {}
+    for run, top, regime, start, chain, doubt in work:
+        mode, doubt = regime.mode, min(doubt, MAX_DOUBT + 1)
+        if least.get((top, mode), doubt + 1) <= doubt or not _runs_in(run.function, mode):
             continue
-        seen.add((top, mode))
+        least[top, mode] = doubt
         for event, region in run.events:
-            if _is_inside(region, top, mode):
-                yield Under(event, run, regime, start, chain)
+            if (more := _doubt_inside(region, top, mode)) is not None:
+                yield Under(event, run, regime, start, chain, doubt + more)
         for call in run.calls:
-            if _is_inside(call.region, top, mode):
+            if (more := _doubt_inside(call.region, top, mode)) is not None:
                 longer = (*chain, (run, call.node))[:MAX_CHAIN]
-                work.append((call.callee, call.callee.region, regime, start, longer))
+                work.append((call.callee, call.callee.region, regime, start, longer, doubt + more))
 
 
 def _of(function: Function | None, settings: Settings) -> list[Regime]:
@@ -53,7 +61,9 @@ def _of(function: Function | None, settings: Settings) -> list[Regime]:
     return [*function.regimes.values(), *listed]
 
 
-def _runs_in(function: Function, mode: int) -> bool:
+def _runs_in(function: Function | None, mode: int) -> bool:
+    if function is None:
+        return True
     if function.outside & mode or roles.is_kernel(function):
         return False
     # The warm-up that precedes a capture fills the caches.
@@ -61,15 +71,17 @@ def _runs_in(function: Function, mode: int) -> bool:
     return not (is_skipped or roles.serves_another_backend(function))
 
 
-def _is_inside(region: Region, top: Region, mode: int) -> bool:
-    """A user's ban covers every branch. A crash is claimed only for those that are usual."""
+def _doubt_inside(region: Region, top: Region, mode: int) -> int | None:
+    """None if it is outside. A ban covers every branch, but a crash is claimed for usual ones."""
     too_rare = Pace.UNEXPECTED if mode in (Mode.DECLARED, Mode.COMPILED) else Pace.FALLBACK
+    doubt = 0
     for each in region.outwards():
         if each is top:
-            return True
+            return doubt
         if each.outside & mode or each.pace >= too_rare:
             break
-    return False
+        doubt += each.doubt
+    return None
 
 
 def forbidden(happenings: Sequence[Under]) -> list[Under]:
@@ -83,8 +95,8 @@ def forbidden(happenings: Sequence[Under]) -> list[Under]:
 
 
 def _breaks(event: Event, mode: int, is_tested: bool) -> bool:
-    if mode == Mode.COMPILED:
-        return False
+    if mode == Mode.COMPILED or isinstance(event, Host):
+        return isinstance(event, Host)
     if mode == Mode.ONE_GRAPH:
         return isinstance(event, Wait) and (is_tested or _is_branch(event))
     if isinstance(event, AsyncCopy):
@@ -94,7 +106,7 @@ def _breaks(event: Event, mode: int, is_tested: bool) -> bool:
         return isinstance(event, Halt)
     if event.cause is Cause.WALK:
         return event.what != "sum" and event.value.device is not Device.HOST
-    return mode == Mode.DECLARED or event.what != "empty_cache"
+    return mode == Mode.DECLARED or event.what not in facts.WAIT_IN_PASSING
 
 
 def _is_branch(wait: Wait) -> bool:

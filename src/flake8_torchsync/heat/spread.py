@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from flake8_torchsync.config import Settings
 from flake8_torchsync.heat.loops import Loops
+from flake8_torchsync.knowledge import facts
 from flake8_torchsync.model import roles
+from flake8_torchsync.model.events import Wait
 from flake8_torchsync.model.regions import Over, Pace, Region, Work
 from flake8_torchsync.model.summaries import Level
 from flake8_torchsync.model.symbols import Inference, Run
@@ -94,6 +96,19 @@ class HeatMap:
             )
             known[inner] = heat
         return heat
+
+    def is_needless(self, wait: Wait, heat: Heat) -> bool:
+        """A wait on every step, with no timer, stream or copy in the step that it could serve."""
+        if heat.step is None:
+            return False
+        if wait.what in facts.WAIT_IN_PASSING:
+            return True
+        loops, (_, step) = self.loops, heat.step
+        if loops.does(step, Work.TIMES | Work.OVERLAPS):
+            return False
+        # A benchmark's loop has its clock around it.
+        around = step.parent.enclosing_loop() if step.parent else step
+        return loops.does(step, Work.TRAINS) or not loops.does(around, Work.TIMES)
 
     def _without_caller(self, root: Run) -> Level:
         if root.function and root.function.is_model:

@@ -168,6 +168,8 @@ CLOCKS = (
     | {"timeit.default_timer"}
 )
 SYNCHRONIZERS = _within("torch", "accelerator.synchronize cuda.empty_cache cuda.synchronize")
+# Nobody calls these in order to wait, and under a capture they do not.
+WAIT_IN_PASSING = _words("empty_cache")
 GPU_AVAILABLE = _within("torch", "accelerator.is_available cuda.is_available")
 GPU_DEVICES = _within("torch", "accelerator.current_accelerator cuda.current_device")
 MAKES_DTYPE = _within("torch", "get_autocast_dtype get_default_dtype promote_types result_type")
@@ -196,5 +198,11 @@ def dtype_class(exact: object) -> str | None:
     return "bool" if exact == "bool" else "int" if "int" in exact else "float"
 
 
-# Words in the name of an operation that selects by a mask.
-MASK_SELECTIONS = ("mask", "where", "nonzero")
+# For proofs: operations whose result need not be one dense tensor, and options with that effect.
+MAY_GIVE_SEVERAL = PAIR_WITH_DIM | _words(
+    "nonzero sparse_coo_tensor sparse_csr_tensor to_sparse type unique unique_consecutive where"
+)
+CHANGE_THE_KIND = _words("as_tuple layout names out")
+KEEP_DTYPE = _words("abs clone contiguous detach neg")
+KEEP_SHAPE = KEEP_DTYPE | _words("exp isfinite isinf isnan log logical_not relu sigmoid sqrt tanh")
+ONLY_READING = _within("builtins", "all any bool float int len max min print repr str sum")

@@ -75,7 +75,7 @@ class Wait(Event, frozen=True):
     curable: bool = True  # or else it is reported in strict mode only
     use: Use = Use.OTHER
     about: Expression | None = None  # what the cure has to name: a total, a list, a bound
-    only_tested: bool = False  # nothing but the truth of the result is used
+
     plain_target: bool = False  # an upload whose one argument is known to be a device
 
     @property
@@ -88,6 +88,10 @@ class Wait(Event, frozen=True):
 
 class Halt(Event, frozen=True):
     """The host waits for a stream or an event."""
+
+
+class Host(Event, frozen=True):
+    """The host reads a clock or a buffer. A fix must not put a wait here if a regime forbids it."""
 
 
 class Branch(Event, frozen=True):
@@ -115,8 +119,6 @@ class PinRestored(Event, frozen=True):
 
 class PinDiscarded(Event, frozen=True):
     subject: Expression
-    local: bool  # a variable of this scope
-    own: bool  # and one that no caller or container is known to share
 
 
 class UntimedEvent(Event, frozen=True):

@@ -11,6 +11,7 @@ class EarlyRead(Event, frozen=True):
     copy: Node
     stream: Expression | None = None  # of the copy, if it is not the usual one
     wait: Node | None = None  # that does not cover the copy
+    one_gpu: bool = True  # as for an EarlyStop
 
 
 class Escape(Event, frozen=True):
@@ -18,6 +19,7 @@ class Escape(Event, frozen=True):
 
     subject: Expression
     copy: Node
+    one_gpu: bool = True
 
 
 class Overwrite(Event, frozen=True):
@@ -31,10 +33,12 @@ class Overwrite(Event, frozen=True):
 class EarlyStop(Event, frozen=True):
     work: Node
     in_library: bool = False  # the node is a call that reads the clock itself
+    one_gpu: bool = True  # nothing on the way names another GPU or a stream
 
 
 class EarlyStart(Event, frozen=True):
     work: Node | None  # None: only the `synchronize()` right after it shows that work is pending
+    one_gpu: bool = True
 
 
 class UnfinishedEvent(Event, frozen=True):

@@ -63,7 +63,7 @@ class Regime(NamedTuple):
 
 
 class Region:
-    __slots__ = ("loop", "outside", "over", "pace", "parent", "regime", "tested", "work")
+    __slots__ = ("doubt", "loop", "outside", "over", "pace", "parent", "regime", "tested", "work")
 
     def __init__(
         self,
@@ -78,6 +78,7 @@ class Region:
         # What the branch's test reads; see `caches`.
         self.tested: tuple[str, ...] = ()
         self.outside = outside  # the modes that it does not run in, whatever is around it
+        self.doubt = 0  # how much it takes on trust to say that this runs in a given mode
         self.regime: Regime | None = None  # that begins here
         self.over = Over.STEPS
         self.work = 0

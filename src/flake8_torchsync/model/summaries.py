@@ -50,8 +50,7 @@ class Sighting(Struct, array_like=True, frozen=True):
     loop: Link | None  # the step loop that it is part of, or else the `forward` or the like
     in_loop: bool  # the former
     chain: tuple[Link, ...]  # the calls that make it hot, outermost first
-    # The kind of value that it is over, if every run of its function has it alike. Else empty.
-    likeness: str
+
     mode: int = 0  # that forbids the event. Then `loop` is what sets the mode.
 
     @property

@@ -116,6 +116,7 @@ class Run:
         self.loops: list[Region] = []
         self.regimes: list[Region] = []  # where one begins
         self.yields_in: Region | None = None
+        self.names_gpu = False  # by an index, so that it may not be the current one
         self.leaves_stream = False  # its own code may use another stream or GPU
         self.forget_events(0)
         self.calls: list[Call] = []

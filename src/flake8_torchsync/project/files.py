@@ -1,7 +1,7 @@
 """The files that are analysed together, and which of them need how close a look."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from flake8_torchsync.project.cache import digest
 from flake8_torchsync.project.index import Index, resolver_over
 from flake8_torchsync.project.resolution import Resolver
 from flake8_torchsync.syntax.outline import Outline
-from flake8_torchsync.syntax.text import Content, spells_torch
+from flake8_torchsync.syntax.text import Content, as_text, spells_torch
 
 
 class File(NamedTuple):
@@ -81,6 +81,11 @@ class Project:
     @property
     def spelling_torch(self) -> set[str]:
         return {path for path, file in self.files.items() if file.spells_torch}
+
+    def may_call(self, path: str, functions: Sequence[str]) -> bool:
+        """Whether a file other than `path` so much as spells one of the names."""
+        others = (file for file in self.files.values() if file.path != path)
+        return any(name in as_text(file.content) for file in others for name in functions)
 
     def key(self) -> tuple[object, ...]:
         contents = sorted((file.path, file.digest) for file in self.files.values())
@@ -152,6 +157,14 @@ class Script(Project):
                         self.files[file.path] = file
                         self._unfollowed.append(file.path)
         return super().needs()
+
+    def may_call(self, path: str, functions: Sequence[str]) -> bool:
+        """The scripts beside it may. If it is analysed by itself, anything may."""
+        if self._disk is None:
+            return True
+        beside = (self.base / path).parent
+        others = (self._disk.read(p.relative_to(self.base).as_posix()) for p in beside.glob("*.py"))
+        return Project(self.base, filter(None, others), self.settings).may_call(path, functions)
 
     def _follow_imports(self) -> set[str]:
         reached = super()._follow_imports()

@@ -3,8 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
-from msgspec import structs
-
 from flake8_torchsync.model.summaries import Level, Root, Sighting, Summary
 
 MAX_LOOPS = 16  # that one wait is listed under
@@ -14,12 +12,10 @@ def link(summaries: Mapping[str, Summary]) -> dict[str, list[Sighting]]:
     """The events by their file, each as it is where it runs most often."""
     owned = [(path, root) for path in sorted(summaries) for root in summaries[path].roots]
     live = [owned[index] for index in standing([root for _, root in owned])]
-    callers = Counter(function for _, root in live for function in root.calls)
-    alike = Counter[tuple[int, str]]()
     by_file = defaultdict[str, list[tuple[bool, Sighting]]](list)
     for path, root in live:
         sightings = [summaries[path].sightings[number] for number in root.sightings]
-        alike.update({(seen.site[1], seen.likeness) for seen in sightings if seen.likeness})
+
         for seen in sightings:
             if seen.level is not Level.NO_GPU:
                 by_file[seen.site[0]].append((seen.site[0] != path, seen))
@@ -27,12 +23,7 @@ def link(summaries: Mapping[str, Summary]) -> dict[str, list[Sighting]]:
     linked = {}
     for path, found in by_file.items():
         found.sort(key=lambda pair: pair[0])  # the file's own first
-        linked[path] = [
-            seen
-            if alike[seen.site[1], seen.likeness] >= callers[seen.function]
-            else structs.replace(seen, likeness="")
-            for seen in _hottest([seen for _, seen in found])
-        ]
+        linked[path] = list(_hottest([seen for _, seen in found]))
     return linked
 
 

@@ -1,7 +1,6 @@
 """Analyses one file, with all that its code calls, and keeps what the project needs to know."""
 
 import gc
-from collections import Counter
 from collections.abc import Iterator
 
 from msgspec import structs
@@ -13,8 +12,8 @@ from flake8_torchsync.interpreter.program import interpret
 from flake8_torchsync.knowledge import libraries
 from flake8_torchsync.knowledge.conventions import is_in_test_folder, is_test_file
 from flake8_torchsync.model import roles
-from flake8_torchsync.model.events import Branch, Cause, Event, Halt, Wait
-from flake8_torchsync.model.regions import Mode, Region, Work
+from flake8_torchsync.model.events import Branch, Cause, Event, Halt, Host, Wait
+from flake8_torchsync.model.regions import Mode, Region
 from flake8_torchsync.model.summaries import Level, Link, Root, Sighting, Summary, pack
 from flake8_torchsync.model.symbols import Run, all_on_host, leading_to
 from flake8_torchsync.project.index import Inquiry
@@ -62,15 +61,14 @@ class _Summariser:
         self._is_test = is_in_test_folder(self._path) or bool(
             function and (self._in_tests or roles.is_test(function))
         )
-        runs_of = Counter(map(_id_of, runs))
-        alike = Counter(key for run in runs for key in {_likeness(e) for e, _ in run.events})
+
         happenings = list(regimes.events_in_regimes(runs, self._settings))
         self._compiled_away = regimes.compiled_away(happenings)
-        seen = list(self._seen_in(runs, runs_of, alike))
+        seen = list(self._seen_in(runs))
         seen += filter(None, map(self._breach, regimes.forbidden(happenings)))
         for reached in self._heat.each_step_loop():
             in_step = [run for run in runs if run in reached]
-            seen += (s for s in self._seen_in(in_step, runs_of, alike) if s.in_loop)
+            seen += (s for s in self._seen_in(in_step) if s.in_loop)
         numbers = [self._sightings.setdefault(s, len(self._sightings)) for s in dict.fromkeys(seen)]
         calls = {_id_of(run) for run in runs}
         # A guess at another file's method knows more than that file's own.
@@ -89,37 +87,34 @@ class _Summariser:
     def _is_only_tested(self, path: str) -> bool:
         return self._in_tests and not is_test_file(path)
 
-    def _seen_in(
-        self, runs: list[Run], runs_of: Counter[int], alike: Counter[tuple[object, ...]]
-    ) -> Iterator[Sighting]:
+    def _seen_in(self, runs: list[Run]) -> Iterator[Sighting]:
         for run in filter(self._eventful.__contains__, reversed(runs)):
             for hazard in self._hazards.get(run, ()):
                 if not self._names_a_model(hazard):
-                    yield self._sighting(hazard, run, Heat(Level.ONCE), True)
+                    yield self._sighting(hazard, run, Heat(Level.ONCE))
             for event, region in self._events_of(run):
-                if isinstance(event, (Branch, Halt)) or (run, event) in self._compiled_away:
+                if isinstance(event, (Branch, Halt, Host)) or (run, event) in self._compiled_away:
                     continue
                 heat = self._heat.of(run, region)
                 if not isinstance(event, Wait):
                     heat = Heat(min(heat.level, Level.ONCE))
-                elif event.cause is Cause.IDLE and not self._is_needless(event, heat):
+                elif event.cause is Cause.IDLE and not self._heat.is_needless(event, heat):
                     continue
                 elif heat.per_input and event.moves_data:
                     heat = Heat(Level.OCCASIONAL)  # moving each input once is what it is for
-                always = alike[_likeness(event)] >= runs_of[_id_of(run)]
-                yield self._sighting(event, run, heat, always)
+                yield self._sighting(event, run, heat)
 
     def _breach(self, under: regimes.Under) -> Sighting | None:
-        event, run, (mode, cause), start, chain = under
+        event, run, (mode, cause), start, chain, _ = under
         in_library = any(each.function and each.function.is_model for each in (run, start))
         if in_library or (run, event) in self._compiled_away:
             return None
-        seen = self._sighting(event, run, Heat(Level.HOT, chain=chain), False)
+        seen = self._sighting(event, run, Heat(Level.HOT, chain=chain))
         origin = self._link(start, cause)
         return structs.replace(
             seen,
             paths=tuple(sorted({*seen.paths, origin.site[0]})),
-            strict=seen.strict and mode != Mode.DECLARED,
+            strict=(seen.strict and mode != Mode.DECLARED) or not under.is_sure,
             loop=origin,
             mode=mode,
         )
@@ -127,23 +122,10 @@ class _Summariser:
     def _names_a_model(self, event: Event) -> bool:
         return any(map(libraries.is_model, pack(event, self._site_of)[1]))
 
-    def _is_needless(self, wait: Wait, heat: Heat) -> bool:
-        """A wait on every step, with no timer, stream or copy in the step that it could serve."""
-        if heat.step is None:
-            return False
-        if wait.what == "empty_cache":
-            return True
-        loops, (_, step) = self._heat.loops, heat.step
-        if loops.does(step, Work.TIMES | Work.OVERLAPS):
-            return False
-        # A benchmark's loop has its clock around it.
-        around = step.parent.enclosing_loop() if step.parent else step
-        return loops.does(step, Work.TRAINS) or not loops.does(around, Work.TIMES)
-
     def _link(self, run: Run, node: Node) -> Link:
         return Link(run.function.name if run.function else "", self._site_of(node))
 
-    def _sighting(self, event: Event, run: Run, heat: Heat, always: bool) -> Sighting:
+    def _sighting(self, event: Event, run: Run, heat: Heat) -> Sighting:
         if event not in self._packed:
             self._packed[event] = pack(event, self._site_of)
         packed, paths = self._packed[event]
@@ -162,7 +144,7 @@ class _Summariser:
             loop = self._link(own, node) if node else None
         named = tuple(sorted(paths.union(link.site[0] for link in (*chain, loop) if link)))
         strict = heat.turned_off or self._is_test or is_in_test_folder(site[0])
-        likeness = str(_likeness(event)[1:]) if always else ""
+
         return Sighting(
             packed,
             site,
@@ -173,14 +155,8 @@ class _Summariser:
             loop,
             bool(loop and heat.step and heat.step[1].loop),
             chain,
-            likeness,
         )
 
 
 def _id_of(run: Run) -> int:
     return run.function.node.id if run.function else 0
-
-
-def _likeness(event: Event) -> tuple[object, ...]:
-    details = (event.value.dtype, event.plain_target) if isinstance(event, Wait) else ()
-    return event.node, type(event).__name__, *details

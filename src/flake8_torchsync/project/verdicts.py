@@ -45,10 +45,14 @@ class Reporter:
         contents = b"".join(project.files[name].digest for name in named)
         key = "findings", digest(verdicts.files[path] + contents), strict
         if stored := self._cache.get(*key):
-            return msgpack.decode(stored, type=list[Finding])
-        findings = self._apply_rules(project, verdict, path, strict)
-        self._cache.put(msgpack.encode(findings), *key)
-        return findings
+            findings = msgpack.decode(stored, type=list[Finding])
+        else:
+            findings = self._apply_rules(project, verdict, path, strict)
+            self._cache.put(msgpack.encode(findings), *key)
+        return [
+            f._replace(fix="unsafe") if f.private and project.may_call(path, f.private) else f
+            for f in findings
+        ]
 
     def _apply_rules(
         self, project: Project, verdict: Verdict, path: str, strict: bool

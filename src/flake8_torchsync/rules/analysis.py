@@ -4,11 +4,16 @@ import copy
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
-from flake8_torchsync.findings import Stop
-from flake8_torchsync.model.events import Cause, Event, Wait
+from flake8_torchsync.findings import Edit, Stop
+from flake8_torchsync.model.events import Cause, Event, Host, Wait
 from flake8_torchsync.model.summaries import Level, Link, Sighting, Site, unpacker
+from flake8_torchsync.rewrites.proof import Proof
+from flake8_torchsync.rewrites.scopes import Scopes
+from flake8_torchsync.rewrites.source import CannotRewrite, Rewrite, Source
+from flake8_torchsync.rewrites.workplace import Workplace
 from flake8_torchsync.syntax import nodes
 from flake8_torchsync.syntax.locator import Locator, one_line
 from flake8_torchsync.syntax.nodes import Node
@@ -17,6 +22,12 @@ from flake8_torchsync.syntax.text import Content, as_text
 
 T = TypeVar("T")
 _NOWHERE = nodes.Name(0, "")
+
+
+class Fix(NamedTuple):
+    edits: tuple[Edit, ...]
+    is_safe: bool
+    private: tuple[str, ...]  # as in a finding
 
 
 class File(NamedTuple):
@@ -52,7 +63,7 @@ class Analysis:
         self._homes: dict[Node, str] = {}
         self._waits = defaultdict[Cause, list[tuple[Wait, Sighting]]](list)
         self._others: list[Event] = []
-        self._sometimes: set[Node] = set()
+
         self._reached: dict[Node, list[Sighting]] = {}
         self._forbidden = defaultdict[int, list[tuple[Event, Sighting]]](list)
         unpack = unpacker(self._node_at)
@@ -65,8 +76,6 @@ class Analysis:
                 self._waits[event.cause].append((event, sighting))
             else:
                 self._others.append(event)
-            if not sighting.likeness:
-                self._sometimes.add(event.node)
 
     def events(self, kind: type[T]) -> list[T]:
         return [event for event in self._others if isinstance(event, kind)]
@@ -98,11 +107,11 @@ class Analysis:
     def forbidden_in(self, mode: int) -> Iterator[tuple[Event, str, "Analysis"]]:
         """Each event that a mode forbids, the line that sets the mode, and a view of it alone."""
         for event, seen in self._forbidden[mode]:
-            if seen.loop and (self.strict or not seen.strict):
+            if seen.loop and not isinstance(event, Host) and (self.strict or not seen.strict):
                 self._reached.setdefault(event.node, [seen])
                 alone = copy.copy(self)
                 alone.strict, alone._reached, alone._waits = True, {}, defaultdict(list)
-                alone._sometimes = {event.node}
+
                 if isinstance(event, Wait):
                     alone._waits[event.cause].append((event, seen))
                 yield event, self.line(self._node_at(seen.loop.site)), alone
@@ -123,9 +132,35 @@ class Analysis:
         relative = posixpath.relpath(f"/{path}", posixpath.dirname(f"/{self._path}"))
         return Stop(relative, line, cell, link.caller, text)
 
-    def always(self, event: Event) -> bool:
-        """Whether it happens for every caller, over the same kind of value."""
-        return event.node not in self._sometimes
+    def fix(self, rewrite: Callable[..., Rewrite], *arguments: object) -> Fix | None:
+        """Try a rewrite. It gets Python's own node for each of ours, or None for another file's."""
+        given = [self._syntax(each) if isinstance(each, Node) else each for each in arguments]
+        proof = Proof(self._scopes)
+        if given[0] is None or self._files(self._path).notebook:
+            return None
+        try:
+            edits, is_safe = rewrite(Workplace(self._scopes.source, self._scopes, proof), *given)
+        except CannotRewrite:
+            return None
+        return Fix(tuple(edits), is_safe, tuple(sorted(proof.own_functions)) * is_safe)
+
+    def _syntax(self, node: Node) -> object:
+        return self.locator._twin(node) if self.is_here(node) else None
+
+    def is_here(self, node: Node | None) -> bool:
+        """Whether it is in this file, if it is anywhere."""
+        return node is None or self._homes.get(node, self._path) == self._path
+
+    @cached_property
+    def _scopes(self) -> Scopes:
+        return Scopes(Source(self.locator._tree, self.locator._lines))
+
+    def modes_at(self, node: Node) -> int:
+        """Those that a clock's reading or a read on the host runs in, for some caller."""
+        found = (
+            m for m, events in self._forbidden.items() if any(e.node is node for e, _ in events)
+        )
+        return sum(found)
 
     def line(self, node: Node) -> str:
         """The node's line, with its file if that is another."""

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from flake8_torchsync.model.events import Cause
 from flake8_torchsync.model.values import Mark
+from flake8_torchsync.rewrites import uploads
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
 
@@ -37,7 +38,13 @@ def check(analysis: Analysis) -> Iterator[Report]:
         advice = "pass `non_blocking=True`"
         if not (wait.value.pinned or wait.value.marks & Mark.TINY):
             advice += ", and pin it first if it has 1 MB or more"
-        yield Report(wait.node, problem, evidence, advice)
+        yield Report(
+            wait.node,
+            problem,
+            evidence,
+            advice,
+            analysis.fix(uploads.send_without_waiting, wait.node),
+        )
 
 
 RULE = Rule(

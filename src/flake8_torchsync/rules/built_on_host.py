@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
-from flake8_torchsync.model.events import Cause
+from flake8_torchsync.model.events import Cause, Wait
 from flake8_torchsync.model.values import Mark
-from flake8_torchsync.rules import rewrites
-from flake8_torchsync.rules.analysis import Analysis
+from flake8_torchsync.rewrites import uploads
+from flake8_torchsync.rules.analysis import Analysis, Fix
 from flake8_torchsync.rules.rule import Report, Rule
 
 DOCUMENTATION = """
@@ -40,7 +40,7 @@ def check(analysis: Analysis) -> Iterator[Report]:
         if wait.what == "index":
             problem = f"the index `{built}` is uploaded each time, which waits for the GPU"
             advice = "use a slice, or an index tensor that stays on the GPU"
-        elif wait.what == "store":
+        elif wait.what.startswith("store"):
             problem = f"storing `{built}` here uploads it, which waits for the GPU"
             advice = "use `fill_` or `index_fill_`, or store a tensor that is on the GPU"
         elif not wait.value.marks & Mark.FROM_NUMBERS:
@@ -49,7 +49,15 @@ def check(analysis: Analysis) -> Iterator[Report]:
             advice = "use the plain number, or `torch.full((), value, device=...)`"
         else:
             advice = "build it once, or upload it with `.to(device, non_blocking=True)`"
-        yield Report(wait.node, problem, evidence, advice, rewrites.build_on_device(analysis, wait))
+        yield Report(wait.node, problem, evidence, advice, _fix(analysis, wait))
+
+
+def _fix(analysis: Analysis, wait: Wait) -> Fix | None:
+    if wait.what == "store one":
+        return analysis.fix(uploads.fill_element, wait.node)
+    if wait.what != "move":
+        return None
+    return analysis.fix(uploads.build_on_device, wait.node, wait.value.rank == 0, wait.plain_target)
 
 
 RULE = Rule(

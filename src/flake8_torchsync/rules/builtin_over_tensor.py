@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from flake8_torchsync.model.events import Cause
 from flake8_torchsync.model.summaries import Level
 from flake8_torchsync.model.values import Device, Kind
-from flake8_torchsync.rules import rewrites
+from flake8_torchsync.rewrites import reductions
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
 
@@ -46,7 +46,13 @@ def check(analysis: Analysis) -> Iterator[Report]:
             problem = f"{builtin}() reads `{tensor}` one element at a time"
         method = {"sorted": "sort().values", "sum": "sum(0)"}.get(builtin, f"{builtin}()")
         advice = f"use `{analysis.operand(wait.subject)}.{method}`"
-        yield Report(wait.node, problem, evidence, advice, rewrites.reduce_in_torch(analysis, wait))
+        yield Report(
+            wait.node,
+            problem,
+            evidence,
+            advice,
+            analysis.fix(reductions.reduce_in_torch, wait.node, builtin),
+        )
     for wait, evidence in analysis.waits(Cause.COMPARE, Level.ONCE):
         builtin = wait.what
         if wait.value.kind is Kind.TENSOR:
@@ -55,7 +61,8 @@ def check(analysis: Analysis) -> Iterator[Report]:
         else:
             problem = f"{builtin}() waits for the GPU once for each tensor that it is given"
             advice = f"use `torch.stack(...).{'sort' if builtin == 'sorted' else builtin}()`"
-        yield Report(wait.node, problem, evidence, advice)
+        fix = analysis.fix(reductions.bound_in_torch, wait.node, wait.subject, builtin)
+        yield Report(wait.node, problem, evidence, advice, fix)
 
 
 RULE = Rule(

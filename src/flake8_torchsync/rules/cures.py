@@ -1,7 +1,8 @@
 """The advice that fits what a waited-for value is used for."""
 
 from flake8_torchsync.model.events import Use, Wait
-from flake8_torchsync.rules.analysis import Analysis
+from flake8_torchsync.rewrites import elements, reductions, totals
+from flake8_torchsync.rules.analysis import Analysis, Fix
 from flake8_torchsync.syntax import nodes
 
 FOR_LOG = "do it every N steps, or after the loop"
@@ -48,6 +49,25 @@ def _for_branch(analysis: Analysis, wait: Wait) -> str | None:
         side = "max" if test.operators[0] in (">", ">=") else "min"
         return f"use `{analysis.operand(test.left)}.clamp({side}={analysis.quote(test.others[0])})`"
     return _BY_USE.get(wait.use)
+
+
+def fix_for(analysis: Analysis, wait: Wait) -> Fix | None:
+    if wait.use is Use.ELEMENT:
+        return analysis.fix(elements.read_at_once, wait.subject, wait.about, wait.value.rank == 0)
+    if wait.use is Use.TOTAL:
+        return analysis.fix(totals.keep_on_gpu, wait.node, wait.value.dtype in ("bool", "int"))
+    return analysis.fix(reductions.clamp, wait.about) if wait.use is Use.CLAMP else None
+
+
+def wait_at(analysis: Analysis, node: nodes.Node, fix: Fix | None) -> Fix | None:
+    """A fix that adds a wait, unless the code is captured, compiled or declared free of them."""
+    return None if analysis.modes_at(node) else fix
+
+
+def synchronize(one_gpu: bool) -> str:
+    return (
+        "`torch.cuda.synchronize()`" if one_gpu else "`torch.cuda.synchronize(device)` for its GPU"
+    )
 
 
 def stream_words(analysis: Analysis, stream: nodes.Expression | None) -> str:

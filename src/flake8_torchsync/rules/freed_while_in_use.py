@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from flake8_torchsync.model.hazards import EarlyReuse
+from flake8_torchsync.rewrites import waits
 from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
@@ -53,7 +54,10 @@ def check(analysis: Analysis) -> Iterator[Report]:
             evidence += f", since line {analysis.line(use.record)} names another stream"
         stream = cures.stream_code(analysis, use.stream)
         advice = f"call `{analysis.operand(use.subject)}.record_stream({stream})`"
-        yield Report(use.node, problem, evidence, advice)
+        fix = analysis.fix(waits.record_stream, use.node, use.subject, use.stream)
+        yield Report(
+            use.node, problem, evidence, advice, fix if analysis.is_here(use.stream) else None
+        )
 
 
 RULE = Rule(

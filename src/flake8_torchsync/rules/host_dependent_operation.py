@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from flake8_torchsync.model.events import Cause, Use
+from flake8_torchsync.rewrites import options
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
 
@@ -59,7 +60,13 @@ def check(analysis: Analysis) -> Iterator[Report]:
         )
     for wait, evidence in analysis.waits(Cause.CHECK):
         problem = f"{wait.what} waits for the GPU to check values on the host"
-        yield Report(wait.node, problem, evidence, wait.advice)
+        yield Report(
+            wait.node,
+            problem,
+            evidence,
+            wait.advice,
+            analysis.fix(options.follow_advice, wait.node, wait.advice),
+        )
 
 
 RULE = Rule(

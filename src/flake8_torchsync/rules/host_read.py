@@ -47,7 +47,7 @@ def check(analysis: Analysis) -> Iterator[Report]:
     for wait, evidence in analysis.waits(Cause.READ):
         problem = f"{wait.what} waits for the GPU to read `{analysis.quote(wait.subject)}`"
         advice = cures.for_read(analysis, wait)
-        yield Report(wait.node, problem, evidence, advice)
+        yield Report(wait.node, problem, evidence, advice, cures.fix_for(analysis, wait))
 
 
 RULE = Rule("TSY103", "host-read", "Hot code reads a GPU tensor to the host.", DOCUMENTATION, check)

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from flake8_torchsync.model.events import PinDiscarded
-from flake8_torchsync.rules import rewrites
+from flake8_torchsync.rewrites import pinning
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
 
@@ -33,9 +33,9 @@ def check(analysis: Analysis) -> Iterator[Report]:
     for call in analysis.events(PinDiscarded):
         tensor = analysis.quote(call.subject)
         problem = f"`pin_memory()` returns a pinned copy and leaves `{tensor}` unpinned"
-        rewrite = rewrites.keep_pinned_copy(analysis, call)
-        advice = f"write `{tensor} = {tensor}.pin_memory()`" if rewrite else "keep the result"
-        yield Report(call.node, problem, "", advice, rewrite)
+        fix = analysis.fix(pinning.keep_pinned_copy, call.node)
+        advice = f"write `{tensor} = {tensor}.pin_memory()`" if fix else "keep the result"
+        yield Report(call.node, problem, "", advice, fix)
 
 
 RULE = Rule(

@@ -1,9 +1,10 @@
 from collections.abc import Iterator
 
 from flake8_torchsync.model.events import PinLost, PinRestored
-from flake8_torchsync.rules import rewrites
+from flake8_torchsync.rewrites import pinning
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
+from flake8_torchsync.syntax.locator import shortened
 
 DOCUMENTATION = """
 Pinning belongs to the memory, so `p + 1`, `clone`, `cat`, a cast and indexing with a list all give
@@ -48,10 +49,10 @@ def check(analysis: Analysis) -> Iterator[Report]:
             facts.append(
                 f"the `non_blocking` copy on line {analysis.line(lost.copied_at)} needs that"
             )
-        rewrite = rewrites.work_in_place(analysis, lost)
-        if rewrite:
-            advice = f"use `{rewrite.text}`"
-        yield Report(lost.node, problem, ", and ".join(facts), advice, rewrite)
+        fix = analysis.fix(pinning.work_in_place, lost.node)
+        if fix:
+            advice = f"use `{shortened(fix.edits[0].text)}`"
+        yield Report(lost.node, problem, ", and ".join(facts), advice, fix)
 
 
 RULE = Rule(

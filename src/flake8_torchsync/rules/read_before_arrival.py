@@ -1,6 +1,8 @@
 from collections.abc import Iterator
 
 from flake8_torchsync.model.hazards import EarlyRead, Escape
+from flake8_torchsync.rewrites import waits
+from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
 
@@ -46,12 +48,17 @@ def check(analysis: Analysis) -> Iterator[Report]:
             evidence += f", and line {analysis.line(read.wait)} does not make the host wait for it"
         if read.stream:
             advice = f"call `{analysis.operand(read.stream)}.synchronize()` first"
-        yield Report(read.node, problem, evidence, advice)
+            fix = analysis.fix(waits.await_stream, read.node, read.stream)
+        else:
+            fix = analysis.fix(waits.await_download, read.node, read.copy, read.one_gpu)
+        yield Report(read.node, problem, evidence, advice, cures.wait_at(analysis, read.node, fix))
     for escape in analysis.events(Escape):
         problem = f"`{analysis.quote(escape.subject)}` is handed out before its data has arrived"
         evidence = f"its `non_blocking` download is on line {analysis.line(escape.copy)}"
         advice = "call `synchronize()` first, return an event with it, or drop `non_blocking=True`"
-        yield Report(escape.node, problem, evidence, advice)
+        fix = analysis.fix(waits.await_download, escape.node, escape.copy, escape.one_gpu)
+        fix = cures.wait_at(analysis, escape.node, fix)
+        yield Report(escape.node, problem, evidence, advice, fix)
 
 
 RULE = Rule(

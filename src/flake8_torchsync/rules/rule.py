@@ -3,17 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from flake8_torchsync.rules.analysis import Analysis
+from flake8_torchsync.rules.analysis import Analysis, Fix
 from flake8_torchsync.syntax.nodes import Node
-
-
-class Rewrite(NamedTuple):
-    """One of the edits that `fixes` can carry out at `target`."""
-
-    kind: str
-    target: Node
-    safe: bool
-    text: str = ""
 
 
 class Report(NamedTuple):
@@ -21,7 +12,7 @@ class Report(NamedTuple):
     problem: str
     evidence: str
     advice: str
-    rewrite: Rewrite | None = None
+    fix: Fix | None = None
     # Of the reports in one statement with the same topic, or else problem, the first is enough.
     topic: str = ""
     former: str = ""  # the code that it would have, if this rule did not overrule that

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from flake8_torchsync.model.hazards import Flaw, Race, UnfinishedCollective
+from flake8_torchsync.rewrites import waits
 from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
@@ -60,7 +61,10 @@ def check(analysis: Analysis) -> Iterator[Report]:
         if race.wait and race.flaw:
             evidence += f", and the call on line {analysis.line(race.wait)} {_FLAWS[race.flaw]}"
         cure = cures.wait_for(analysis, race.stream, race.other_stream)
-        yield Report(race.node, problem, evidence, f"call {cure}", topic="race")
+        streams, fix = (race.stream, race.other_stream), None
+        if all(map(analysis.is_here, streams)):
+            fix = analysis.fix(waits.wait_stream, race.node, race.other, *streams)
+        yield Report(race.node, problem, evidence, f"call {cure}", fix, "race")
     for use in analysis.events(UnfinishedCollective):
         problem = f"`{analysis.quote(use.subject)}` is used while a collective may be at work on it"
         evidence = f"it starts on line {analysis.line(use.collective)}"

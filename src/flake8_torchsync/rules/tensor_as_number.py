@@ -40,7 +40,7 @@ def check(analysis: Analysis) -> Iterator[Report]:
     for wait, evidence in analysis.waits(Cause.NUMBER):
         problem = f"`{analysis.quote(wait.subject)}` is read from the GPU to serve as {wait.what}"
         advice = cures.for_elements(analysis, wait) or _ADVICE.get(wait.what, cures.FOR_SIZE)
-        yield Report(wait.node, problem, evidence, advice, topic=wait.what)
+        yield Report(wait.node, problem, evidence, advice, cures.fix_for(analysis, wait), wait.what)
 
 
 RULE = Rule(

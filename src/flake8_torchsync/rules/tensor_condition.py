@@ -40,7 +40,7 @@ def check(analysis: Analysis) -> Iterator[Report]:
     for wait, evidence in analysis.waits(Cause.CONDITION, Level.ONCE):
         problem = f"{wait.what} waits for the GPU to test `{analysis.quote(wait.subject)}`"
         advice = cures.for_test(analysis, wait)
-        yield Report(wait.node, problem, evidence, advice)
+        yield Report(wait.node, problem, evidence, advice, cures.fix_for(analysis, wait))
 
 
 RULE = Rule(

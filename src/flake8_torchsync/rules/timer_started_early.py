@@ -1,7 +1,9 @@
 from collections.abc import Iterator
 
 from flake8_torchsync.model.hazards import EarlyStart
-from flake8_torchsync.rules import rewrites
+from flake8_torchsync.model.regions import Mode
+from flake8_torchsync.rewrites import waits
+from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
 
@@ -39,14 +41,18 @@ ms.
 
 def check(analysis: Analysis) -> Iterator[Report]:
     for start in analysis.events(EarlyStart):
+        if analysis.modes_at(start.node) & Mode.CAPTURED:
+            continue
         problem = "this timer also counts earlier GPU work"
         evidence = "the `synchronize()` comes after it"
-        rewrite = rewrites.synchronize_before(analysis, start.node, start.work)
+        fix = analysis.fix(waits.synchronize_before, start.node, start.work, start.one_gpu)
         if start.work:
             evidence = f"the work on line {analysis.line(start.work)} is still pending"
 
-        advice = "call `torch.cuda.synchronize()` before reading the clock"
-        yield Report(start.node, problem, evidence, advice, rewrite)
+        advice = f"call {cures.synchronize(start.one_gpu)} before reading the clock"
+        yield Report(
+            start.node, problem, evidence, advice, cures.wait_at(analysis, start.node, fix)
+        )
 
 
 RULE = Rule(

@@ -1,7 +1,9 @@
 from collections.abc import Iterator
 
 from flake8_torchsync.model.hazards import EarlyStop
-from flake8_torchsync.rules import rewrites
+from flake8_torchsync.model.regions import Mode
+from flake8_torchsync.rewrites import waits
+from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
 from flake8_torchsync.syntax import nodes
@@ -40,6 +42,8 @@ print(time.perf_counter() - start)
 
 def check(analysis: Analysis) -> Iterator[Report]:
     for stop in analysis.events(EarlyStop):
+        if analysis.modes_at(stop.node) & Mode.CAPTURED:
+            continue  # nothing runs, so it times the capture
         problem = "this timer stops before the GPU has finished"
         evidence = f"the work on line {analysis.line(stop.work)} is only queued"
         if isinstance(stop.work, nodes.ClassDef):
@@ -48,8 +52,9 @@ def check(analysis: Analysis) -> Iterator[Report]:
             advice = "end the timed function with `torch.cuda.synchronize()`"
             yield Report(stop.node, problem, "the function only queues its work", advice)
             continue
-        rewrite = rewrites.synchronize_before(analysis, stop.node, stop.work)
-        yield Report(stop.node, problem, evidence, "call `torch.cuda.synchronize()` first", rewrite)
+        fix = analysis.fix(waits.synchronize_before, stop.node, stop.work, stop.one_gpu)
+        advice = f"call {cures.synchronize(stop.one_gpu)} first"
+        yield Report(stop.node, problem, evidence, advice, cures.wait_at(analysis, stop.node, fix))
 
 
 RULE = Rule(

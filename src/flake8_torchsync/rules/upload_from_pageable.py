@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from flake8_torchsync.model.events import AsyncCopy
 from flake8_torchsync.model.values import Mark
+from flake8_torchsync.rewrites import pinning
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
 
@@ -50,9 +51,11 @@ def check(analysis: Analysis) -> Iterator[Report]:
             loaders.add(copy.loader)
             evidence = f"it comes from the DataLoader on line {analysis.line(copy.loader)}"
             advice = "give the loader `pin_memory=True`"
+            fix = analysis.fix(pinning.pin_batches, copy.loader)
             if host.marks & Mark.UNPINNABLE:
+                fix = None
                 advice = "give the batch's class a `pin_memory` method, or no loader can pin it"
-            yield Report(copy.node, problem, evidence, advice)
+            yield Report(copy.node, problem, evidence, advice, fix)
         elif host.marks & Mark.GAPS:
             problem = f"`{source}` has gaps, so this `non_blocking` upload blocks if it is large"
             yield Report(copy.node, problem, "", "upload contiguous pieces of pinned memory")

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from flake8_torchsync.model.events import Cause
+from flake8_torchsync.rewrites import options
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
 from flake8_torchsync.syntax import nodes
@@ -46,7 +47,13 @@ def check(analysis: Analysis) -> Iterator[Report]:
         problem = f"`{name}` makes the host wait for the GPU"
         if wait.subject is not call:
             problem = f"`{name}` waits for the GPU to read `{analysis.quote(wait.subject)}`"
-        yield Report(call, problem, evidence, wait.advice)
+        yield Report(
+            call,
+            problem,
+            evidence,
+            wait.advice,
+            analysis.fix(options.follow_advice, call, wait.advice),
+        )
 
 
 RULE = Rule(

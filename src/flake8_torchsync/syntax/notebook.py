@@ -73,7 +73,7 @@ class Notebook:
             evidence=_LINE_MENTION.sub(self._mention, finding.evidence),
             advice=_LINE_MENTION.sub(self._mention, finding.advice),
             fix="",
-            edit=None,
+            edits=(),
         )
         return Placed(placed, start.text, start.cell)
 

@@ -3,9 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from msgspec import structs
+
 from flake8_torchsync.interpreter.imports import Sources
 from flake8_torchsync.model.events import Event
-from flake8_torchsync.model.hazards import EarlyRead
+from flake8_torchsync.model.hazards import EarlyRead, EarlyStart, EarlyStop, Escape
 from flake8_torchsync.model.steps import (
     Act,
     Choice,
@@ -32,7 +34,15 @@ def find_hazards(path: str, inference: Inference, sources: Sources) -> dict[Run,
     for run, found in find_stream_hazards(path, inference, sources):
         news = [hazard for hazard in found if getattr(hazard, "copy", hazard) not in copies]
         hazards[run] = [*hazards.get(run, ()), *news]
+    if any(run.names_gpu for run in inference.runs):
+        return {run: list(map(_among_gpus, found)) for run, found in hazards.items()}
     return hazards
+
+
+def _among_gpus(hazard: Event) -> Event:
+    if isinstance(hazard, (EarlyRead, EarlyStart, EarlyStop, Escape)):
+        return structs.replace(hazard, one_gpu=False)
+    return hazard
 
 
 def _in_one_queue(inference: Inference) -> dict[Run, list[Event]]:

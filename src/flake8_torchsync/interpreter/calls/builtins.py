@@ -62,11 +62,7 @@ def _reduce(frame: Frame, name: str, arguments: Arguments) -> Value:
         frame.doubt(value)
         read_on_host(frame, node, subject, value)
     if value.kind is Kind.TENSOR and not several:
-        frame.record(
-            Wait(
-                node, Cause.WALK, subject, Traits.of(value), name, only_tested=frame.tested is node
-            )
-        )
+        frame.record(Wait(node, Cause.WALK, subject, Traits.of(value), name))
         if name == "sum":
             frame.launch(node, value.device)
         elif value.device is not Device.HOST:

@@ -16,16 +16,21 @@ from flake8_torchsync.syntax.nodes import Expression
 
 def evaluate_call(frame: Frame, node: nodes.Call) -> Value:
     result, name = _call(frame, node), nodes.last_name(node.func)
-    if name in facts.STREAM_SWITCHES or (name in facts.TAKE_GPU_INDEX and _names_gpu(node)):
+    if name in facts.STREAM_SWITCHES:
         frame.run.leaves_stream = True
+    elif name in facts.TAKE_GPU_INDEX:
+        indices = [arg.value for arg in node.args[name == "device" and len(node.args) > 1 :]]
+        is_other = any(type(index) is nodes.Number and index.value for index in indices)
+        is_computed = (name == "cuda" or len(node.args) > 1) and any(
+            not arg.keyword and type(arg.value) is not nodes.Number
+            for arg in node.args[name == "device" :]
+        )
+        frame.run.leaves_stream |= is_other
+        frame.run.names_gpu |= is_other or is_computed
     elif name.lstrip("_").startswith("is_"):
         guard = guards.asking_for_mode(name, result.guard or NEUTRAL)
         return result if guard is NEUTRAL else result.but(guard=guard)
     return result
-
-
-def _names_gpu(node: nodes.Call) -> bool:
-    return any(type(arg.value) is nodes.Number and arg.value.value for arg in node.args)
 
 
 def _call(frame: Frame, node: nodes.Call) -> Value:
@@ -64,9 +69,9 @@ def _call_on(frame: Frame, func: nodes.Attribute, base: Value, arguments: Argume
 
 
 def _arguments(frame: Frame, node: nodes.Call) -> Arguments:
-    tested = frame.tested
+
     arguments = evaluate_arguments(frame, node)
-    frame.tested = tested
+
     if "async_op" in arguments.keywords and arguments.switch("async_op"):
         frame.run.leaves_stream = True
     return arguments

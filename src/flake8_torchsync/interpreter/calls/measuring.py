@@ -3,7 +3,7 @@
 from flake8_torchsync.interpreter.core.arguments import Arguments
 from flake8_torchsync.interpreter.core.effects import add_up, read_on_host
 from flake8_torchsync.interpreter.core.frame import Frame
-from flake8_torchsync.model.events import Halt, UntimedEvent
+from flake8_torchsync.model.events import Halt, Host, UntimedEvent
 from flake8_torchsync.model.regions import Work
 from flake8_torchsync.model.steps import Act, Elapsed, Meter, ReadClock, Touch
 from flake8_torchsync.model.values import (
@@ -22,6 +22,7 @@ from flake8_torchsync.model.values import (
 def read_clock(frame: Frame, name: str, arguments: Arguments) -> Value:
     frame.region.enclosing_loop().work |= Work.TIMES
     frame.steps.append(ReadClock(arguments.node))
+    frame.record(Host(arguments.node))
     frame.run.allocated.add(arguments.node)
     return Value(Kind.CLOCK, sites=frozenset({arguments.node}))
 

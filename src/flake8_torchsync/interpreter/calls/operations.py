@@ -72,6 +72,7 @@ def apply_operation(frame: Frame, op: Operation, arguments: Arguments) -> Value:
             what,
             op.wait.advice,
             op.wait.curable or cause is Cause.READ,
+            op.wait.selects,
         )
     if op.result not in ("tensor", "tensors"):
         if op.wait:

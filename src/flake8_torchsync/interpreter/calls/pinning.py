@@ -1,7 +1,7 @@
 """Calls that pin host memory, or give it a second name."""
 
 from flake8_torchsync.interpreter.core.arguments import Arguments
-from flake8_torchsync.interpreter.core.frame import Frame, key_of
+from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.model.events import Cause, PinDiscarded, PinRestored
 from flake8_torchsync.model.steps import Act
 from flake8_torchsync.model.values import ARRAY, TENSOR, UNKNOWN, Device, Kind, Mark, Value, refine
@@ -37,11 +37,7 @@ def pin_memory(frame: Frame, name: str, arguments: Arguments) -> Value:
             receiver.node, nodes.Call
         )  # if pinning works
         if not (value.pinned or probes):
-            key = key_of(receiver.node)
-            local = key in frame.assigned_names and key not in frame.loop_variables
-            is_view = value.marks & (Mark.PART | Mark.PREFIX | Mark.STRIDED)
-            own = local and key not in frame.parameters and not is_view
-            frame.record(PinDiscarded(arguments.node, receiver.node, local, own))
+            frame.record(PinDiscarded(arguments.node, receiver.node))
         frame.learn(receiver.node, value.but(pinned=None, lost=None))
         return value
     if value.lost:

@@ -38,7 +38,7 @@ def truth(frame: Frame, node: Expression, what: str, advice: str = "") -> Guard:
         found: list[Guard] = []
         _after(frame, node, left, lambda: found.append(truth(frame, node.right, what, advice)))
         return _combine(node, left, found[0])
-    frame.tested = node
+
     return _truth_of(frame, node, frame.evaluate(node), what, advice)
 
 
@@ -117,7 +117,11 @@ def either(frame: Frame, options: Sequence[Value], act: Callable[[Value], Value]
     def take(option: Value) -> None:
         results.append(act(option))
 
-    branch(frame, [Alternative(Outcome(), partial(take, option)) for option in options])
+    # A container's layers all run. Of several functions or classes, an option picks one.
+    doubt = 0 if all(option.kind is Kind.INSTANCE for option in options) else 2
+    branch(
+        frame, [Alternative(Outcome(), partial(take, option)) for option in options], None, doubt
+    )
     return join_all(results)
 
 
@@ -133,7 +137,10 @@ def _may_hold_on_gpu(frame: Frame, test: Expression) -> bool:
 
 
 def branch(
-    frame: Frame, alternatives: Sequence[Alternative], test: Expression | None = None
+    frame: Frame,
+    alternatives: Sequence[Alternative],
+    test: Expression | None = None,
+    doubt: int = 1,
 ) -> Region | None:
     """Run each alternative from the same state, and join those that go on.
 
@@ -144,11 +151,13 @@ def branch(
     going_on: list[tuple[Region, Changes]] = []
     paths: list[list[Step]] = []
     seldom: list[bool] = []
+    is_settled = any(each.outcome.outside or each.outcome.pace for each in alternatives)
     for outcome, body, tested in alternatives:
         if outcome.pace is Pace.NEVER:
             continue
         region = frame.region = Region(outer, outcome.pace, outside=outcome.outside)
         region.tested = tested
+        region.doubt = 0 if is_settled else doubt
         frame.steps, frame.reachable = [], True
         for key, value in outcome.narrowed:
             names.update(key, value)

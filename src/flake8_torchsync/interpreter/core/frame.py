@@ -7,9 +7,8 @@ from typing import Any, Protocol
 
 from flake8_torchsync.interpreter.core import uses
 from flake8_torchsync.knowledge import libraries
-from flake8_torchsync.knowledge.facts import MASK_SELECTIONS
 from flake8_torchsync.model.bindings import Changes, Scope
-from flake8_torchsync.model.events import Cause, Event, Traits, Use, Wait
+from flake8_torchsync.model.events import Cause, Event, Host, Traits, Use, Wait
 from flake8_torchsync.model.regions import Key, Region
 from flake8_torchsync.model.steps import Act, Launch, Signal, Step, Touch
 from flake8_torchsync.model.symbols import Class, Context, Function, Run
@@ -125,7 +124,7 @@ class Frame:
         self.block: Sequence[Node] = ()  # the statements that are running, and the one that is
         self.statement: Node | None = None
         self.discarded: Node | None = None  # the expression whose value is thrown away
-        self.tested: Node | None = None  # the expression whose truth is being taken
+
         # An unknown value stood where a tensor would matter, so learning its kind is worth a rerun.
         self.doubtful = False
 
@@ -219,19 +218,29 @@ class Frame:
         what: str,
         advice: str = "",
         curable: bool = True,
+        selects: bool = True,
     ) -> None:
         use, about = uses.use_of(
             node, subject, cause, self.statement, self.block, self.loop_variables
         )
         if cause is Cause.SHAPE and use is Use.MASKED:
             # Only a selection by mask has a full-shape form: the sum of a `unique` has none.
-            if any(word in what for word in MASK_SELECTIONS):
+            if selects:
                 curable = True
             else:
                 use = Use.OTHER
+        if use is Use.CLAMP and not self._tests_a_tensor(about):
+            use, about = Use.SELECT, None
         curable &= use is not Use.NEEDED
         self.record(Wait(node, cause, subject, Traits.of(value), what, advice, curable, use, about))
         self.steps.append(Signal.WAIT)
+
+    def _tests_a_tensor(self, test: Node | None) -> bool:
+        """In `if best > loss: best = loss`, `best` may still be a number."""
+        if not isinstance(test, nodes.Comparison):
+            return False
+        is_tensor = nodes.dotted(test.left) and self.evaluate(test.left).kind is Kind.TENSOR
+        return bool(is_tensor) or isinstance(test.others[0], (nodes.Number, nodes.Unary))
 
     def launch(self, node: Node, device: Device, heavy: bool = False) -> None:
         if device is Device.HOST:
@@ -244,3 +253,5 @@ class Frame:
     def touch(self, act: Act, node: Node, subject: Expression, value: Value) -> None:
         if value.sites:
             self.steps.append(Touch(act, node, subject, value))
+            if act in (Act.ALIAS, Act.GIVE_OUT, Act.READ):
+                self.record(Host(node))

@@ -267,8 +267,10 @@ def _store_on_device(
             frame.wait(Cause.SHAPE, node, mask.node, mask.value, "mask assignment")
     elif value.kind is Kind.NUMBER and not index.on_host:
         numbers = [part for part in index.plain if part.value.kind is Kind.NUMBER]
-        if integers or (not index.slices and len(numbers) == len(index.plain) == base.rank):
+        if integers:
             frame.wait(Cause.BUILT, node, stored.node, value, "store")
+        elif not index.slices and len(numbers) == len(index.plain) == base.rank:
+            frame.wait(Cause.BUILT, node, stored.node, value, "store one")
     elif (
         value.is_data
         and value.device is Device.HOST

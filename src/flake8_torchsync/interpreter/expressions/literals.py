@@ -55,7 +55,7 @@ def evaluate_string(frame: Frame, node: nodes.String) -> Value:
         return TEXT
     marks = Mark.HOST_NAMED if node.value == "cpu" else 0
     if node.value.startswith("cuda:") and node.value != "cuda:0":
-        frame.run.leaves_stream = True
+        frame.run.leaves_stream = frame.run.names_gpu = True
     return Value(Kind.TEXT, _device_named(node.value), marks, None, None, None, node.value)
 
 
@@ -64,6 +64,7 @@ def evaluate_interpolated(frame: Frame, node: nodes.Interpolated) -> Value:
         value = frame.evaluate(field)
         if not node.lazy:
             formatted(frame, field, field, value, "formatting")
+    frame.run.names_gpu |= node.start.startswith("cuda:")
     return OTHER if node.lazy else Value(Kind.TEXT, _device_named(node.start))
 
 

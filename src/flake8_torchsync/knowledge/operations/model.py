@@ -35,6 +35,7 @@ class Wait(NamedTuple):
     if_equal: tuple[Parameter, tuple[object, ...]] | None = None
     max_arguments: int | None = None
     curable: bool = False  # the advice can be followed mechanically
+    selects: bool = False  # by a mask, so that it has a form which keeps the full shape
 
 
 class Operation(NamedTuple):

@@ -1,0 +1,297 @@
+"""Proves what an expression is on every path and for every caller, or gives up."""
+
+import ast
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from flake8_torchsync.knowledge import facts, operations
+from flake8_torchsync.knowledge.operations.model import Operation
+from flake8_torchsync.rewrites.scopes import Scopes, Variable
+from flake8_torchsync.rewrites.source import method_call, number_in
+
+_ORDERINGS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+_KEEP_INTEGERS = (ast.Add, ast.Sub, ast.Mult, ast.Mod, ast.FloorDiv)
+_BITWISE = (ast.BitAnd, ast.BitOr, ast.BitXor)
+_ONLY_READ = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.FormattedValue, ast.Return, ast.Subscript)
+_MAX_DEPTH = 24
+
+
+class Tensor(NamedTuple):
+    """A tensor for sure. None or False in a field means that this much is not proven."""
+
+    dtype: str | None = None
+    rank: int | None = None
+    is_filled: bool = False  # no dimension is empty
+    is_constant: bool = False  # it needs no gradient
+
+
+def _meet(tensors: Iterable[Tensor | None]) -> Tensor | None:
+    found = list(tensors)
+    proven = [tensor for tensor in found if tensor]
+    if not proven or len(proven) < len(found):
+        return None
+    return Tensor(*(c[0] if len(set(c)) == 1 else None for c in zip(*proven, strict=True)))  # type: ignore[arg-type]
+
+
+class Proof:
+    def __init__(self, scopes: Scopes) -> None:
+        self._scopes = scopes
+        self._parents = scopes.source.parents
+        self._assumed: dict[Variable, Tensor | None] = {}
+        self._open: list[object] = []
+        self._steps = 0
+        # The proof holds only if no other file calls these functions.
+        self.own_functions: set[str] = set()
+
+    def tensor(self, node: ast.expr | None) -> Tensor | None:
+        self._steps += 1
+        if self._scopes.is_open or self._steps > 2000:
+            return None
+        if isinstance(node, ast.Name):
+            return self._variable(node)
+        if isinstance(node, ast.IfExp):
+            return _meet(map(self.tensor, (node.body, node.orelse)))
+        if isinstance(node, ast.Call):
+            return self._call(node)
+        if isinstance(node, ast.Subscript):
+            return self._item(node)
+        if isinstance(node, ast.UnaryOp) and not isinstance(node.op, ast.Not):
+            return self.tensor(node.operand)
+        if isinstance(node, ast.BinOp) and not isinstance(node.op, ast.MatMult):
+            return self._elementwise(node.left, node.right, node.op)
+        if isinstance(node, ast.Compare) and [isinstance(op, _ORDERINGS) for op in node.ops] == [
+            True
+        ]:
+            result = self._elementwise(node.left, node.comparators[0], node.ops[0])
+            return result and result._replace(dtype="bool", is_constant=True)
+        return None
+
+    def is_device(self, node: ast.expr) -> bool:
+        if isinstance(node, ast.Attribute):
+            return node.attr == "device" and self.tensor(node.value) is not None
+        is_text = isinstance(node, ast.JoinedStr) or isinstance(getattr(node, "value", 0), str)
+        return is_text or self._is_made_by(node, ("torch.device",), self.is_device)
+
+    def is_stream(self, node: ast.expr) -> bool:
+        return self._is_made_by(node, tuple(facts.STREAM_TYPES), self.is_stream)
+
+    def _is_made_by(
+        self, node: ast.expr, makers: tuple[str, ...], test: Callable[[ast.expr], bool]
+    ) -> bool:
+        if self._scopes.is_open or node in self._open or len(self._open) > _MAX_DEPTH:
+            return False
+        if isinstance(node, ast.Call):
+            return self._scopes.imported(node.func) in makers
+        variable = isinstance(node, ast.Name) and self._scopes.variable(node.id, node)
+        values = self._values(variable) if variable else []
+        if isinstance(node, ast.IfExp):
+            values = [node.body, node.orelse]
+        self._open.append(node)
+        holds = bool(values) and all(value and test(value) for value in values)
+        self._open.pop()
+        return holds
+
+    def _values(self, variable: Variable) -> list[ast.expr | None]:
+        """All that is assigned or passed to it. None stands for something else."""
+        values: list[ast.expr | None] = []
+        for binding in self._scopes.bindings(variable):
+            if isinstance(binding, ast.arg):
+                values += self._passed_to(variable[0], binding) or [None]
+            elif not self._is_update(binding):
+                values.append(self._scopes.value_of(binding))
+        return values
+
+    def _is_update(self, binding: ast.AST) -> bool:
+        """`t += 1` works in place."""
+        parent = self._parents[binding]
+        return isinstance(parent, ast.AugAssign) and number_in(parent.value) is not None
+
+    def _passed_to(self, function: ast.AST, param: ast.arg) -> list[ast.expr | None]:
+        """A method, or a function that is decorated or handed on, has callers out of sight."""
+        if not isinstance(function, ast.FunctionDef) or function.decorator_list:
+            return []
+        home = self._scopes.scope_of(function), function.name
+        if self._scopes.bindings(home) != [function]:
+            return []
+        self.own_functions.add(function.name)
+        positional = [*function.args.posonlyargs, *function.args.args]
+        if param not in (*positional, *function.args.kwonlyargs):
+            return []
+        values: list[ast.expr | None] = []
+        for mention in self._scopes.mentions(home):
+            call = self._parents[mention]
+            if not isinstance(call, ast.Call) or call.func is not mention or _is_unpacked(call):
+                return []
+            given = {p.arg: arg for p, arg in zip(positional, call.args, strict=False)}
+            given |= {keyword.arg or "": keyword.value for keyword in call.keywords}
+            values.append(given.get(param.arg))
+        return values
+
+    def _variable(self, node: ast.Name) -> Tensor | None:
+        variable = self._scopes.variable(node.id, node)
+        # Another file can set a global before a function reads it.
+        if variable is None or variable[0] is not self._scopes.scope_of(node):
+            return None
+        if variable in self._assumed:
+            return self._assumed[variable]
+        # What it is without its own help, then what holds for all of its values given that.
+        values, earlier = self._values(variable), None
+        self._assumed[variable] = None
+        found = _meet(filter(None, map(self.tensor, values)))
+        while found and found != earlier:
+            earlier = self._assumed[variable] = found
+            found = _meet([found, *map(self.tensor, values)])
+        del self._assumed[variable]
+        is_left_alone = all(map(self._leaves_alone, self._scopes.mentions(variable)))
+        return found if is_left_alone else found and Tensor()
+
+    def _leaves_alone(self, mention: ast.Name) -> bool:
+        """Whether the tensor keeps its shape, its dtype and its lack of a gradient here."""
+        parent = self._parents[mention]
+        above = self._parents.get(parent)
+        if isinstance(parent, ast.Attribute):
+            is_in_place = parent.attr.endswith("_") or not isinstance(parent.ctx, ast.Load)
+            return not is_in_place
+        if isinstance(parent, ast.Subscript) and isinstance(parent.ctx, ast.Store):
+            return number_in(getattr(above, "value", parent)) is not None
+        if isinstance(parent, ast.Call):
+            return self._only_reads(parent, mention)
+        is_binding = not isinstance(mention.ctx, ast.Load)
+        return is_binding or isinstance(parent, (*_ONLY_READ, ast.For, ast.comprehension))
+
+    def _only_reads(self, call: ast.Call, argument: ast.Name) -> bool:
+        name = self._scopes.imported(call.func)
+        if name:
+            return name in facts.ONLY_READING or bool(operations.lookup(name) and name[-1] != "_")
+        home = isinstance(call.func, ast.Name) and self._scopes.variable(call.func.id, call)
+        bindings = self._scopes.bindings(home) if home else []
+        function = bindings[0] if len(bindings) == 1 else None
+        if not isinstance(function, ast.FunctionDef) or function in self._open:
+            return False
+        if function.decorator_list or _is_unpacked(call):
+            return False
+        params = dict(
+            zip(call.args, (*function.args.posonlyargs, *function.args.args), strict=False)
+        )
+        self._open.append(function)
+        mentions = (
+            self._scopes.mentions((function, params[argument].arg)) if argument in params else None
+        )
+        holds = mentions is not None and all(map(self._leaves_alone, mentions))
+        self._open.pop()
+        return holds
+
+    def _elementwise(self, left: ast.expr, right: ast.expr, op: ast.AST) -> Tensor | None:
+        numbers = [number for side in (left, right) if (number := number_in(side)) is not None]
+        tensors = [self.tensor(side) for side in (left, right) if number_in(side) is None]
+        result = _meet(tensors)
+        if result is None:
+            return None
+        keeps_integers = isinstance(op, _KEEP_INTEGERS) and all(type(n) is int for n in numbers)
+        keeps = (
+            keeps_integers if result.dtype == "int64" else isinstance(op, _BITWISE) and not numbers
+        )
+        return result if keeps else result._replace(dtype=None)
+
+    def _item(self, node: ast.Subscript) -> Tensor | None:
+        base = self.tensor(node.value)
+        if base is None:
+            return None
+        if isinstance(node.slice, ast.Slice):
+            return base._replace(is_filled=False)
+        if type(number_in(node.slice)) is int:
+            return base._replace(rank=base.rank - 1 if base.rank else None)
+        mask = self.tensor(node.slice)
+        is_selection = mask and mask.dtype == "bool" and base.rank and mask.rank == base.rank
+        return base._replace(rank=1 if is_selection else None, is_filled=False)
+
+    def _call(self, call: ast.Call) -> Tensor | None:
+        op, operands = operations.lookup(self._scopes.imported(call.func)), call.args
+        if op is None and isinstance(call.func, ast.Attribute):
+            op, operands = (
+                operations.lookup(f"Tensor.{call.func.attr}"),
+                [call.func.value, *operands],
+            )
+        options = {keyword.arg: keyword.value for keyword in call.keywords}
+        if op is None or op.result != "tensor" or not facts.CHANGE_THE_KIND.isdisjoint(options):
+            return None
+        name = op.name.rpartition(".")[2]
+        first = self.tensor(operands[0]) if operands and not op.factory else None
+        is_single = name not in facts.MAY_GIVE_SEVERAL or (
+            name in facts.PAIR_WITH_DIM and len(operands) + len(options) == 1
+        )
+        if _is_unpacked(call) or not is_single or (op.name.startswith("Tensor.") and not first):
+            return None
+        if op.factory:
+            return self._made(name, operands, options)
+        return self._derived(op, name, first or Tensor(), operands[1:], options)
+
+    def _derived(
+        self,
+        op: Operation,
+        name: str,
+        first: Tensor,
+        rest: list[ast.expr],
+        options: dict[str | None, ast.expr],
+    ) -> Tensor:
+        is_move = name in ("cpu", "cuda") or (name == "to" and all(map(self.is_device, rest)))
+        if is_move and set(options) <= {"device", "non_blocking"}:
+            return first
+        if options:
+            return Tensor()
+        flattens = name in ("flatten", "ravel") and not rest
+        if flattens or (name in ("reshape", "view") and list(map(number_in, rest)) == [-1]):
+            return first._replace(rank=1)
+        if name in facts.DTYPES and not rest:
+            return first._replace(dtype=facts.DTYPES[name])
+        dtype = "bool" if op.dtype == "bool" and name not in ("all", "any") else None
+        if name in facts.KEEP_SHAPE and not rest:
+            return first._replace(dtype=first.dtype if name in facts.KEEP_DTYPE else dtype)
+        return Tensor(dtype)
+
+    def _made(self, name: str, args: list[ast.expr], options: dict[str | None, ast.expr]) -> Tensor:
+        sizes: list[int | float | None] | None = None
+        dtype = None
+        if name == "arange" and 0 < len(args) < 3:
+            bounds = [number for number in map(number_in, args) if type(number) is int]
+            sizes = [None]
+            if len(bounds) == len(args):
+                sizes, dtype = [len(range(*bounds)[:1])], "int64"
+        elif name == "tensor" and len(args) == 1 and isinstance(args[0], (ast.List, ast.Tuple)):
+            kinds = {type(number_in(element)) for element in args[0].elts}
+            sizes = [len(args[0].elts)] if type(None) not in kinds else None
+            dtype = "bool" if kinds == {bool} else "int64" if kinds == {int} else None
+        elif name in facts.SIZED_BY_ARGUMENTS | {"full", "randint"} and args:
+            shape = args[-1 if name == "randint" else 0]
+            is_listed = isinstance(shape, (ast.List, ast.Tuple))
+            parts: list[ast.expr] = getattr(shape, "elts", args)
+            sizes = list(map(number_in, parts))
+            if any(isinstance(p, ast.Starred) for p in parts) or (
+                not is_listed and sizes == [None]
+            ):
+                sizes = None
+            if name in ("full", "randint") and not is_listed:
+                sizes = None
+            dtype = "int64" if name == "randint" else None
+        if "dtype" in options:
+            dtype = facts.DTYPES.get(self._scopes.imported(options["dtype"]).removeprefix("torch."))
+        is_constant = "requires_grad" not in options and name not in ("as_tensor", "asarray")
+        is_filled = bool(sizes and all(sizes))
+        return Tensor(dtype, len(sizes) if sizes else None, is_filled, is_constant)
+
+    def is_fresh(self, node: ast.expr) -> bool:
+        """Nothing else refers to its memory."""
+        if isinstance(node, ast.Call):
+            op = operations.lookup(self._scopes.imported(node.func))
+            if op is None and isinstance(node.func, ast.Attribute):
+                op = operations.lookup(f"Tensor.{node.func.attr}")
+                inner = method_call(node, node.func.attr)
+                if op and op.memory != "copy":
+                    return bool(inner and self.is_fresh(inner))
+            return bool(op and op.memory == "copy")
+        return isinstance(node, (ast.BinOp, ast.Compare))
+
+
+def _is_unpacked(call: ast.Call) -> bool:
+    starred = any(isinstance(arg, ast.Starred) for arg in call.args)
+    return starred or not all(keyword.arg for keyword in call.keywords)

@@ -1,0 +1,135 @@
+"""What each name in a file can stand for: all its bindings, in whatever order they run."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator
+
+from flake8_torchsync.rewrites.source import CannotRewrite, Source
+
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+Variable = tuple[ast.AST, str]  # by its scope
+
+
+class Scopes:
+    """A comprehension counts as part of the scope around it, which can only cost a proof."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self._bindings = defaultdict[Variable, list[ast.AST]](list)
+        self._names = defaultdict[str, list[ast.Name]](list)
+        self._shared: set[str] = set()  # declared global or nonlocal somewhere
+        for node in source.parents:
+            if isinstance(node, ast.Name):
+                self._names[node.id].append(node)
+            elif isinstance(node, (ast.Global, ast.Nonlocal)):
+                self._shared.update(node.names)
+            if name := _bound_by(node):
+                self._bindings[self.scope_of(node), name].append(node)
+        # Then any name may be something else.
+        self.is_open = (source.tree, "*") in self._bindings
+
+    def scope_of(self, node: ast.AST) -> ast.AST:
+        inner = node
+        for outer in self.source.above(node):
+            if isinstance(outer, (*FUNCTIONS, ast.ClassDef)):
+                body = outer.body if isinstance(outer.body, list) else [outer.body]
+                if inner in body or (
+                    isinstance(node, ast.arg) and self.source.parents[node] is inner
+                ):
+                    return outer
+            inner = outer
+        return self.source.tree
+
+    def variable(self, name: str, at: ast.AST) -> Variable | None:
+        """None for a builtin."""
+        scope = first = self.scope_of(at)
+        while (scope, name) not in self._bindings or (
+            scope is not first and isinstance(scope, ast.ClassDef)
+        ):
+            if scope is self.source.tree:
+                return (scope, name) if name in self._shared else None
+            scope = self.scope_of(scope)
+        return scope, name
+
+    def bindings(self, variable: Variable) -> list[ast.AST]:
+        """Empty if we cannot list them."""
+        scope, name = variable
+        return (
+            []
+            if name in self._shared or isinstance(scope, ast.ClassDef)
+            else self._bindings[variable]
+        )
+
+    def mentions(self, variable: Variable) -> list[ast.Name]:
+        """In source order."""
+        found = (
+            node for node in self._names[variable[1]] if self.variable(node.id, node) == variable
+        )
+        return sorted(found, key=lambda node: (node.lineno, node.col_offset))
+
+    def value_of(self, binding: ast.AST) -> ast.expr | None:
+        """What a plain assignment gives the name."""
+        parent = self.source.parents[binding]
+        if isinstance(parent, ast.Tuple) and isinstance(values := self.value_of(parent), ast.Tuple):
+            is_paired = not any(isinstance(e, ast.Starred) for e in (*parent.elts, *values.elts))
+            pairs = zip(parent.elts, values.elts, strict=False)
+            return next((value for target, value in pairs if target is binding and is_paired), None)
+        return parent.value if isinstance(parent, (ast.Assign, ast.AnnAssign)) else None
+
+    def imported(self, node: ast.AST, at: ast.AST | None = None) -> str:
+        """The dotted name of something imported or built in. Empty for anything else."""
+        if isinstance(node, ast.Attribute):
+            owner = self.imported(node.value, at)
+            return owner and f"{owner}.{node.attr}"
+        if not isinstance(node, ast.Name):
+            return ""
+        variable = self.variable(node.id, at or node)
+        if variable is None:
+            return f"builtins.{node.id}"
+        names = {self._import_of(binding) for binding in self.bindings(variable)}
+        return names.pop() if len(names) == 1 else ""
+
+    def _import_of(self, binding: ast.AST) -> str:
+        statement = self.source.parents[binding]
+        if not isinstance(binding, ast.alias):
+            return ""
+        if isinstance(statement, ast.ImportFrom):
+            return f"{'.' * statement.level}{statement.module}.{binding.name}"
+        return binding.name if binding.asname else binding.name.partition(".")[0]
+
+    def spell(self, dotted: str, at: ast.stmt | ast.expr) -> str:
+        """The name by which code at a node reaches a module or a builtin."""
+        candidates = (name for _, name in self._bindings if name != "*")
+        for name in (dotted.rpartition(".")[2], *candidates):
+            variable = self.variable(name, at)
+            if self.imported(ast.Name(name), at) == dotted and self._has_run(variable, at):
+                return name
+        raise CannotRewrite
+
+    def _has_run(self, variable: Variable | None, at: ast.stmt | ast.expr) -> bool:
+        """An import under `TYPE_CHECKING`, or further down, may not have."""
+        if variable is None:
+            return True
+        imports = (self.source.statement(binding) for binding in self.bindings(variable))
+        return any(self.source.parents[i] is variable[0] and i.lineno < at.lineno for i in imports)
+
+    def unused_name(self, wanted: str) -> str:
+        taken = {*self._names, *(name for _, name in self._bindings)}
+        return next(name for name in _variants(wanted) if name not in taken)
+
+
+def _variants(name: str) -> Iterator[str]:
+    while True:
+        yield name
+        name += "_"
+
+
+def _bound_by(node: ast.AST) -> str | None:
+    if isinstance(node, ast.Name):
+        return None if isinstance(node.ctx, ast.Load) else node.id
+    if isinstance(node, ast.alias):
+        return node.asname or node.name.partition(".")[0]
+    if isinstance(node, ast.arg):
+        return node.arg
+    name = getattr(node, "name", None) or getattr(node, "rest", None)
+    return name if isinstance(name, str) else None

@@ -1,0 +1,166 @@
+"""A file's tree and text, and the ways to edit it."""
+
+import ast
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from flake8_torchsync.findings import Edit
+
+Located = ast.expr | ast.stmt
+LOOPS = (ast.For, ast.AsyncFor, ast.While)
+COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_ATOMS = (ast.Name, ast.Attribute, ast.Call, ast.Subscript)
+
+
+class CannotRewrite(Exception):
+    """The code does not have the form that a rewrite needs."""
+
+
+def require(condition: object) -> None:
+    if not condition:
+        raise CannotRewrite
+
+
+class Rewrite(NamedTuple):
+    edits: Sequence[Edit]
+    safe: bool = False
+
+
+class Source:
+    def __init__(self, tree: ast.Module, lines: Sequence[str]) -> None:
+        self.tree = tree
+        self.lines = lines
+
+    @cached_property
+    def parents(self) -> dict[ast.AST, ast.AST]:
+        return {child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)}
+
+    def above(self, node: ast.AST) -> Iterator[ast.AST]:
+        while node in self.parents:
+            node = self.parents[node]
+            yield node
+
+    def statement(self, node: ast.AST) -> ast.stmt:
+        return next(each for each in (node, *self.above(node)) if isinstance(each, ast.stmt))
+
+    def start(self, node: Located | ast.keyword) -> tuple[int, int]:
+        return self._place(node, node.lineno, node.col_offset)
+
+    def end(self, node: Located | ast.keyword) -> tuple[int, int]:
+        return self._place(node, node.end_lineno or 0, node.end_col_offset or 0)
+
+    def _place(self, node: ast.AST, line: int, offset: int) -> tuple[int, int]:
+        # An f-string may show its own text, and older Pythons misplace what is in one.
+        require(not any(type(each).__name__.endswith("Str") for each in self.above(node)))
+        return line, len(self.lines[line - 1].encode(errors="replace")[:offset].decode())
+
+    def between(self, start: tuple[int, int], end: tuple[int, int]) -> str:
+        lines = [*self.lines[start[0] - 1 : end[0] - 1], self.lines[end[0] - 1][: end[1]]]
+        return "\n".join(lines)[start[1] :]
+
+    def text(self, node: Located | ast.keyword) -> str:
+        return self.between(self.start(node), self.end(node))
+
+    def operand(self, node: ast.expr) -> str:
+        """Text that `.method()` can follow, also outside brackets."""
+        text = self.text(node)
+        return text if isinstance(node, _ATOMS) and "\n" not in text else f"({text})"
+
+    def argument(self, node: ast.expr) -> str:
+        is_bare = isinstance(node, (ast.NamedExpr, ast.Yield, ast.YieldFrom))
+        return f"({self.text(node)})" if is_bare else self.text(node)
+
+    def replace(self, node: Located, text: str) -> Edit:
+        return self.edit(self.start(node), self.end(node), text)
+
+    def edit(self, start: tuple[int, int], end: tuple[int, int], text: str) -> Edit:
+        require(self.between(start, end).count("#") <= text.count("#"))  # it would drop a comment
+        if text[-1:].isalnum() and self.lines[end[0] - 1][end[1] :][:1].isalnum():
+            text += " "  # as in `max(t)if`
+        return Edit(*start, *end, text)
+
+    def add_keyword(self, call: ast.Call, name: str, value: str, position: int | None) -> Edit:
+        """`position` is where the call could have it already."""
+        for keyword in call.keywords:
+            if keyword.arg == name:
+                require(isinstance(keyword.value, ast.Constant))
+                return self.replace(keyword.value, value)
+        require(all(keyword.arg for keyword in call.keywords))
+        if position is not None:
+            require(len(call.args) <= position)
+            require(not any(isinstance(arg, ast.Starred) for arg in call.args))
+        given: list[ast.expr | ast.keyword] = [*call.args, *call.keywords]
+        line, column = self.end(call)
+        if not given:
+            return Edit(line, column - 1, line, column - 1, f"{name}={value}")
+        last = max(given, key=self.end)
+        require(self.end(last) != self.end(call))  # a bare generator
+        rest = self.between(self.end(last), (line, column - 1))
+        if self._indent_of(last) is not None and rest.startswith(",") and "\n" in rest:
+            return Edit(line, 0, line, 0, f"{self._indent_of(last)}{name}={value},\n")
+        if ")" not in rest:
+            return Edit(*self.end(last), *self.end(last), f", {name}={value}")
+        require("#" not in rest and "," not in rest)
+        return Edit(line, column - 1, line, column - 1, f", {name}={value}")
+
+    def _indent_of(self, node: Located | ast.keyword) -> str | None:
+        """None unless the node begins its line."""
+        line, column = self.start(node)
+        indent = self.lines[line - 1][:column]
+        is_continued = line > 1 and self.lines[line - 2].endswith("\\")
+        return None if indent.strip() or is_continued else indent
+
+    def insert_before(self, statement: ast.stmt, *lines: str) -> Edit:
+        """Above its comments too, since one may be meant for the line below it."""
+        require(not hasattr(statement, "decorator_list") and not self.is_elif(statement))
+        ends = (getattr(node, "end_lineno", 0) for node in ast.walk(self.parents[statement]))
+        line = statement.lineno
+        code_ends = max((end for end in ends if end and end < line), default=0)
+        while line - 1 > code_ends and self.lines[line - 2].lstrip().startswith("#"):
+            line -= 1
+        return Edit(line, 0, line, 0, self._block(statement, lines) + "\n")
+
+    def insert_after(self, statement: ast.stmt, *lines: str) -> Edit:
+        line = statement.end_lineno or 0
+        require(not self.lines[line - 1].endswith("\\"))
+        end = line, len(self.lines[line - 1])
+        return Edit(*end, *end, "\n" + self._block(statement, lines))
+
+    def _block(self, beside: ast.stmt, lines: Sequence[str]) -> str:
+        """A tab at the start of one of `lines` stands for a level of the file's indentation."""
+        indent = self._indent_of(beside)
+        require(indent is not None)
+        indents = (line[: -len(line.lstrip())] for line in self.lines if line.strip())
+        level = "\t" if "\t" in (indent or next(filter(None, indents), "")) else "    "
+        return "\n".join(f"{indent}{line.replace(chr(9), level, 1)}" for line in lines)
+
+    def is_elif(self, node: ast.stmt) -> bool:
+        return isinstance(node, ast.If) and self.text(node).startswith("elif")
+
+
+def is_within(node: Located, outer: Located) -> bool:
+    return any(each is node for each in ast.walk(outer))
+
+
+def number_in(node: ast.AST) -> int | float | None:
+    """The value of a literal number, with its sign."""
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
+        number = number_in(node.operand)
+        return None if number is None else -number
+    is_number = isinstance(node, ast.Constant) and isinstance(node.value, (int, float))
+    return node.value if is_number else None  # type: ignore[attr-defined]
+
+
+def method_call(node: ast.AST | None, *names: str) -> ast.expr | None:
+    """The receiver, if the node calls a method of one of these names."""
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+        return node.func.value if node.func.attr in names else None
+    return None
+
+
+def plain_arguments(call: ast.AST, count: int) -> list[ast.expr]:
+    require(isinstance(call, ast.Call) and len(call.args) == count and not call.keywords)
+    assert isinstance(call, ast.Call)
+    require(not any(isinstance(arg, (ast.Starred, ast.GeneratorExp)) for arg in call.args))
+    return call.args

@@ -1,0 +1,99 @@
+"""Tensors that are built on the host, and that can be built on the GPU or sent without a wait."""
+
+import ast
+
+from flake8_torchsync.rewrites.source import CannotRewrite, Rewrite, method_call, number_in, require
+from flake8_torchsync.rewrites.workplace import Workplace
+
+_EXACT_FACTORIES = frozenset({"arange", "empty", "eye", "full", "ones", "zeros"})
+# Other bits, or another stream of random numbers, come out on the GPU.
+_INEXACT_FACTORIES = frozenset({"hann_window", "linspace", "rand", "randint", "randn", "randperm"})
+_FROM_DATA = ("torch.as_tensor", "torch.tensor")
+_LARGEST_HALF = 65504
+
+
+def build_on_device(at: Workplace, call: ast.expr, is_number: bool, names_device: bool) -> Rewrite:
+    """`names_device`: inference takes the one argument of `.to()` for a device."""
+    if not isinstance(call, ast.Call):
+        raise CannotRewrite
+    if at.scopes.imported(call.func) in _FROM_DATA or method_call(call, "new_tensor"):
+        require(len(call.args) == 1 and not isinstance(call.args[0], ast.Starred))
+        require(all(keyword.arg in ("device", "dtype") for keyword in call.keywords))
+        return _fill(at, call) if is_number else _send_ahead(at, call)
+    factory = method_call(call, "cuda", "to")
+    require(
+        factory and (names_device if method_call(call, "to") else not call.args + call.keywords)
+    )
+    name = at.scopes.imported(factory.func) if isinstance(factory, ast.Call) else ""
+    if name.removeprefix("torch.") not in _EXACT_FACTORIES | _INEXACT_FACTORIES:
+        return send_without_waiting(at, call)
+    assert isinstance(factory, ast.Call)
+    return _build_there(at, call, factory, name.removeprefix("torch."))
+
+
+def _build_there(at: Workplace, move: ast.Call, factory: ast.Call, name: str) -> Rewrite:
+    """`torch.zeros(n).to(d)` to `torch.zeros(n, device=d)`."""
+    source = at.source
+    require(all(keyword.arg in ("dtype", "size") for keyword in factory.keywords))
+    require(source.start(factory) == source.start(move))  # no brackets of its own
+    given = next(iter([*move.args, *(keyword.value for keyword in move.keywords)]), None)
+    edits = [
+        source.add_keyword(factory, "device", source.argument(given) if given else '"cuda"', None),
+        source.edit(source.end(factory), source.end(move), ""),
+    ]
+    is_device = not move.args or at.proof.is_device(move.args[0])
+    counts = len(factory.args) == 1 or all(type(number_in(arg)) is int for arg in factory.args)
+    is_exact = name in _EXACT_FACTORIES and (name != "arange" or (counts and not factory.keywords))
+    return Rewrite(edits, is_device and is_exact and not at.scopes.is_open)
+
+
+def _fill(at: Workplace, call: ast.Call) -> Rewrite:
+    """`torch.tensor(0.5, device=d)` to `torch.full((), 0.5, device=d)`."""
+    source, number = at.source, number_in(call.args[0])
+    like = method_call(call, "new_tensor")
+    name = f"{source.operand(like)}.new_full" if like else f"{at.scopes.spell('torch', call)}.full"
+    opening = source.between(source.end(call.func), source.start(call.args[0]))
+    require(opening.count("(") == 1 and ")" not in opening)
+    gap = opening.rpartition("(")[2] or " "
+    require("#" not in gap)
+    edits = [
+        source.edit(source.start(call), source.start(call.args[0]), f"{name}{opening}(),{gap}")
+    ]
+    if number is None or like or at.scopes.is_open:
+        return Rewrite(edits)
+    # `full` raises on a number that overflows the dtype, where `tensor` may give infinity.
+    if any(keyword.arg == "dtype" for keyword in call.keywords):
+        return Rewrite(edits, 0 <= number < 128)
+    return Rewrite(edits, abs(number) < (_LARGEST_HALF if type(number) is float else 2**62))
+
+
+def _send_ahead(at: Workplace, call: ast.Call) -> Rewrite:
+    """`torch.tensor(data, device=d)` to `torch.tensor(data).to(d, non_blocking=True)`."""
+    source, like = at.source, method_call(call, "new_tensor")
+    options = {keyword.arg: source.argument(keyword.value) for keyword in call.keywords}
+    if like:
+        require(isinstance(like, ast.Name))
+        options = {
+            "dtype": f"{source.text(like)}.dtype",
+            "device": f"{source.text(like)}.device",
+        } | options
+    require("device" in options)
+    maker = f"{at.scopes.spell('torch', call)}.tensor" if like else source.text(call.func)
+    dtype = f", dtype={options['dtype']}" if "dtype" in options else ""
+    move = f".to({options['device']}, non_blocking=True)"
+    return Rewrite([source.replace(call, f"{maker}({source.argument(call.args[0])}{dtype}){move}")])
+
+
+def send_without_waiting(at: Workplace, move: ast.expr) -> Rewrite:
+    if not (isinstance(move, ast.Call) and method_call(move, "cuda", "to")):
+        raise CannotRewrite
+    return Rewrite([at.source.add_keyword(move, "non_blocking", "True", 1)])
+
+
+def fill_element(at: Workplace, target: ast.expr) -> Rewrite:
+    """`t[i] = 1` to `t[i].fill_(1)`, where the indices are numbers, so that `t[i]` is a view."""
+    statement, source = at.parent(target), at.source
+    if not (isinstance(statement, ast.Assign) and len(statement.targets) == 1):
+        raise CannotRewrite
+    text = f"{source.operand(target)}.fill_({source.argument(statement.value)})"
+    return Rewrite([source.replace(statement, text)])
