@@ -61,7 +61,7 @@ class Finding(NamedTuple):
     former: str = ""  # of a TSY5 finding, the code that its wait has outside such a region
     former_mode: str = "default"  # the one that would report it under that code; empty if none
 
-    private: tuple[str, ...] = ()  # the fix is safe only if no other file calls these functions
+    private: tuple[str, ...] = ()  # the fix is safe only if no other file names these functions
 
     @property
     def severity(self) -> str:

@@ -14,7 +14,9 @@ from flake8_torchsync.fixes.rounds import fix
 
 def fix_one(source, unsafe=False, wanted=lambda finding: True, beside=None):
     """`beside` is the text of another script in its folder."""
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as top:
+        folder = Path(top, "scripts")
+        folder.mkdir()
         if beside:
             Path(folder, "other.py").write_text(beside)
 

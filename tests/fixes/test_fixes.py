@@ -4,9 +4,10 @@ import textwrap
 
 import pytest
 from fixing import fix_one, fixed, outcome
+from samples import lay_out
 
 from flake8_torchsync.config import Settings
-from flake8_torchsync.engine import check
+from flake8_torchsync.engine import Document, Engine, check
 from flake8_torchsync.findings import Edit
 from flake8_torchsync.fixes.rewriting import CannotFix, rewrite
 
@@ -47,6 +48,8 @@ SAFE = {
     "return torch.tensor(0.5, device=device)": "return torch.full((), 0.5, device=device)",
     "return torch.tensor(-3, device=device)": "return torch.full((), -3, device=device)",
     "return [each.item() for each in x]": "return x.tolist()",
+    "return[each.item() for each in x]": "return x.tolist()",
+    "return f'{any(x)}'": "return f'{bool(x.any())}'",
     "return 'é', any(x)": "return 'é', bool(x.any())",
 }
 UNSAFE = {
@@ -87,18 +90,23 @@ UNSAFE = {
         "    out.append(x_values[i])\nreturn out"
     ),
     "total = 0.0\nfor i in range(3):\n    total += (x * i).sum().item() * 2\nreturn total / 3": (
-        "total = 0.0\nfor i in range(3):\n    total += (x * i).sum().detach().double() * 2\n"
-        "total = float(total)\nreturn total / 3"
+        "total = 0.0\nfor i in range(3):\n    "
+        "total = total + (x * i).sum().detach().double() * 2\ntotal = float(total)\nreturn total / 3"
     ),
     "hits = 0\nfor i in range(3):\n    hits += (x > i).sum().item()\nreturn hits": (
-        "hits = 0\nfor i in range(3):\n    hits += (x > i).sum()\nhits = int(hits)\nreturn hits"
+        "hits = 0\nfor i in range(3):\n    hits = hits + (x > i).sum()\nhits = int(hits)\nreturn hits"
     ),
     "total = 0\nfor i in range(9):\n    total += x.sum().item()\n    if i % 4 == 0:\n"
     "        print(f'{total=}')\n        total = 0": (
-        "total = 0\nfor i in range(9):\n    total += x.sum().detach().double()\n"
+        "total = 0\nfor i in range(9):\n    total = total + x.sum().detach().double()\n"
         "    if i % 4 == 0:\n        total = float(total)\n        print(f'{total=}')\n"
         "        total = 0"
     ),
+    "n = 0\nfor i in range(3):\n    n += (x > i).sum().item() * 2\nreturn n": (
+        "n = 0\nfor i in range(3):\n    n = n + (x > i).sum() * 2\n"
+        "n = n.item() if torch.is_tensor(n) else n\nreturn n"
+    ),
+    "for v in x:\n    print(f'{v.item():.1f}')": "for v in x.tolist():\n    print(f'{v:.1f}')",
     "return torch.distributions.Normal(x, 1.0).log_prob(x)": (
         "return torch.distributions.Normal(x, 1.0, validate_args=False).log_prob(x)"
     ),
@@ -119,6 +127,12 @@ LEFT_ALONE = [
     "for i in range(3):\n    x[i + 1] += x[i].item()",
     "total = 0\nfor i in range(3):\n    total += x.sum().item()\n    print(total)",
     "total = 0\nfor i in range(3):\n    total += x.sum().item()\nreturn lambda: total",
+    "total = 0\ntry:\n    while True:\n        total += x.sum().item()\nexcept OSError:\n    total",
+    "for v in x:\n    if v >= 0.7:\n        break",
+    "for v in x:\n    v.item()\nreturn v.shape",
+    "for i in range(3):\n    if x is None:\n        continue\n    x[i].item()",
+    "for i in range(3):\n    x[i].item()\n    update(x)",
+    "try:\n    return torch.linalg.cholesky(x)\nexcept RuntimeError:\n    return None",
     "float = total = 0.0\nfor i in range(3):\n    total += x.sum().item()\nreturn total",
 ]
 
@@ -168,6 +182,10 @@ def test_a_total_of_half_floats_keeps_growing():
         "list(map(train_step, [[True]], ['cpu']))",
         "train_step(*ARGUMENTS)",
         "from anywhere import *",
+        "globals()['train' + '_step']([True], 'cpu')",
+        "class Steps:\n    train_step = staticmethod(train_step)",
+        "scripted = torch.jit.script(other)",
+        "other = torch.ones(3)\nother.unsqueeze_(0)",
     ],
 )
 def test_a_parameter_is_proven_only_by_every_use_of_its_function(more):
@@ -176,10 +194,23 @@ def test_a_parameter_is_proven_only_by_every_use_of_its_function(more):
 
 
 def test_a_function_that_another_file_names_has_unknown_callers():
-    source = script("return any(x), any(ids)")
+    source = script("return any(x), sum(ids)")
     after = fixed(source, beside="import script\nhandlers = [script.train_step]\n")
-    assert after == script("return any(x), bool(ids.any())")
+    assert after == script("return any(x), ids.sum(0)")
     assert [finding.fix for finding in check(source, Settings())] == ["unsafe", "safe"]
+
+
+@pytest.mark.parametrize("caller", ["main.py", "lib/jobs/main.py"])
+def test_a_loose_script_may_be_called_from_the_folders_around_it(tmp_path, caller):
+    source, path = script("return any(x)"), tmp_path / "lib" / "steps.py"
+    lay_out(tmp_path, {"lib/steps.py": source}, marker="")
+
+    def level():
+        return Engine(0, False).check([Document(path, source, Settings())])[0][0].fix
+
+    assert level() == "safe"
+    lay_out(tmp_path, {caller: "steps.train_step([True], None)"}, marker="")
+    assert level() == "unsafe"
 
 
 def test_an_annotation_is_no_proof():
@@ -213,7 +244,7 @@ result = train_step(th.ones(3), "cuda")
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_synchronize_is_guarded_and_follows_the_layout(newline, device):
-    guard = "\tif th.cuda.is_available():\n\t\tth.cuda.synchronize()\n"
+    guard = "\tif th.cuda.is_initialized():\n\t\tth.cuda.synchronize()\n"
     after = TIMED.replace("\tstart", guard + "\tstart", 1).replace("\t# py", guard + "\t# py")
     assert fixed(TIMED.replace("\n", newline)) == after.replace("\n", newline)
     assert_same_result(TIMED, after, device)
@@ -336,7 +367,7 @@ MAIN = "torch.cuda.current_stream()"
 WAITS = [
     f"""{SLOW}
 host = x.fill_(7).to("cpu", non_blocking=True)
-+if torch.cuda.is_available():
++if torch.cuda.is_initialized():
 +    torch.cuda.synchronize()
 result = host.max()""",
     f"""with torch.cuda.stream(side):

@@ -200,9 +200,11 @@ def dtype_class(exact: object) -> str | None:
 
 # For proofs: operations whose result need not be one dense tensor, and options with that effect.
 MAY_GIVE_SEVERAL = PAIR_WITH_DIM | _words(
-    "nonzero sparse_coo_tensor sparse_csr_tensor to_sparse type unique unique_consecutive where"
+    "as_subclass nonzero sparse_coo_tensor sparse_csr_tensor to_sparse type unique "
+    "unique_consecutive where"
 )
 CHANGE_THE_KIND = _words("as_tuple layout names out")
+RESIZE_IN_PLACE = _words("as_strided_ resize_ resize_as_ set_ swapaxes_ transpose_")
 KEEP_DTYPE = _words("abs clone contiguous detach neg")
 KEEP_SHAPE = KEEP_DTYPE | _words("exp isfinite isinf isnan log logical_not relu sigmoid sqrt tanh")
 ONLY_READING = _within("builtins", "all any bool float int len max min print repr str sum")

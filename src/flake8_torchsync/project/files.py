@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ from flake8_torchsync.project.index import Index, resolver_over
 from flake8_torchsync.project.resolution import Resolver
 from flake8_torchsync.syntax.outline import Outline
 from flake8_torchsync.syntax.text import Content, as_text, spells_torch
+
+MAX_NEIGHBOURS = 500  # of a loose script, that are searched for its callers
 
 
 class File(NamedTuple):
@@ -159,12 +162,14 @@ class Script(Project):
         return super().needs()
 
     def may_call(self, path: str, functions: Sequence[str]) -> bool:
-        """The scripts beside it may. If it is analysed by itself, anything may."""
-        if self._disk is None:
+        """The scripts around it may. If it is analysed by itself, anything may."""
+        own = self.base / path
+        around = chain(own.parent.parent.glob("*.py"), own.parent.rglob("*.py"))
+        others = [other for other in islice(around, MAX_NEIGHBOURS + 1) if other != own]
+        if self._disk is None or len(others) >= MAX_NEIGHBOURS:
             return True
-        beside = (self.base / path).parent
-        others = (self._disk.read(p.relative_to(self.base).as_posix()) for p in beside.glob("*.py"))
-        return Project(self.base, filter(None, others), self.settings).may_call(path, functions)
+        files = (self._disk.read(os.path.relpath(other, self.base)) for other in others)
+        return Project(self.base, filter(None, files), self.settings).may_call(path, functions)
 
     def _follow_imports(self) -> set[str]:
         reached = super()._follow_imports()

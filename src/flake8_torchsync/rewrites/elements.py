@@ -1,6 +1,8 @@
 """Reads of a tensor's elements, one at a time, that become one `.tolist()`."""
 
 import ast
+from itertools import takewhile
+from typing import NamedTuple
 
 from flake8_torchsync.rewrites.source import (
     COMPREHENSIONS,
@@ -8,20 +10,29 @@ from flake8_torchsync.rewrites.source import (
     Rewrite,
     is_within,
     method_call,
+    number_in,
     require,
 )
 from flake8_torchsync.rewrites.workplace import Workplace
 
+_READERS = ("builtins.", "torch.")
 
-def read_at_once(at: Workplace, element: ast.expr, whole: ast.expr, is_scalar: bool) -> Rewrite:
-    """`is_scalar`: inference takes the element to have no dimensions, not even of size 1."""
+
+class Element(NamedTuple):
+    """What inference takes it to be."""
+
+    is_scalar: bool  # it has no dimensions, not even of size 1
+    is_exact: bool  # it is no float, which would compare differently as a double
+
+
+def read_at_once(at: Workplace, element: ast.expr, whole: ast.expr, kind: Element) -> Rewrite:
     if isinstance(element, ast.Compare):
         element = element.left
     if isinstance(element, ast.Name):
-        return _loop_over_list(at, element, whole, is_scalar)
-    require(isinstance(element, ast.Subscript) and element.value is whole)
-    assert isinstance(element, ast.Subscript)
-    return _index_a_list(at, element, is_scalar)
+        return _loop_over_list(at, element, whole, kind)
+    if not (isinstance(element, ast.Subscript) and element.value is whole):
+        raise CannotRewrite
+    return _index_a_list(at, element, kind)
 
 
 def _loops_around(
@@ -49,16 +60,23 @@ def _item_call(at: Workplace, node: ast.expr) -> ast.Call | None:
     return call if isinstance(call, ast.Call) and method_call(call, "item") is node else None
 
 
-def _serves_as_number(at: Workplace, node: ast.expr, is_scalar: bool) -> bool:
+def _serves_as_number(at: Workplace, node: ast.expr, kind: Element) -> bool:
     parent = at.parent(node)
+    if isinstance(parent, (ast.BinOp, ast.Compare)) and not kind.is_exact:
+        others = (each for each in ast.iter_child_nodes(parent) if isinstance(each, ast.expr))
+        if not all(each is node or type(number_in(each)) is int for each in others):
+            return False
     if isinstance(parent, (ast.BinOp, ast.BoolOp, ast.Compare, ast.UnaryOp)):
-        return _serves_as_number(at, parent, is_scalar)
+        is_inverted = isinstance(getattr(parent, "op", None), ast.Invert)  # `~True` is -2
+        return not is_inverted and _serves_as_number(at, parent, kind)
     if isinstance(parent, ast.Tuple):
         node, parent = parent, at.parent(parent)
     is_index = isinstance(parent, ast.Subscript) and parent.slice is node
     is_tested = getattr(parent, "test", None) is node or node in getattr(parent, "ifs", ())
     is_converted = at.calls(parent, "bool", "float", "int", "range")
-    return is_tested or is_converted or isinstance(parent, ast.Slice) or (is_index and is_scalar)
+    return (
+        is_tested or is_converted or isinstance(parent, ast.Slice) or (is_index and kind.is_scalar)
+    )
 
 
 def _is_changed(at: Workplace, tensor: ast.expr, loop: ast.AST) -> bool:
@@ -68,6 +86,14 @@ def _is_changed(at: Workplace, tensor: ast.expr, loop: ast.AST) -> bool:
         changed = isinstance(getattr(node, "ctx", None), (ast.Store, ast.Del))
         if isinstance(node, ast.Attribute) and node.attr.endswith("_"):
             changed = True
+        if isinstance(node, ast.Call) and not at.scopes.imported(node.func).startswith(_READERS):
+            # A method of its owner, or a function that is given it, may write to it.
+            owner = node.func.value if isinstance(node.func, ast.Attribute) else None
+            given = {ast.unparse(arg) for arg in node.args}
+            if given & {spelled, *roots} or (
+                owner and spelled.startswith(f"{ast.unparse(owner)}.")
+            ):
+                return True
         if changed and isinstance(node, ast.expr):
             text = ast.unparse(node)
             if text in roots or f"{text}.".startswith((f"{spelled}.", f"{spelled}[")):
@@ -75,19 +101,23 @@ def _is_changed(at: Workplace, tensor: ast.expr, loop: ast.AST) -> bool:
     return False
 
 
-def _loop_over_list(at: Workplace, element: ast.Name, whole: ast.expr, is_scalar: bool) -> Rewrite:
+def _loop_over_list(at: Workplace, element: ast.Name, whole: ast.expr, kind: Element) -> Rewrite:
     """`for x in t: x.item()` to `for x in t.tolist(): x`."""
     source = at.source
     loops = [loop for loop in _loops_around(at, element) if element.id in _names_in(loop[1])]
     require(loops and is_within(whole, loops[0][2]))
     loop, target, iterable = loops[0]
     require(isinstance(whole, (ast.Call, ast.Subscript)) or not _is_changed(at, whole, loop))
-    listed = f"{source.operand(whole)}{'' if is_scalar else '.flatten()'}.tolist()"
+    listed = f"{source.operand(whole)}{'' if kind.is_scalar else '.flatten()'}.tolist()"
     tensor = at.proof.tensor(whole)
     if isinstance(loop, ast.ListComp) and iterable is whole and len(loop.generators) == 1:
         is_copy = _item_call(at, element) is loop.elt and not loop.generators[0].ifs
-        if is_copy and target.__class__ is ast.Name:
-            return Rewrite([source.replace(loop, listed)], bool(tensor and tensor.rank == 1))
+        if is_copy and isinstance(target, ast.Name):
+            is_safe = bool(tensor and tensor.rank == 1) and at.proof.is_never_scripted(loop)
+            return Rewrite([source.replace(loop, listed)], is_safe)
+    if isinstance(loop, ast.For) and (variable := at.scopes.variable(element.id, element)):
+        later = [m for m in at.scopes.mentions(variable) if m.lineno > (loop.end_lineno or 0)]
+        require(not later or not isinstance(later[0].ctx, ast.Load))
     edits = [source.replace(whole, listed)]
     for node in ast.walk(loop):
         if isinstance(node, ast.Name) and node.id == element.id and not is_within(node, target):
@@ -95,11 +125,11 @@ def _loop_over_list(at: Workplace, element: ast.Name, whole: ast.expr, is_scalar
             if call := _item_call(at, node):
                 edits.append(source.replace(call, node.id))
             else:
-                require(_serves_as_number(at, node, is_scalar))
+                require(_serves_as_number(at, node, kind))
     return Rewrite(edits)
 
 
-def _index_a_list(at: Workplace, element: ast.Subscript, is_scalar: bool) -> Rewrite:
+def _index_a_list(at: Workplace, element: ast.Subscript, kind: Element) -> Rewrite:
     """`t[i].item()` to `t_values[i]`, with `t_values = t.tolist()` before the loop."""
     source, whole = at.source, element.value
     parts = element.slice.elts if isinstance(element.slice, ast.Tuple) else [element.slice]
@@ -116,21 +146,19 @@ def _index_a_list(at: Workplace, element: ast.Subscript, is_scalar: bool) -> Rew
     )
     statement = source.statement(loops[-1][0])
     require(not _is_changed(at, whole, statement) and not isinstance(statement, ast.While))
-    inner: ast.AST = element
-    for outer in source.above(element):
-        # A test may be what makes it safe to touch the tensor.
-        if (
-            isinstance(outer, (ast.If, ast.IfExp, ast.Try))
-            and getattr(outer, "test", None) is not inner
-        ):
-            raise CannotRewrite
-        if outer is statement:
-            break
-        inner = outer
+    require(kind.is_scalar or len(parts) == 1)
+    # A test may be what makes it safe to touch the tensor.
+    for node in ast.walk(statement):
+        require(not isinstance(node, ast.Try))
+        is_compared = isinstance(node, ast.Compare) and ast.dump(node.left) == ast.dump(whole)
+        require(not is_compared)
+    for outer in takewhile(lambda each: each is not statement, source.above(element)):
+        if isinstance(outer, (ast.If, ast.IfExp)):
+            require(is_within(element, outer.test))
     call = _item_call(at, element)
-    require(call or _serves_as_number(at, element, is_scalar))
+    require(call or _serves_as_number(at, element, kind))
     name = at.scopes.unused_name(f"{ast.unparse(whole).rpartition('.')[2]}_values")
-    flat = "" if is_scalar or len(parts) > 1 else ".flatten()"
+    flat = "" if kind.is_scalar else ".flatten()"
     item = name + "".join(f"[{source.text(part)}]" for part in parts)
     hoisted = f"{name} = {source.operand(whole)}{flat}.tolist()"
     return Rewrite(

@@ -14,6 +14,8 @@ _MAX_POSITIONAL = 2  # with more, the option may be among them
 def follow_advice(at: Workplace, call: ast.expr, advice: str) -> Rewrite:
     if not isinstance(call, ast.Call):
         raise CannotRewrite
+    above = at.source.above(call)
+    require(not any(getattr(each, "handlers", ()) for each in above))  # it may rely on the error
     if twin := _QUIET_TWIN.fullmatch(advice):
         return _call_twin(at, call, twin[1])
     found = _OPTIONS.search(advice)

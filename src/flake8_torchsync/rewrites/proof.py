@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 from flake8_torchsync.knowledge import facts, operations
@@ -40,7 +41,7 @@ class Proof:
         self._assumed: dict[Variable, Tensor | None] = {}
         self._open: list[object] = []
         self._steps = 0
-        # The proof holds only if no other file calls these functions.
+        # The proof holds only if no other file names these functions.
         self.own_functions: set[str] = set()
 
     def tensor(self, node: ast.expr | None) -> Tensor | None:
@@ -73,7 +74,13 @@ class Proof:
         return is_text or self._is_made_by(node, ("torch.device",), self.is_device)
 
     def is_stream(self, node: ast.expr) -> bool:
-        return self._is_made_by(node, tuple(facts.STREAM_TYPES), self.is_stream)
+        return self._is_made_by(node, ("torch.cuda.Stream",), self.is_stream)
+
+    def is_never_scripted(self, node: ast.expr) -> bool:
+        """TorchScript gives some builtins and methods another meaning."""
+        if self._scopes.scope_of(node) is not self._scopes.source.tree:
+            self.own_functions.add("jit.script")
+        return not any("jit" in line for line in self._scopes.source.lines)
 
     def _is_made_by(
         self, node: ast.expr, makers: tuple[str, ...], test: Callable[[ast.expr], bool]
@@ -93,7 +100,7 @@ class Proof:
 
     def _values(self, variable: Variable) -> list[ast.expr | None]:
         """All that is assigned or passed to it. None stands for something else."""
-        values: list[ast.expr | None] = []
+        values: list[ast.expr | None] = [None] * self._scopes.is_reflective
         for binding in self._scopes.bindings(variable):
             if isinstance(binding, ast.arg):
                 values += self._passed_to(variable[0], binding) or [None]
@@ -111,7 +118,7 @@ class Proof:
         if not isinstance(function, ast.FunctionDef) or function.decorator_list:
             return []
         home = self._scopes.scope_of(function), function.name
-        if self._scopes.bindings(home) != [function]:
+        if self._scopes.bindings(home) != [function] or not self._scopes.is_only_name(home):
             return []
         self.own_functions.add(function.name)
         positional = [*function.args.posonlyargs, *function.args.args]
@@ -143,7 +150,15 @@ class Proof:
             found = _meet([found, *map(self.tensor, values)])
         del self._assumed[variable]
         is_left_alone = all(map(self._leaves_alone, self._scopes.mentions(variable)))
-        return found if is_left_alone else found and Tensor()
+        return found if is_left_alone and not self._reshapes_in_place else found and Tensor()
+
+    @cached_property
+    def _reshapes_in_place(self) -> bool:
+        """Anywhere in the file, since that tensor may be another name for ours."""
+        found = (node for node in self._parents if isinstance(node, ast.Attribute))
+        stored = {node.attr for node in found if isinstance(node.ctx, ast.Store)}
+        reshapers = facts.RESHAPE_IN_PLACE | facts.RESIZE_IN_PLACE
+        return bool(stored & {"data", "requires_grad"} or self._scopes.attributes & reshapers)
 
     def _leaves_alone(self, mention: ast.Name) -> bool:
         """Whether the tensor keeps its shape, its dtype and its lack of a gradient here."""

@@ -23,14 +23,13 @@ def reduce_in_torch(at: Workplace, call: ast.expr, builtin: str) -> Rewrite:
     if builtin in ("all", "any"):
         text = f"{operand}.{builtin}()"
         if not _is_tested(at, call):
+            is_safe &= at.proof.is_never_scripted(call)
             is_free = at.scopes.imported(ast.Name("bool"), call) == "builtins.bool"
             text, is_safe = (f"bool({text})", is_safe) if is_free else (f"{text}.item()", False)
     elif builtin == "sum":
         # torch adds floats in another order, and widens small integers.
         text = f"{operand}.sum(0)"
-        is_safe = bool(
-            tensor and tensor.rank and tensor.is_filled and tensor.dtype in ("bool", "int64")
-        )
+        is_safe &= bool(tensor and tensor.is_filled and tensor.dtype in ("bool", "int64"))
     else:
         # Python can skip a NaN that torch returns, and its result is a view.
         text = f"{operand}.{builtin}(0).values"

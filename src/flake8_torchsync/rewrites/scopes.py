@@ -1,12 +1,14 @@
 """What each name in a file can stand for: all its bindings, in whatever order they run."""
 
 import ast
+import builtins
 from collections import defaultdict
 from collections.abc import Iterator
 
 from flake8_torchsync.rewrites.source import CannotRewrite, Source
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_REFLECTION = frozenset({"__import__", "eval", "exec", "globals", "locals", "vars"})
 Variable = tuple[ast.AST, str]  # by its scope
 
 
@@ -27,6 +29,19 @@ class Scopes:
                 self._bindings[self.scope_of(node), name].append(node)
         # Then any name may be something else.
         self.is_open = (source.tree, "*") in self._bindings
+        self.attributes = {node.attr for node in source.parents if isinstance(node, ast.Attribute)}
+        # Then any variable may be set, and any function called, in a way that we do not see.
+        self.is_reflective = not _REFLECTION.isdisjoint(self._names) or (
+            "sys" in self._names and "modules" in self.attributes
+        )
+
+    def is_only_name(self, variable: Variable) -> bool:
+        """Nothing else in the file is spelled like it."""
+        name = variable[1]
+        return self.mentions(variable) == self._sorted(name) and name not in self.attributes
+
+    def _sorted(self, name: str) -> list[ast.Name]:
+        return sorted(self._names[name], key=lambda node: (node.lineno, node.col_offset))
 
     def scope_of(self, node: ast.AST) -> ast.AST:
         inner = node
@@ -62,10 +77,8 @@ class Scopes:
 
     def mentions(self, variable: Variable) -> list[ast.Name]:
         """In source order."""
-        found = (
-            node for node in self._names[variable[1]] if self.variable(node.id, node) == variable
-        )
-        return sorted(found, key=lambda node: (node.lineno, node.col_offset))
+        names = self._sorted(variable[1])
+        return [node for node in names if self.variable(node.id, node) == variable]
 
     def value_of(self, binding: ast.AST) -> ast.expr | None:
         """What a plain assignment gives the name."""
@@ -85,7 +98,7 @@ class Scopes:
             return ""
         variable = self.variable(node.id, at or node)
         if variable is None:
-            return f"builtins.{node.id}"
+            return f"builtins.{node.id}" if hasattr(builtins, node.id) else ""
         names = {self._import_of(binding) for binding in self.bindings(variable)}
         return names.pop() if len(names) == 1 else ""
 

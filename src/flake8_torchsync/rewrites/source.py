@@ -51,9 +51,17 @@ class Source:
         return self._place(node, node.end_lineno or 0, node.end_col_offset or 0)
 
     def _place(self, node: ast.AST, line: int, offset: int) -> tuple[int, int]:
-        # An f-string may show its own text, and older Pythons misplace what is in one.
-        require(not any(type(each).__name__.endswith("Str") for each in self.above(node)))
+        for field in self.above(node):
+            if hasattr(field, "format_spec"):
+                self._require_plain(field.value)  # type: ignore[attr-defined]
         return line, len(self.lines[line - 1].encode(errors="replace")[:offset].decode())
+
+    def _require_plain(self, field: ast.expr) -> None:
+        """An f-string's field may show its own text, and older Pythons may misplace it."""
+        line = self.lines[field.lineno - 1].encode(errors="replace")
+        text, rest = line[field.col_offset : field.end_col_offset], line[field.end_col_offset :]
+        require(field.lineno == field.end_lineno and rest.lstrip(b" )")[:1] in (b"}", b":", b"!"))
+        require(text.decode(errors="replace").replace('"', "'") == ast.unparse(field))
 
     def between(self, start: tuple[int, int], end: tuple[int, int]) -> str:
         lines = [*self.lines[start[0] - 1 : end[0] - 1], self.lines[end[0] - 1][: end[1]]]
@@ -78,6 +86,8 @@ class Source:
         require(self.between(start, end).count("#") <= text.count("#"))  # it would drop a comment
         if text[-1:].isalnum() and self.lines[end[0] - 1][end[1] :][:1].isalnum():
             text += " "  # as in `max(t)if`
+        if text[:1].isidentifier() and self.lines[start[0] - 1][: start[1]][-1:].isalnum():
+            text = f" {text}"  # as in `return[...]`
         return Edit(*start, *end, text)
 
     def add_keyword(self, call: ast.Call, name: str, value: str, position: int | None) -> Edit:

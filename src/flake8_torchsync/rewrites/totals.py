@@ -1,6 +1,7 @@
 """A running total of `.item()` that stays on the GPU until it is used."""
 
 import ast
+import re
 
 from flake8_torchsync.findings import Edit
 from flake8_torchsync.rewrites.source import (
@@ -43,13 +44,49 @@ def keep_on_gpu(at: Workplace, read: ast.expr, counts: bool) -> Rewrite:
         s for m in mentions if (t := _total_of(s := source.statement(m))) and t.id == total.id
     }
     uses = [m for m in mentions if source.statement(m) not in adding and not _is_reset(at, m)]
-    is_whole = counts and adding == {addition} and len(way) <= isinstance(addition, ast.Assign)
-    is_whole &= method_call(read, "item") is not None and float not in map(type, starts)
-    convert = scopes.spell("builtins.int" if is_whole else "builtins.float", read)
-    # In doubles, as Python adds, or a sum of half floats would soon stop growing.
-    kept = source.operand(tensor) + ("" if is_whole else ".detach().double()")
-    reads = _reads(at, addition, mentions, uses, f"{total.id} = {convert}({total.id})")
-    return Rewrite([source.replace(read, kept), *reads])
+    for outer in source.above(addition):
+        # An exception would skip the read after the loop.
+        if isinstance(outer, ast.Try) and outer.handlers and _has_loop_around(at, outer, addition):
+            require(all(any(is_within(use, part) for part in outer.body) for use in uses))
+
+    name, kept = total.id, source.operand(tensor)
+    if not (counts and method_call(read, "item")):
+        # Python adds in doubles, and a sum of half floats would soon stop growing.
+        has_doubles = not any(re.search(r"\bmps\b|\.accelerator", line) for line in source.lines)
+        kept += ".detach().double()" if has_doubles else ".detach().float()"
+        number = f"{scopes.spell('builtins.float', read)}({name})"
+    elif (
+        adding == {addition}
+        and getattr(addition, "value", None) is read
+        and float not in map(type, starts)
+    ):
+        number = f"{scopes.spell('builtins.int', read)}({name})"
+    else:
+        number = f"{name}.item() if {scopes.spell('torch', read)}.is_tensor({name}) else {name}"
+    reads = _reads(at, addition, mentions, uses, f"{name} = {number}")
+    return Rewrite([*_not_in_place(at, addition), source.replace(read, kept), *reads])
+
+
+def _has_loop_around(at: Workplace, block: ast.Try, addition: ast.stmt) -> bool:
+    return any(
+        isinstance(each, LOOPS) and is_within(each, block) for each in at.source.above(addition)
+    )
+
+
+def _not_in_place(at: Workplace, addition: ast.stmt) -> list[Edit]:
+    """In place, a tensor could not broadcast, nor leave inference mode."""
+    if not isinstance(addition, ast.AugAssign):
+        return []
+    source, name = at.source, ast.unparse(addition.target)
+    sign = "+" if isinstance(addition.op, ast.Add) else "-"
+    is_sum = isinstance(getattr(addition.value, "op", None), (ast.Add, ast.Sub))
+    require(sign == "+" or not is_sum)
+    line, column = source.end(addition.target)
+    spelled = re.match(r"\s*[+-]=", source.lines[line - 1][column:])
+    require(spelled)
+    return [
+        Edit(line, column, line, column + len(spelled[0] if spelled else ""), f" = {name} {sign}")
+    ]
 
 
 def _total_of(statement: ast.stmt) -> ast.Name | None:

@@ -59,7 +59,7 @@ def _fill(at: Workplace, call: ast.Call) -> Rewrite:
     edits = [
         source.edit(source.start(call), source.start(call.args[0]), f"{name}{opening}(),{gap}")
     ]
-    if number is None or like or at.scopes.is_open:
+    if number is None or isinstance(number, bool) or like or at.scopes.is_open:
         return Rewrite(edits)
     # `full` raises on a number that overflows the dtype, where `tensor` may give infinity.
     if any(keyword.arg == "dtype" for keyword in call.keywords):

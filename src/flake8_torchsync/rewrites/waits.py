@@ -19,7 +19,8 @@ def synchronize_before(
         require(not any((c.end_lineno or 0, c.end_col_offset or 0) <= start for c in calls))
     cuda = f"{at.scopes.spell('torch', statement)}.cuda"
     if one_gpu:
-        lines = f"if {cuda}.is_available():", f"\t{cuda}.synchronize()"
+        # Not `is_available`, which also holds in a forked worker, where the call would raise.
+        lines = f"if {cuda}.is_initialized():", f"\t{cuda}.synchronize()"
         return Rewrite([source.insert_before(statement, *lines)], not at.scopes.is_open)
     # A bare `synchronize()` is for the current GPU, which may be another.
     for name in ast.walk(work) if work else ():

@@ -52,10 +52,14 @@ def _for_branch(analysis: Analysis, wait: Wait) -> str | None:
 
 
 def fix_for(analysis: Analysis, wait: Wait) -> Fix | None:
+    is_exact = wait.value.dtype in ("bool", "int")
     if wait.use is Use.ELEMENT:
-        return analysis.fix(elements.read_at_once, wait.subject, wait.about, wait.value.rank == 0)
+        # The value of a comparison says nothing of what is compared.
+        is_plain = not isinstance(wait.subject, nodes.Comparison)
+        kind = elements.Element(wait.value.rank == 0, is_exact and is_plain)
+        return analysis.fix(elements.read_at_once, wait.subject, wait.about, kind)
     if wait.use is Use.TOTAL:
-        return analysis.fix(totals.keep_on_gpu, wait.node, wait.value.dtype in ("bool", "int"))
+        return analysis.fix(totals.keep_on_gpu, wait.node, is_exact)
     return analysis.fix(reductions.clamp, wait.about) if wait.use is Use.CLAMP else None
 
 

@@ -85,7 +85,12 @@ def call(machine: Machine, callee: Operand, given: Given) -> object:
             if isinstance(method := value.cls.member(name), Routine):
                 return call_routine(machine, method, given.after(callee))
     is_powerful = any(isinstance(operand.value, _POWERFUL) for operand in given.all())
-    if isinstance(value, Layer) or (tensors.uses_in(given) and not is_powerful):
+    current = machine.order.current_stream()
+    # Nobody switches streams for a call that queues nothing.
+    has_work = tensors.uses_in(given) or (
+        current and current.spelled and (given.all() or given.is_open)
+    )
+    if isinstance(value, Layer) or (has_work and not is_powerful):
         if machine.heap.shares_streams and not isinstance(value, Layer):
             machine.order.drain()
         return tensors.call_model(machine, callee, given)
@@ -125,7 +130,7 @@ def _call_imported(machine: Machine, name: str, given: Given) -> object:
     package = name.partition(".")[0]
     if package == "torch" and (known := _call_torch(machine, name, last, given)) is not MISSING:
         return known
-    if package in ("builtins", *sys.stdlib_module_names, "numpy") and last != "sleep":
+    if (package in sys.stdlib_module_names or package == "numpy") and last != "sleep":
         return _call_python(machine, name, given)
     return _call_opaque(machine, last, given)
 
@@ -208,8 +213,9 @@ def _call_method(
     if name == "stream" or name == "forward":
         return call(machine, Operand(Unknown(), receiver.node), given)
     machine.heap.give_away([value] if isinstance(value, Tensor) else ())
-    is_inert = isinstance(value, Inert) and name not in facts.WAITING_WORDS
-    return _call_opaque(machine, "debug" if is_inert else name, given)
+    return _call_opaque(
+        machine, name, given, isinstance(value, Inert) and name not in facts.WAITING_WORDS
+    )
 
 
 def _has(value: object, name: str) -> bool:
@@ -226,12 +232,12 @@ def _is_tensor(value: object, is_tensor_only: bool, method: str, given: Given) -
     return isinstance(value, Unknown) and (is_tensor_only or method in facts.MOVING_METHODS)
 
 
-def _call_opaque(machine: Machine, name: str, given: Given) -> object:
+def _call_opaque(machine: Machine, name: str, given: Given, is_quiet: bool = False) -> object:
     """Code that we cannot see queues work if it has tensors, and else may well wait."""
     values, uses = [operand.value for operand in given.all()], tensors.uses_in(given)
     words = name.lower().split("_")
     waits = not facts.WAITING_WORDS.isdisjoint(words) or "sync" in name or "stream" in words
-    is_quiet = name in facts.QUIET_METHODS and "stream" not in words and "wait" not in words
+    is_quiet |= name in facts.QUIET_METHODS and "stream" not in words and "wait" not in words
     is_step = name in ("step", "replay") and not values
     machine.heap.give_away(values)
     if is_quiet:

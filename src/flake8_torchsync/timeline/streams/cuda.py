@@ -195,15 +195,12 @@ def call_collective(machine: Machine, name: str, given: Given) -> object:
     if current is None:
         order.drain()
         return Unknown()
-    order.wait(node, order.collectives, order.moment(node, current))
-    order.waits.pop()  # not one that the user wrote
     if name not in facts.ALWAYS_ASYNC and given.value("async_op") is not True:
-        order.wait(node, None if place == HOST else current, order.moment(node, order.collectives))
-        order.waits.pop()
+        order.follow(None if place == HOST else current, order.moment(node, order.collectives))
         machine.run(node, place, reads, writes)
         return Unknown()
-    machine.run(node, place, reads, writes)  # a race with other streams is the current one's
-    order.collectives.clock.update(current.clock)
+    order.follow(order.collectives, order.moment(node, current))
+    order.collectives.spelled = current.spelled
     machine.run(node, place, reads, writes, order.collectives)
     handle = Handle()
     handle.recorded, handle.on_host = order.moment(node, order.collectives), place == HOST

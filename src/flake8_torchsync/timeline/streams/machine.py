@@ -52,6 +52,7 @@ class Machine:
         self.files: dict[str, Variables] = {}
         self.memos: dict[object, object] = {}  # of cached functions
         self.backward: Access | None = None  # the last, which wrote all gradients
+        self.handed_out: Expression | None = None  # what was last returned or yielded
         self.fuel = FUEL
 
     @property

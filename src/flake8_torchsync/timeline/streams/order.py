@@ -77,11 +77,15 @@ class Order:
         _advance(clock, stream.clock if stream else {})
         return Moment(node, self.tick(), clock, self.floor, stream)
 
+    def follow(self, waiter: Stream | None, moment: Moment) -> None:
+        """What a stream, or else the host, does from now on comes after the moment."""
+        _advance(waiter.clock if waiter else self.host, moment.clock)
+        self.floor = max(self.floor, moment.floor)
+
     def wait(self, node: Node, waiter: Stream | None, moment: Moment | None) -> None:
-        """A stream, or else the host, waits. Without a moment, there is nothing to wait for."""
+        """A wait that the user wrote. Without a moment, there is nothing to wait for."""
         if moment:
-            _advance(waiter.clock if waiter else self.host, moment.clock)
-            self.floor = max(self.floor, moment.floor)
+            self.follow(waiter, moment)
         self.waits.append(Waited(node, self.tick(), waiter, moment.stream if moment else None))
 
     def wait_for_stream(self, node: Node, stream: Stream | None) -> None:

@@ -39,7 +39,9 @@ def _value_of(machine: Machine, node: Expression) -> Playing:
     if node.value and node.delegates:
         yield from containers.items_of(machine, machine.operand(node.value)).known
     else:
-        yield node.value and machine.evaluate(node.value)
+        value = node.value and machine.evaluate(node.value)
+        machine.handed_out = node.value
+        yield value
     machine.frame.held.append(Unknown())
     return None
 
@@ -76,6 +78,7 @@ def execute_delete(machine: Machine, node: nodes.Delete) -> None:
 
 def execute_return(machine: Machine, node: nodes.Return) -> Flow:
     value = node.value and machine.evaluate(node.value)
+    machine.handed_out = node.value
     machine.frame.results.append(value)
     return Flow.RETURN
 
