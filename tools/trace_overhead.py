@@ -2,10 +2,12 @@
 
 Usage: python tools/trace_overhead.py
 
-Each loop runs in turn without and with the hooks that `torchsync trace` installs. Every step
-uploads a batch and reads the loss, so there is something to record.
+Two processes run each loop in turn. One is never traced. The other is first left alone too, which
+shows how the two differ by chance, and is then traced: before its steps are profiled, and after.
+Every step uploads a batch and reads the loss, so there is something to record.
 """
 
+import multiprocessing
 import statistics
 import time
 
@@ -14,10 +16,11 @@ import torchvision
 import transformers
 from torch import nn
 
-from flake8_torchsync.runtime import record_syncs
+from flake8_torchsync.runtime.tracing import steps
+from flake8_torchsync.runtime.tracing.tracer import Tracer
 
-PAIRS = 9
-SECONDS_PER_RUN = 0.4
+PAIRS = 11
+SECONDS_PER_RUN = 0.15
 
 
 def training_step(model, batch, loss_of):
@@ -57,36 +60,73 @@ def perceptron():
     return training_step(model, (torch.randn(64, 784), torch.randint(10, (64,))), classify)
 
 
-def seconds_per_step(step, steps):
-    start = time.perf_counter()
-    for _ in range(steps):
-        step()
-    return (time.perf_counter() - start) / steps
+LOOPS = {
+    "ResNet-50, 64 images": resnet,
+    "GPT-2, 8 x 512 tokens": gpt2,
+    "Two-layer perceptron, bound by the host": perceptron,
+}
+
+
+class Worker:
+    def __init__(self):
+        self._steps = {name: build() for name, build in LOOPS.items()}
+        for name in LOOPS:
+            self.time(name, 3)
+
+    def time(self, name, count):
+        start = time.perf_counter()
+        for _ in range(count):
+            self._steps[name]()
+        return (time.perf_counter() - start) / count
+
+    def trace(self, name, profiled):
+        # A limit puts the profile off until just before it.
+        self._tracer = Tracer(None if profiled else 10**9)
+        self.time(name, steps.WARM_UP + profiled * (steps.TIMED + steps.PROFILED))
+
+    def finish(self, profiled):
+        outcome = self._tracer.finish()
+        assert outcome.counted >= PAIRS and bool(outcome.profile) == profiled
+
+
+def serve(pipe):
+    worker = Worker()
+    while True:
+        method, *arguments = pipe.recv()
+        pipe.send(getattr(worker, method)(*arguments))
+
+
+def start():
+    ours, theirs = multiprocessing.Pipe()
+    multiprocessing.get_context("fork").Process(target=serve, args=[theirs], daemon=True).start()
+    theirs.close()
+    return lambda *request: ours.send(request) or ours.recv()
 
 
 def main():
-    if not torch.cuda.is_available():
+    if not torch.cuda.device_count():
         raise SystemExit("This benchmark needs a CUDA GPU.")
-    print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, median of {PAIRS} pairs\n")
-    print("| Training loop | Step | Overhead | Range |\n|---|---|---|---|")
-    for name, build in (
-        ("ResNet-50, 64 images", resnet),
-        ("GPT-2, 8 x 512 tokens", gpt2),
-        ("Two-layer perceptron, bound by the host", perceptron),
-    ):
-        step = build()
-        seconds_per_step(step, 5)
-        steps = round(SECONDS_PER_RUN / seconds_per_step(step, 5))
-        plain, extra = [], []
-        for _ in range(PAIRS):
-            plain.append(seconds_per_step(step, steps))
-            with record_syncs() as syncs:
-                extra.append(seconds_per_step(step, steps) / plain[-1] - 1)
-            assert sum(sync.count for sync in syncs) >= steps
-        print(
-            f"| {name} | {statistics.median(plain) * 1000:.1f} ms "
-            f"| {statistics.median(extra):+.1%} | {min(extra):+.1%} to {max(extra):+.1%} |"
-        )
+    plain, traced = start(), start()
+
+    def ratios(name):
+        count = max(3, round(SECONDS_PER_RUN / seconds[name]))
+        return [traced("time", name, count) / plain("time", name, count) for _ in range(PAIRS)]
+
+    traced("time", next(iter(LOOPS)), 1)  # returns once that process has started up
+    seconds = {name: plain("time", name, 5) for name in LOOPS}
+    chance = {name: statistics.median(ratios(name)) for name in LOOPS}
+    cells = {name: [f"{seconds[name] * 1000:.1f} ms"] for name in LOOPS}
+    for profiled in (False, True):
+        for name in LOOPS:
+            traced("trace", name, profiled)
+            low, middle, high = statistics.quantiles(r / chance[name] - 1 for r in ratios(name))
+            cells[name].append(f"{middle:+.1%} ({low:+.1%} to {high:+.1%})")
+            traced("finish", profiled)
+    print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
+    print(f"Medians and quartiles of {PAIRS} pairs\n")
+    print("| Training loop | Step | Before the profile | After it |\n|---|---|---|---|")
+    for name, row in cells.items():
+        print(f"| {name} | {' | '.join(row)} |")
 
 
 if __name__ == "__main__":

@@ -13,16 +13,24 @@ from pathlib import Path
 
 import pytest
 import torch
+import twins_in_steps
 
 ROOT = Path(__file__).resolve().parents[1]
-ARGUMENTS = ["--require-cuda", "tests/gpu", "tests/fixes"]
-TABLE_TESTS = "tests/gpu/test_operations_on_gpu.py"
+RULES = ("TSY1", "TSY2", "TSY3")
+# These time things, and have the GPU to themselves. The others can share it.
+ALONE = ["tests/gpu/test_twins.py", "tests/gpu/test_guard_on_gpu.py"]
+SHARING = [
+    "tests/gpu/test_trace_on_gpu.py",
+    "tests/runtime/test_compiled_unchanged.py",
+    "tests/gpu/test_operations_on_gpu.py",
+    "tests/fixes",
+]
 
 PAGE = """\
 # Verification on a GPU
 
-Written by `python tools/verify_on_gpu.py`, which runs `pytest {arguments}` and
-rewrites this page. It needs a CUDA GPU, and transformers for one test.
+Written by `python tools/verify_on_gpu.py`, which runs the tests below with `--require-cuda` and
+rewrites this page. It needs a CUDA GPU, and transformers, Lightning and Accelerate for a few tests.
 
 | GPU | torch | CUDA | Python | Date | Result |
 |---|---|---|---|---|---|
@@ -42,10 +50,30 @@ Syncs are counted by torch's sync debug mode. The host *stalls* if it gets past 
 after a long kernel, queued beforehand, has finished.
 
 Run times are medians of nine runs, and no test depends on them. They are taken on an idle GPU,
-where a sync costs least: a twin that launches more kernels can be the slower one. In a real
-program each sync also waits for all the queued work, and then leaves the GPU with none.
+which is why the TSY1 rules have none here.
 
-## The whole suite
+## What the TSY1 cures gain in a training step
+
+A wait costs little on an idle GPU. Here each turn of a twin's loop comes at the end of a training
+step, so there is one wait a step. TSY101 has no loop, and all its 100 waits come in each step.
+
+- *Overlapping*: {overlapping}.
+  Without a wait, the host loads the next batch while the GPU works.
+- *Bound by the GPU*: the same without the loading.
+- *Bound by the host*: {host_bound}.
+
+Times are of one step, as medians of {rounds} paired runs of {steps} steps.
+A change under {noise:.0%}, or one that two of the pairs contradict, is called nothing.
+
+| Rule | Overlapping | Bound by the GPU | Bound by the host |
+|---|---|---|---|
+{in_steps}
+
+A cure can gain at most the smaller of the host's and the GPU's work, and the wait's own cost. One
+that launches more kernels can lose where the host is the limit. [`torchsync trace`](runtime.md)
+says which holds for a program.
+
+## The tests
 
 | File | Passed | Failed | Skipped |
 |---|---|---|---|
@@ -68,7 +96,12 @@ class Outcomes:
 def page(outcomes, status):
     counts = outcomes.counts
     return PAGE.format(
-        arguments=" ".join(ARGUMENTS),
+        overlapping=twins_in_steps.SETTINGS[0].description,
+        host_bound=twins_in_steps.SETTINGS[2].description,
+        rounds=twins_in_steps.ROUNDS,
+        steps=twins_in_steps.STEPS,
+        noise=twins_in_steps.NOISE,
+        in_steps="\n".join(f"| {' | '.join(row)} |" for row in twins_in_steps.rows()),
         gpu=torch.cuda.get_device_name(),
         torch=torch.__version__,
         cuda=torch.version.cuda,
@@ -76,8 +109,10 @@ def page(outcomes, status):
         date=datetime.date.today(),
         result="passed" if status == 0 else "**failed**",
         rules="\n".join(
-            f"| [{code}](../tests/gpu/twins/{code.lower()}.py) | {' | '.join(cells)} |"
-            for code, *cells in sorted(outcomes.rules)
+            f"| [{code}](../tests/gpu/twins/{code.lower()}.py) | {faulty} | {fixed} "
+            f"| {'' if code.startswith('TSY1') else times} |"
+            for code, faulty, fixed, times in sorted(outcomes.rules)
+            if code.startswith(RULES)
         ),
         files="\n".join(
             f"| `{file}` | {counts[file, 'passed']} | {counts[file, 'failed']} "
@@ -92,10 +127,11 @@ def main():
         sys.exit("The verification needs a CUDA GPU.")
     os.chdir(ROOT)
     outcomes = Outcomes()
-    # The table's tests are many and time nothing, so they can share the GPU.
-    workers = ["-n", "10"] if importlib.util.find_spec("xdist") else []
-    parts = [[*ARGUMENTS, "--ignore", TABLE_TESTS], [ARGUMENTS[0], TABLE_TESTS, *workers]]
-    status = max(pytest.main(["-q", "--tb=short", *part], plugins=[outcomes]) for part in parts)
+    workers = ["-n", "14", "--dist=worksteal"] if importlib.util.find_spec("xdist") else []
+    status = max(
+        pytest.main(["-q", "--tb=short", "--require-cuda", *part], plugins=[outcomes])
+        for part in (ALONE, ["-m", "cuda", *SHARING, *workers])
+    )
     (ROOT / "docs" / "verification.md").write_text(page(outcomes, status), encoding="utf-8")
     return status
 

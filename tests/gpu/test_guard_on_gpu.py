@@ -15,7 +15,7 @@ import torch
 from instruments import count_syncs, queue_long_kernel, stalls
 from torch.cuda import synchronize
 
-from flake8_torchsync.runtime import SyncError, forbid_syncs, record_syncs
+from flake8_torchsync.runtime import SyncError, allow_syncs, forbid_syncs, record_syncs
 
 pytestmark = pytest.mark.cuda
 
@@ -37,6 +37,9 @@ WAITS = {
     "t.copy_(pageable)": "upload",
     "pageable.copy_(t, non_blocking=True)": "unpinned-download",
     "pageable.copy_(other=t, non_blocking=True)": "unpinned-download",
+    "wide[:, :4].copy_(t.view(4, 4), non_blocking=True)": "unpinned-download",
+    "huge[:, ::2].to('cuda', non_blocking=True)": "unpinned-upload",
+    "(torch.empty(1 << 26, device='cuda').shape, torch.cuda.empty_cache())": "synchronize",
     "large.to('cuda', non_blocking=True)": "unpinned-upload",
     "large.cuda(None, True)": "unpinned-upload",
     "torch.cuda.synchronize()": "synchronize",
@@ -54,6 +57,9 @@ LOOK_ALIKES = [
     "t.to('cpu', non_blocking=True)",
     "pinned.to('cuda', non_blocking=True)",
     "pinned.copy_(t, non_blocking=True)",
+    "wide.T.to('cuda', non_blocking=True)",
+    "wide[:2].copy_(t.view(2, 8), non_blocking=True)",
+    "torch.cuda.empty_cache()",
     "pageable.cpu().sum().item()",
     "pageable.copy_(pinned, non_blocking=True)",
     "pageable[:0].to('cuda', non_blocking=True)",
@@ -74,6 +80,8 @@ def action_for(statement):
         "pinned": torch.rand(16).pin_memory(),
         "pageable": torch.rand(16),
         "large": torch.empty(1 << 24),
+        "wide": torch.rand(4, 8).pin_memory(),
+        "huge": torch.empty(4, 1 << 22, pin_memory=True),
     }
     action = eval(compile(f"lambda: {statement}", "statement.py", "eval"), names)
     action()
@@ -204,6 +212,46 @@ def test_a_library_wait_is_charged_to_the_callers_line(t):
     [sync] = syncs
     assert sync.source.startswith("torch.nn.utils.clip_grad_norm_(")
     assert sync.call == "torch.nn.utils.clip_grad.clip_grad_norm_"
+    assert sync.library.file.endswith("clip_grad.py") and "isnan" in sync.library.source
+    assert sync.cure == "drop `error_if_nonfinite=True`"
+
+
+def test_allowed_blocks_functions_and_a_budget(t):
+    def log():
+        print(t)
+
+    loss = Peek.apply(t.clone().requires_grad_()).sum()
+    with forbid_syncs(allow=log, budget=1):
+        log()
+        with allow_syncs():
+            loss.backward()  # waits on autograd's thread
+        t[0].item()
+    with pytest.raises(SyncError, match="over the budget"), forbid_syncs(allow=log, budget=1):
+        t[0].item(), t[1].item()
+
+
+@pytest.mark.parametrize("backend", ["nccl", "gloo"])
+def test_distributed_waits_are_recorded_and_not_printed(t, backend, tmp_path, capfd):
+    device = {"device_id": t.device} if backend == "nccl" else {}
+    distributed = torch.distributed
+    distributed.init_process_group(backend, f"file://{tmp_path}/s", rank=0, world_size=1, **device)
+    try:
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(16, 4).cuda())
+        with record_syncs() as syncs:
+            for _ in range(3):
+                outputs = model(t)
+                outputs.sum().backward()
+                distributed.all_reduce(t)
+                distributed.barrier()
+    finally:
+        distributed.destroy_process_group()
+    assert "synchroniz" not in capfd.readouterr().err
+    sources = {sync.source for sync in syncs}
+    assert "outputs = model(t)" in sources  # it shares its buckets' order, once, from C++
+    if backend == "nccl":
+        assert sources == {"outputs = model(t)", "distributed.barrier()"}
+    else:
+        assert "a C++ thread of torch" in {sync.call for sync in syncs}
 
 
 class Peek(torch.autograd.Function):

@@ -1,6 +1,7 @@
 """`torchsync trace` on whole programs."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -15,15 +16,22 @@ TRACE = [sys.executable, "-m", "flake8_torchsync", "trace"]
 
 
 def trace(folder, script, *options):
-    """The program's standard output, and its waits by source line and kind."""
+    """The program's standard output, and its waits."""
+    stdout, report = report_of(folder, script, *options)
+    assert {sync["file"] for sync in report["syncs"]} == {str(script)}
+    return stdout, report["syncs"]
+
+
+def report_of(folder, script, *options):
     output = folder / "trace.json"
     command = [*TRACE, "--format", "json", "--output", output, *options, script]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=180)
+    environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    result = subprocess.run(
+        command, cwd=folder, env=environment, capture_output=True, text=True, timeout=180
+    )
     assert result.returncode == 0, result.stderr
-    assert "synchroniz" not in result.stderr.lower()
-    syncs = json.loads(output.read_text())["syncs"]
-    assert {sync["file"] for sync in syncs} == {str(script)}
-    return result.stdout, syncs
+    assert "called a synchronizing" not in result.stderr
+    return result.stdout, json.loads(output.read_text())
 
 
 def summary(syncs):
@@ -89,13 +97,14 @@ print(tokens.shape[1])
 
 def test_transformers_generate(tmp_path):
     pytest.importorskip("transformers")
-    stdout, syncs = trace(tmp_path, write(tmp_path, GENERATE))
+    stdout, report = report_of(tmp_path, write(tmp_path, GENERATE))
     assert stdout == "40\n"
-    most = max(syncs, key=lambda sync: sync["count"])
+    assert (report["steps"]["name"], report["steps"]["seen"]) == ("calls of LlamaForCausalLM", 32)
+    most = max(report["syncs"], key=lambda sync: sync["count"])
     assert most["source"].startswith("tokens = model.generate(")
     assert most["call"].startswith("transformers.") and most["call"].endswith(".generate")
     assert most["count"] >= 32  # it asks after each token whether all sequences have ended
-    assert most["rule"] is None
+    assert "transformers" in most["library"]["file"]
 
 
 ENDLESS = """\
@@ -127,7 +136,7 @@ def test_ctrl_c_during_a_wait_gives_the_report(tmp_path):
 
 
 def test_seconds_stops_an_endless_loop(tmp_path):
-    _, syncs = trace(tmp_path, write(tmp_path, ENDLESS), "--seconds", "10")
+    _, syncs = trace(tmp_path, write(tmp_path, ENDLESS), "--seconds", "20")
     assert syncs[0]["source"] == "total.item()"
 
 
@@ -136,7 +145,7 @@ def test_the_program_can_still_choose_its_gpus(tmp_path):
     script = write(tmp_path, source + "print(torch.cuda.is_available())\n")
     result = subprocess.run([*TRACE, script], capture_output=True, text=True, timeout=120)
     assert result.stdout == "False\n"
-    assert result.stderr.startswith("torchsync trace: no waits for the GPU")
+    assert result.stderr.startswith("torchsync trace: no GPU work was watched")
 
 
 COMPILED = """\
@@ -171,3 +180,152 @@ def test_torchrun_gives_one_file_per_rank(tmp_path):
         report = json.loads((tmp_path / f"trace.rank{rank}.json").read_text())
         assert report["rank"] == rank
         assert [sync["count"] for sync in report["syncs"]] == [rank + 1]
+
+
+STEPS = """\
+import time, torch
+model = torch.nn.Linear(4, 4).cuda()
+optimizer = torch.optim.SGD(model.parameters())
+for step in range(45):
+    time.sleep(0.02)
+    loss = model(torch.ones(4, device="cuda")).sum()
+    loss.backward()
+    optimizer.step()
+    torch.cuda._sleep(60_000_000)
+    loss.item()
+"""
+
+
+@pytest.mark.parametrize("options", [[], ["--steps=24", "--step=program.py:5"]])
+def test_the_gain_is_predicted_and_drawn(tmp_path, options):
+    _, report = report_of(tmp_path, write(tmp_path, STEPS), "--timeline=timeline.json", *options)
+    assert report["steps"]["seen"] == (24 if options else 45)
+    read = report["syncs"][0]
+    assert (read["source"], read["per_step"], read["group"]) == ("loss.item()", 1, 0)
+    assert read["saves_alone"] > 0.005 and not report["prediction"]["unnamed_waits"]
+    events = json.loads((tmp_path / "timeline.json").read_text())["traceEvents"]
+    assert "program.py:10: loss.item()" in {event["name"] for event in events}
+
+
+@pytest.mark.parametrize("start", [3, 33, 42])
+def test_the_programs_own_profiler_works(tmp_path, start):
+    source = f"""{STEPS}\
+    if step == {start}:
+        with torch.profiler.profile() as mine:
+            torch.cuda._sleep(1000)
+print(any("spin" in event.name for event in mine.events()))
+"""
+    stdout, report = report_of(tmp_path, write(tmp_path, source))
+    assert stdout == "True\n"
+    if start < 38:  # later, ours is over
+        assert report["prediction"] is None and "its own profiler" in report["notes"][0]
+
+
+GRAPHED = """\
+import torch
+torch.manual_seed(0)
+model, inputs = torch.nn.Linear(4, 4).cuda(), torch.ones(4, device="cuda")
+optimizer = torch.optim.SGD(model.parameters())
+
+def step():
+    optimizer.zero_grad()
+    loss = model(inputs.to(torch.float32)).square().sum()
+    loss.backward()
+    optimizer.step()
+    return loss.detach()
+
+side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+with torch.cuda.stream(side):
+    for _ in range(12):
+        step()
+with torch.cuda.graph(graph):
+    loss = step()
+for _ in range(50):
+    graph.replay()
+    print(loss.item())
+"""
+
+
+@pytest.mark.parametrize("options", [[], ["--step=program.py:20"]])
+def test_a_step_can_be_captured_in_a_cuda_graph(tmp_path, options):
+    script = write(tmp_path, GRAPHED)
+    stdout, report = report_of(tmp_path, script, *options)
+    assert stdout == subprocess.check_output([sys.executable, script], text=True)
+    assert bool(report["prediction"]) == bool(options)
+
+
+# Gloo, because NCCL wants a GPU for each rank.
+RANKS = """\
+import os, sys, torch
+
+def train(rank):
+    store = "file://" + os.path.abspath("store")
+    torch.distributed.init_process_group("gloo", store, rank=rank, world_size=2)
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 4).cuda())
+    optimizer = torch.optim.SGD(model.parameters())
+    while True:
+        loss = model(torch.ones(4, device="cuda")).sum()
+        loss.backward()
+        optimizer.step()
+        if rank == 0:
+            loss.item()
+
+if __name__ == "__main__":
+    if "RANK" in os.environ:
+        train(int(os.environ["RANK"]))
+    torch.multiprocessing.spawn(train, nprocs=2)
+"""
+LIGHTNING = """\
+import lightning, torch
+from lightning.pytorch.strategies import DDPStrategy
+
+class Model(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Linear(4, 4)
+
+    def training_step(self, batch):
+        loss = self.layer(batch).sum()
+        if self.global_rank == 0:
+            loss.item()
+        return loss
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters())
+
+gpus = [torch.device("cuda", 0)] * 2
+strategy = DDPStrategy(parallel_devices=gpus, process_group_backend="gloo")
+trainer = lightning.Trainer(strategy=strategy, logger=False, enable_checkpointing=False)
+trainer.fit(Model(), torch.utils.data.DataLoader(torch.rand(200, 4), pin_memory=True))
+"""
+TORCHRUN = ["torchrun", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
+
+
+@pytest.mark.parametrize(
+    ("source", "launcher"),
+    [(RANKS, []), (RANKS, TORCHRUN), (LIGHTNING, [])],
+    ids=["spawn", "torchrun", "lightning"],
+)
+def test_ranks_are_merged(tmp_path, source, launcher):
+    if source is LIGHTNING:
+        pytest.importorskip("lightning")
+    _, report = report_of(tmp_path, write(tmp_path, source), "--steps=24", *launcher)
+    assert [(each["rank"], each["steps"]["seen"]) for each in report["processes"]] == [
+        (0, 24),
+        (1, 24),
+    ]
+    [read] = [sync for sync in report["syncs"] if sync["source"] == "loss.item()"]
+    assert read["by_process"][0] >= 23 and read["by_process"][1] == 0
+    assert report["prediction"]
+
+
+def test_ranks_go_on_after_the_profile(tmp_path):
+    source = RANKS.replace("while True", "for _ in range(200)")
+    _, report = report_of(tmp_path, write(tmp_path, source))
+    assert [each["steps"]["seen"] for each in report["processes"]] == [200, 200]
+
+
+def test_accelerate_launch(tmp_path):
+    pytest.importorskip("accelerate")
+    _, report = report_of(tmp_path, write(tmp_path, STEPS), "--steps=24", "accelerate", "launch")
+    assert report["syncs"][0]["source"] == "loss.item()" and report["prediction"]

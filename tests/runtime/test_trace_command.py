@@ -1,33 +1,13 @@
 """`torchsync trace` runs a program as Python does. Its waits are tested in gpu/."""
 
 import json
-import os
-import subprocess
 import sys
 
 import pytest
 
 TRACE = [sys.executable, "-m", "flake8_torchsync", "trace"]
-# Everything after the check for a GPU. These programs do not import torch, so they need none.
-PAST_THE_CHECK = [
-    sys.executable,
-    "-c",
-    "import sys; from flake8_torchsync.runtime.command import parse, trace; "
-    "sys.exit(trace(parse(sys.argv[1:])))",
-]
-HEADING = "torchsync trace: no waits for the GPU"
-
-
-@pytest.fixture
-def run(tmp_path):
-    def run(*command, **variables):
-        environment = {**os.environ, **variables}
-        return subprocess.run(
-            command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=120
-        )
-
-    return run
-
+# These programs do not import torch.
+HEADING = "torchsync trace: no GPU work was watched"
 
 PROGRAMS = {
     "surroundings": "import sys\n"
@@ -48,44 +28,44 @@ PROGRAMS = {
 
 
 @pytest.mark.parametrize("source", PROGRAMS.values(), ids=PROGRAMS)
-def test_output_and_status_are_those_of_python(tmp_path, run, source):
+def test_output_and_status_are_those_of_python(tmp_path, run, trace, source):
     (tmp_path / "code").mkdir()
     script = tmp_path / "code" / "program.py"
     script.write_text(source)
     plain = run(sys.executable, script, "--seconds", "-h")
-    traced = run(*PAST_THE_CHECK, script, "--seconds", "-h")
+    traced = trace(script, "--seconds", "-h")
     assert (traced.returncode, traced.stdout) == (plain.returncode, plain.stdout)
     assert traced.stderr.startswith(plain.stderr + HEADING)
     assert traced.stderr.count(HEADING) == 1
 
 
 @pytest.mark.parametrize("name", ["package", "package.module"])
-def test_a_module_runs_as_with_python(tmp_path, run, name):
+def test_a_module_runs_as_with_python(tmp_path, run, trace, name):
     (tmp_path / "package").mkdir()
     for file in ("__main__.py", "module.py"):
         (tmp_path / "package" / file).write_text(PROGRAMS["surroundings"])
     plain = run(sys.executable, "-m", name, "-m", "--", "x")
-    assert run(*PAST_THE_CHECK, "-m", name, "-m", "--", "x").stdout == plain.stdout != ""
+    assert trace("-m", name, "-m", "--", "x").stdout == plain.stdout != ""
 
 
-def test_the_report_follows_ctrl_c(tmp_path, run):
+def test_the_report_follows_ctrl_c(tmp_path, trace):
     (tmp_path / "program.py").write_text("raise KeyboardInterrupt")
-    result = run(*PAST_THE_CHECK, "program.py")
+    result = trace("program.py")
     assert result.returncode == 130
     assert f"KeyboardInterrupt\n{HEADING}" in result.stderr
 
 
-def test_seconds_ends_the_program_and_lets_it_clean_up(tmp_path, run):
+def test_seconds_ends_the_program_and_lets_it_clean_up(tmp_path, trace):
     source = "import time\ntry: time.sleep(999)\nexcept Exception: print('caught')\n"
     (tmp_path / "program.py").write_text(source + "finally: print('cleaned')")
-    result = run(*PAST_THE_CHECK, "--seconds", "1", "program.py")
+    result = trace("--seconds", "1", "program.py")
     assert (result.returncode, result.stdout) == (0, "cleaned\n")
     assert result.stderr.startswith(HEADING)
 
 
-def test_each_rank_has_its_own_file_where_the_run_began(tmp_path, run):
+def test_each_rank_has_its_own_file_where_the_run_began(tmp_path, trace):
     (tmp_path / "program.py").write_text("import os; os.mkdir('sub'); os.chdir('sub')")
-    result = run(*PAST_THE_CHECK, "--format=json", "--output=t.json", "program.py", RANK="3")
+    result = trace("--format=json", "--output=t.json", "program.py", RANK="3")
     assert (result.returncode, result.stderr) == (0, "")
     report = json.loads((tmp_path / "t.rank3.json").read_text())
     assert (report["rank"], report["syncs"]) == (3, [])
@@ -100,10 +80,17 @@ def test_each_rank_has_its_own_file_where_the_run_began(tmp_path, run):
         (["-m", "email"], "no module named email.__main__"),
         (["--seconds", "nan", "-m", "this"], "above 0"),
         (["--output", "missing/t.json", "-m", "this"], "cannot write"),
+        (["--timeline", "missing/t.json", "-m", "this"], "--timeline: cannot write"),
+        (["--output", "t.json", "--save", "t.json", "-m", "this"], "another option writes"),
+        (["--steps", "0", "-m", "this"], "above 0"),
+        (["--step", "12", "-m", "this"], "must be FILE:LINE"),
+        (["--step", "missing.py:1", "-m", "this"], "cannot read 'missing.py'"),
+        (["--step", f"{__file__}:2", "-m", "this"], "has no code that runs"),
+        (["sh"], "not a Python script"),
     ],
 )
-def test_misuse_names_its_cause(run, arguments, cause):
-    result = run(*PAST_THE_CHECK, *arguments)
+def test_misuse_names_its_cause(trace, arguments, cause):
+    result = trace(*arguments)
     assert (result.returncode, result.stdout) == (2, "")
     assert cause in result.stderr and HEADING not in result.stderr
 

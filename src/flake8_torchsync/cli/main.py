@@ -15,7 +15,8 @@ from flake8_torchsync.terminal import tell
 COMMANDS = {
     "check": ("cli.check", "report findings in Python files and notebooks, or fix them"),
     "explain": ("cli.explain", "print a rule's page, or list the rules"),
-    "trace": ("runtime.command", "run a program on a GPU and list the lines that waited"),
+    "trace": ("runtime.command", "run a program on a GPU, and say what each wait costs"),
+    "compare": ("runtime.compare", "show what changed between two reports of trace"),
     "server": ("server.command", "serve findings to an editor over the Language Server Protocol"),
 }
 

@@ -1,21 +1,27 @@
-"""`torchsync trace`: run a program, then list the lines that waited for the GPU."""
+"""`torchsync trace`: run a program, then say what its waits for the GPU cost."""
 
 import argparse
 import atexit
 import contextlib
+import locale
 import os
+import shutil
 import subprocess
 import sys
 import threading
 import time
 import warnings
 from pathlib import Path
+from types import CodeType
 
 from flake8_torchsync import config
 from flake8_torchsync.config import Settings
-from flake8_torchsync.runtime import program, report, watcher
-from flake8_torchsync.runtime.predictions import Predictor
-from flake8_torchsync.runtime.records import Recording
+from flake8_torchsync.runtime.outcome import Outcome
+from flake8_torchsync.runtime.reporting import merging, perfetto, report, text
+from flake8_torchsync.runtime.reporting.findings import Linter
+from flake8_torchsync.runtime.tracing import processes, program, steps
+from flake8_torchsync.runtime.watching import watcher
+from flake8_torchsync.runtime.wording import printable
 
 _ASK_OBSTACLE = f"from {watcher.__name__} import obstacle; print('\\n', obstacle() or '')"
 
@@ -30,11 +36,12 @@ def run(argv: list[str]) -> int:
 def parse(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="torchsync trace",
-        usage="torchsync trace [options] (SCRIPT | -m MODULE) [ARGUMENT ...]",
+        usage="torchsync trace [options] (SCRIPT | LAUNCHER | -m MODULE) [ARGUMENT ...]",
         description="Run a program unchanged, then list its lines that made the host wait for "
-        "the GPU, worst first. The report goes to standard error unless --output is given.",
-        epilog="The exit status is the program's own, or 2 if it could not be started. "
-        "With several ranks: torchrun [its options] -m flake8_torchsync trace [options] SCRIPT",
+        "the GPU, and what removing each would save. The report goes to standard error unless "
+        "--output is given.",
+        epilog="The exit status is the program's own, or 2 if it could not be started. Child "
+        "processes are followed, so a launcher can be traced: torchsync trace torchrun ... SCRIPT",
         allow_abbrev=False,
     )
     parser.add_argument(
@@ -43,12 +50,37 @@ def parse(argv: list[str]) -> argparse.Namespace:
     parser.add_argument(
         "--seconds", type=_positive, metavar="N", help="stop the program after N seconds"
     )
+    parser.add_argument(
+        "--steps",
+        type=_count,
+        metavar="N",
+        help=f"stop the program after N steps; a prediction needs {steps.ENOUGH} or more",
+    )
+    parser.add_argument(
+        "--step",
+        type=_line,
+        metavar="FILE:LINE",
+        help="a line that runs once in each step (default: an optimizer's step, or else a call "
+        "of the outermost module)",
+    )
     parser.add_argument("--format", choices=("text", "json"), default="text", help="default: text")
     parser.add_argument(
         "--output",
         type=config.absolute,  # the program may change its working directory
         metavar="FILE",
-        help="write the report to FILE; under torchrun, trace.json becomes trace.rank0.json, ...",
+        help="write the report to FILE",
+    )
+    parser.add_argument(
+        "--save",
+        type=config.absolute,
+        metavar="FILE",
+        help="also write the report to FILE as JSON, for `torchsync compare`",
+    )
+    parser.add_argument(
+        "--timeline",
+        type=config.absolute,
+        metavar="FILE",
+        help="write the profiled steps, now and as predicted, as a trace that Perfetto opens",
     )
     parser.add_argument("program", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     options = parser.parse_args(argv)
@@ -57,11 +89,20 @@ def parse(argv: list[str]) -> argparse.Namespace:
     if not options.program:
         parser.error("name the script to run, or a module after -m")
     if not options.is_module and not os.path.isfile(options.program[0]):
-        parser.error(f"there is no script {options.program[0]!r}")
+        launcher = shutil.which(options.program[0])
+        if not launcher:
+            parser.error(f"there is no script {options.program[0]!r}")
+        if not _is_python(launcher):
+            parser.error(f"{options.program[0]!r} is not a Python script; name the script itself")
+        options.program[0] = launcher
     if options.seconds and os.name != "posix":
         parser.error("--seconds needs POSIX signals; stop the program with Ctrl-C")
-    if options.output and (options.output.is_dir() or not _is_writable(options.output)):
-        parser.error(f"--output: cannot write a file at {str(options.output)!r}")
+    files = {name: getattr(options, name) for name in ("output", "save", "timeline")}
+    for name, file in files.items():
+        if file and (file.is_dir() or not _is_writable(file)):
+            parser.error(f"--{name}: cannot write a file at {str(file)!r}")
+        if file and list(files.values()).count(file) > 1:
+            parser.error(f"--{name}: another option writes {str(file)!r} too")
     return options
 
 
@@ -78,6 +119,7 @@ def trace(options: argparse.Namespace) -> int:
         return _refuse(str(error))
     except program.NotRunnable as error:
         atexit.unregister(run.finish)
+        run.collect()
         return _refuse(str(error))
 
 
@@ -86,50 +128,56 @@ class _Run:
         self._options, self._settings = options, settings
         # The program may change any of these, or fork.
         self._pid, self._path, self._stderr = os.getpid(), list(sys.path), os.dup(2)
-        rank = os.environ.get("RANK", "")
-        self._rank = int(rank) if rank.isdecimal() else None
-
-        self._recording = Recording()
-        self._undo = contextlib.ExitStack()
-        # The program imports torch itself, because it may set variables that torch reads then.
-        program.AfterImport("torch", self._watch).install()
-        if options.seconds:
-            self._undo.callback(program.exit_after(options.seconds))
+        self._rank = processes.rank_from_environment()
+        deadline = options.seconds and time.time() + options.seconds
+        plan = processes.Plan(self._pid, options.steps, options.step, deadline)
+        self._folder, self._member = processes.begin(plan)
         self._start = time.perf_counter()
 
-    def _watch(self) -> None:
-        self._undo.enter_context(watcher.watching(self._recording))
+    def collect(self) -> tuple[list[Outcome], int]:
+        self._member.hand_in()
+        return processes.collect(self._folder)
 
     def finish(self) -> None:
         if os.getpid() != self._pid:
             return
-        seconds = time.perf_counter() - self._start
-        self._undo.close()
+        seconds, options = time.perf_counter() - self._start, self._options
+        outcomes, lost = self.collect()
         # The linter's imports must not find the program's modules, nor trip its warning filters.
         sys.path[:] = self._path
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            predict = Predictor(self._settings)
-            rows = [(sync, predict(sync)) for sync in self._recording.syncs]
-        render = report.as_json if self._options.format == "json" else report.as_text
-        self._deliver(render(rows, seconds, self._rank))
+            merged, views = merging.merge(outcomes, lost, seconds, Linter(self._settings))
+        merged.rank = self._rank
+        if options.timeline and views:
+            self._deliver(perfetto.as_json(merged, views), options.timeline, is_report=False)
+        elif options.timeline:
+            merged.notes.append("No timeline was written, because no steps were profiled.")
+        if options.save:
+            self._deliver(report.as_json(merged), options.save)
+        if options.format == "json":
+            self._deliver(report.as_json(merged), options.output)
+        else:
+            unicode = bool(options.output) or "utf" in locale.getpreferredencoding().lower()
+            self._deliver(text.as_text(merged, views, unicode=unicode), options.output)
 
-    def _deliver(self, text: str) -> None:
-        if output := self._options.output:
+    def _deliver(self, content: str, file: Path | None, *, is_report: bool = True) -> None:
+        if file:
             if self._rank is not None:
-                output = output.with_name(f"{output.stem}.rank{self._rank}{output.suffix}")
+                file = file.with_name(f"{file.stem}.rank{self._rank}{file.suffix}")
             try:
-                output.write_text(text, encoding="utf-8")
+                file.write_text(content, encoding="utf-8")
                 return
             except OSError as error:
                 # A long run's result should not be lost.
-                text = f"torchsync trace: cannot write {str(output)!r}: {error.strerror}\n{text}"
+                cause = f"torchsync trace: cannot write {str(file)!r}: {error.strerror}\n"
+                content = cause + (content if is_report else "")
         for stream in (sys.__stdout__, sys.__stderr__):
             if stream is not None:
                 with contextlib.suppress(OSError, ValueError):  # the program closed it
                     stream.flush()
-        with open(self._stderr, "w", errors="backslashreplace") as stderr:
-            stderr.write(text)
+        with open(self._stderr, "w", errors="backslashreplace", closefd=False) as stderr:
+            stderr.write(content)
 
 
 def _obstacle() -> str | None:
@@ -158,6 +206,33 @@ def _positive(text: str) -> float:
     raise argparse.ArgumentTypeError(f"must be a number above 0, not {text!r}")
 
 
+def _count(text: str) -> int:
+    if text.isdecimal() and int(text):
+        return int(text)
+    raise argparse.ArgumentTypeError(f"must be a whole number above 0, not {text!r}")
+
+
+def _line(text: str) -> tuple[str, int]:
+    file, _, number = text.rpartition(":")
+    if not file or not number.isdecimal():
+        raise argparse.ArgumentTypeError(f"must be FILE:LINE, not {text!r}")
+    try:
+        codes = [compile(Path(file).read_bytes(), file, "exec", dont_inherit=True)]
+    except (OSError, SyntaxError, ValueError) as error:
+        raise argparse.ArgumentTypeError(f"cannot read {file!r}: {error}") from None
+    for code in codes:
+        if any(line and line == int(number) for _, _, line in code.co_lines()):
+            return os.path.realpath(file), int(number)
+        codes.extend(each for each in code.co_consts if isinstance(each, CodeType))
+    raise argparse.ArgumentTypeError(f"line {number} of {file!r} has no code that runs")
+
+
+def _is_python(command: str) -> bool:
+    with open(command, "rb") as file:
+        start = file.read(512)
+    return start.startswith(b"#!") and b"python" in b"".join(start.splitlines()[:2])
+
+
 def _is_writable(file: Path) -> bool:
     if file.exists():
         return os.access(file, os.W_OK)
@@ -165,5 +240,5 @@ def _is_writable(file: Path) -> bool:
 
 
 def _refuse(cause: str) -> int:
-    print(report.printable(f"torchsync trace: {cause}."), file=sys.stderr)
+    print(printable(f"torchsync trace: {cause}."), file=sys.stderr)
     return 2

@@ -7,15 +7,30 @@ from typing import Literal, NamedTuple
 Kind = Literal["sync", "download", "upload", "unpinned-download", "unpinned-upload", "synchronize"]
 
 
+@dataclass(frozen=True)
+class LibraryLine:
+    """The innermost line of a library that waited."""
+
+    file: str
+    line: int
+    function: str
+    source: str
+
+
 class Place(NamedTuple):
     file: str
     line: int
     call: str | None
+    library: LibraryLine | None = None
+    cure: str | None = None
+
+
+Site = tuple[Place, Kind]
 
 
 @dataclass
 class Sync:
-    """All the waits of one kind on one line."""
+    """All the waits of one kind on one line, and inside a library on one line of that."""
 
     file: str
     line: int
@@ -24,6 +39,8 @@ class Sync:
     call: str | None  # the library function that this line called, if the wait was inside it
     count: int = 0
     seconds: float = 0.0
+    library: LibraryLine | None = None
+    cure: str | None = None  # the library's setting that avoids the wait
 
 
 class Recording:
@@ -31,14 +48,14 @@ class Recording:
 
     def __init__(self) -> None:
         self.syncs: list[Sync] = []
-        self._index: dict[tuple[Place, Kind], Sync] = {}
+        self.by_site: dict[Site, Sync] = {}
 
     def add(self, place: Place, kind: Kind, seconds: float) -> None:
-        sync = self._index.get((place, kind))
+        sync = self.by_site.get((place, kind))
         if sync is None:
             # Read now: the file may be edited before a long run ends.
             source = linecache.getline(place.file, place.line).strip()
-            sync = self._index[place, kind] = Sync(place.file, place.line, source, kind, place.call)
+            sync = self.by_site[place, kind] = Sync(source=source, kind=kind, **place._asdict())
             self.syncs.append(sync)
         sync.count += 1
         sync.seconds += seconds

@@ -1,7 +1,7 @@
 """Estimates how long a thread has been inside its current call.
 
 Torch warns of a sync only after the wait, and timing every call in advance would slow the program
-down. So a thread looks at where the others are once a millisecond, as a sampling profiler does.
+down. So a thread looks at where the others are now and then, as a sampling profiler does.
 """
 
 import sys
@@ -10,7 +10,9 @@ import time
 from collections.abc import Collection
 from types import CodeType, FrameType
 
-PERIOD = 0.001
+FINE = 0.001
+# Each look takes the GIL from the program. In a loop, the error of rare looks averages out.
+COARSE = 0.02
 
 
 class Stopwatch:
@@ -18,13 +20,18 @@ class Stopwatch:
         """`readers` is the code that a thread runs between its wait and its call of `take`."""
         self._readers = readers
         self._dwelling: dict[int, tuple[CodeType, int, float]] = {}
+        self.period = FINE
         self._running = True
         self._thread = threading.Thread(target=self._run, name="torchsync", daemon=True)
-        self._thread.start()
+
+    def start(self) -> None:
+        if self._running:
+            self._thread.start()
 
     def stop(self) -> None:
         self._running = False
-        self._thread.join()
+        if self._thread.is_alive():
+            self._thread.join()
 
     def take(self, frame: FrameType) -> float:
         """The seconds that this thread has just spent on the instruction that `frame` is at."""
@@ -34,7 +41,7 @@ class Stopwatch:
     def _run(self) -> None:
         before = time.perf_counter()
         while self._running:
-            time.sleep(PERIOD)
+            time.sleep(self.period)
             now = time.perf_counter()
             self._sample(now - before)
             before = now
@@ -48,7 +55,7 @@ class Stopwatch:
             dwelling.pop(ended, None)
         # A sample that is a little late was kept out by Python code, so the gap was no wait.
         # One that is later than Python code allows was kept out by a call that held the GIL.
-        waited = not 1.5 * PERIOD < gap < sys.getswitchinterval() + 2 * PERIOD
+        waited = not FINE / 2 < gap - self.period < sys.getswitchinterval() + FINE
         for thread, frame in frames.items():
             if frame.f_code in self._readers and frame.f_back is not None:
                 frame = frame.f_back

@@ -5,21 +5,16 @@ import importlib.util
 import os
 import signal
 import sys
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
-from types import CodeType, FrameType, ModuleType, TracebackType
+from types import CodeType, ModuleType, TracebackType
 from typing import Any
 
-from flake8_torchsync.runtime.frames import count_as_users
+from flake8_torchsync.runtime.watching.frames import count_as_users
 
 
 class NotRunnable(Exception):
     """There is no such program."""
-
-
-class _TimeIsUp(SystemExit):
-    """An exit, so that `finally` blocks run and `except Exception` does not hold it up."""
 
 
 def run(target: str, arguments: Sequence[str], *, is_module: bool) -> int:
@@ -43,6 +38,15 @@ def run(target: str, arguments: Sequence[str], *, is_module: bool) -> int:
         sys.excepthook(type(error), error.with_traceback(traceback), traceback)
         return 128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1
     return 0
+
+
+def count_main_as_users() -> None:
+    """In a process that the program started: what it runs is the user's, even if installed."""
+    main = sys.modules["__main__"]
+    package = sys.modules.get((getattr(main, "__package__", None) or "").partition(".")[0])
+    for path in getattr(package, "__path__", None) or [getattr(main, "__file__", None)]:
+        if path:
+            count_as_users(os.path.abspath(path))
 
 
 def _load_script(script: str, main: ModuleType) -> CodeType:
@@ -97,54 +101,3 @@ def _without_launcher(traceback: TracebackType | None) -> TracebackType | None:
     while traceback is not None and traceback.tb_frame.f_globals is globals():
         traceback = traceback.tb_next
     return traceback
-
-
-def exit_after(seconds: float) -> Callable[[], None]:
-    """Make the main thread exit with status 0 after a time. Returns a function that cancels it."""
-
-    def leave(number: int, frame: FrameType | None) -> None:
-        raise _TimeIsUp(0)
-
-    # A signal also ends a sleep or a join. SIGINT and SIGALRM stay the program's own.
-    signal.signal(signal.SIGVTALRM, leave)
-    timer = threading.Timer(seconds, signal.pthread_kill, (threading.get_ident(), signal.SIGVTALRM))
-    timer.daemon = True
-    timer.start()
-    return timer.cancel
-
-
-class AfterImport:
-    """An import hook that calls `action` once the program has imported the module `name`."""
-
-    def __init__(self, name: str, action: Callable[[], object]) -> None:
-        self._name, self._action = name, action
-        self._searching = False
-
-    def install(self) -> None:
-        if self._name in sys.modules:
-            self._action()
-        else:
-            sys.meta_path.insert(0, self)
-
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if name != self._name or self._searching:
-            return None
-        self._searching = True
-        try:
-            spec = importlib.util.find_spec(name)
-        finally:
-            self._searching = False
-        if spec is not None:
-            self._follow(spec.loader)
-        return spec
-
-    def _follow(self, loader: Any) -> None:
-        execute = loader.exec_module
-
-        def exec_module(module: ModuleType) -> None:
-            del loader.exec_module
-            execute(module)
-            sys.meta_path.remove(self)
-            self._action()
-
-        loader.exec_module = exec_module

@@ -2,13 +2,13 @@
 
 import linecache
 import re
-from typing import NamedTuple
 
 from flake8_torchsync.config import Settings, absolute
 from flake8_torchsync.engine import Engine
 from flake8_torchsync.findings import Finding
 from flake8_torchsync.project.workspace import Document
 from flake8_torchsync.runtime.records import Kind, Sync
+from flake8_torchsync.runtime.reporting.report import Rule
 
 # The rules that can explain each kind of wait. Others may share its line by chance.
 _EXPLAINED_BY: dict[Kind, tuple[str, ...]] = {
@@ -21,24 +21,18 @@ _EXPLAINED_BY: dict[Kind, tuple[str, ...]] = {
 }
 
 
-class Prediction(NamedTuple):
-    code: str
-    message: str
-    strict: bool  # reported only in strict mode
-
-
-class Predictor:
+class Linter:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         # No workers: this runs as the interpreter exits, in a process that uses CUDA.
         self._engine = Engine(jobs=0, cached=True, for_fixes=False)
         self._findings: dict[tuple[str, bool], list[Finding]] = {}
 
-    def __call__(self, sync: Sync) -> Prediction | None:
+    def __call__(self, sync: Sync) -> Rule | None:
         for strict in (False, True):
             for finding in self._lint(sync.file, strict):
                 if finding.code.startswith(_EXPLAINED_BY[sync.kind]) and _covers(finding, sync):
-                    return Prediction(finding.code, finding.message, strict)
+                    return Rule(finding.code, finding.message, strict)
         return None
 
     def _lint(self, file: str, strict: bool) -> list[Finding]:

@@ -1,0 +1,1 @@
+"""Plays profiled steps again with waits taken out. Nothing here needs torch."""

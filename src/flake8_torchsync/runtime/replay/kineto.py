@@ -1,0 +1,197 @@
+"""Reads the events of torch's profiler into steps, and names the waits among them."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+from flake8_torchsync.runtime.replay.timeline import (
+    ONE_OPERATION,
+    QUEUE_DEPTH,
+    WARNING_SECONDS,
+    Call,
+    Mark,
+    Needs,
+    Notes,
+    Step,
+    Work,
+)
+
+ANCHORS = 5
+
+_HOST = ("cuda_runtime", "cuda_driver")
+_GPU = ("kernel", "gpu_memcpy", "gpu_memset")
+_STREAM_WAIT = "cudaStreamSynchronize"
+_WAITS = (_STREAM_WAIT, "cudaDeviceSynchronize", "cudaEventSynchronize", "cudaFree")
+# A smaller upload from unpinned memory is staged, and does not wait for the queue.
+_STAGED_BYTES = 2 << 20
+_PINNED_BYTES_A_SECOND = 25e9
+# The clocks of host and GPU agree to about this.
+_SLACK = 5e-6
+_LAUNCH = 10e-6
+
+
+@dataclass
+class _Event:
+    name: str
+    start: float
+    end: float
+    thread: object
+    facts: dict[str, Any]
+    work: list["_Event"] = field(default_factory=list)
+    site: int | None = None
+
+    @property
+    def stream(self) -> int:
+        return int(self.facts.get("device", 0)) << 16 | int(self.facts.get("stream", 0))
+
+    @property
+    def waits(self) -> bool:
+        return self.name in _WAITS or any(
+            "Pageable" in each.name
+            and ("DtoH" in each.name or each.facts.get("bytes", 0) > _STAGED_BYTES)
+            for each in self.work
+        )
+
+
+def read(events: Iterable[dict[str, Any]], notes: Notes) -> list[Step]:
+    """Raises `ValueError` if the profile holds too little."""
+    by_kind: dict[str, list[_Event]] = defaultdict(list)
+    for each in events:
+        if each.get("ph") == "X":
+            start, end = each["ts"] / 1e6, (each["ts"] + each["dur"]) / 1e6
+            event = _Event(each["name"], start, end, each.get("tid"), each.get("args", {}))
+            by_kind[each.get("cat", "")].append(event)
+    calls = sorted((each for kind in _HOST for each in by_kind[kind]), key=lambda each: each.start)
+    by_id = {call.facts.get("correlation"): call for call in calls}
+    for work in sorted((each for kind in _GPU for each in by_kind[kind]), key=lambda e: e.start):
+        if call := by_id.get(work.facts.get("correlation")):
+            call.work.append(work)
+    for sync in by_kind["cuda_sync"]:
+        if call := by_id.get(sync.facts.get("correlation")):
+            call.facts = sync.facts
+
+    anchors = [call for call in calls if call.name == "cudaStreamQuery"]
+    if len(anchors) < 2 * ANCHORS or not any(call.work for call in calls):
+        raise ValueError("the profile holds no GPU work; another profiler may be attached")
+    clock = _clock(anchors[:ANCHORS] + anchors[-ANCHORS:], notes.anchors)
+    # Autograd's threads launch kernels while the stepping thread waits for them.
+    threads = {anchors[0].thread} | {call.thread for call in calls if "Launch" in call.name}
+    marks = [Mark(site, heard, *map(clock, times)) for site, heard, *times in notes.marks]
+    _name_waits([call for call in calls if call.thread in threads], marks)
+    return _Builder(calls, threads, marks).steps([(clock(a), clock(b)) for a, b in notes.steps])
+
+
+def _clock(calls: list[_Event], around: list[tuple[float, float]]) -> Callable[[float], float]:
+    """Turns our times into the profile's, by the tightest anchor at each end."""
+    pairs = [
+        (end - start - (call.end - call.start), (start + end) / 2, (call.start + call.end) / 2)
+        for call, (start, end) in zip(calls, around, strict=True)
+    ]
+    (_, ours, theirs), (_, ours_last, theirs_last) = min(pairs[:ANCHORS]), min(pairs[ANCHORS:])
+    rate = (theirs_last - theirs) / (ours_last - ours)
+    return lambda time: theirs + (time - ours) * rate
+
+
+def _name_waits(calls: list[_Event], marks: Sequence[Mark]) -> None:
+    starts, ends = [call.start for call in calls], [call.end for call in calls]
+    for mark in sorted(marks, key=lambda mark: mark.heard != "around"):
+        here = bisect_right(starts, mark.at)
+        if mark.heard == "around":
+            for call in calls[bisect_left(ends, mark.start, hi=here) : here]:
+                if call.waits or any("Pageable" in each.name for each in call.work):
+                    call.site = mark.site
+            continue
+        # Torch warns once for each such call, and may save its warnings up.
+        nearest = range(here - 1, -1, -1) if mark.heard == "after" else range(here, len(calls))
+        for index in nearest:
+            if calls[index].name == _STREAM_WAIT and calls[index].site is None:
+                calls[index].site = mark.site
+                break
+    # The copy that a wait is for goes with it.
+    for copy, wait in pairwise(calls):
+        is_pair = (copy.name, wait.name) == ("cudaMemcpyAsync", _STREAM_WAIT)
+        if is_pair and wait.start - copy.end < ONE_OPERATION and copy.site is None:
+            copy.site = wait.site
+
+
+class _Builder:
+    def __init__(self, calls: list[_Event], threads: set[object], marks: Sequence[Mark]) -> None:
+        self._calls, self._threads = calls, threads
+        self._own = sorted(
+            (mark.at, mark.end - mark.at + (WARNING_SECONDS if mark.heard == "after" else 0))
+            for mark in marks
+        )
+        self._queued: dict[int, list[_Event]] = defaultdict(list)
+        self._ordered: dict[int, dict[int, int]] = {}
+
+    def steps(self, spans: list[tuple[float, float]]) -> list[Step]:
+        steps: list[Step] = []
+        calls = self._calls[::-1]
+        for start, end in spans:
+            while calls and calls[-1].start < start:
+                self._queue(calls.pop())
+            step, clock, profiled = [], start, 0
+            while calls and calls[-1].start < end:
+                call = calls.pop()
+                work = self._queue(call)
+                on_host = call.thread in self._threads
+                profiled += on_host
+                waits = on_host and call.waits
+                if not work and not waits:
+                    continue
+                seconds = self._host_time(clock, call.start)
+                if waits or (on_host and call.site is not None):
+                    needs = self._waited_for(call) if waits else None
+                    ends = [self._queued[stream][-1 - back].end for stream, back in needs or ()]
+                    cost = max(0.0, call.end - max([call.start, *ends]))
+                    step.append(Call(seconds, profiled, work, needs, cost, call.site))
+                    clock = max(clock, call.end)
+                else:
+                    step.append(Call(seconds, profiled, work))
+                    clock = max(clock, call.start, self._room(call) if on_host else 0.0)
+                profiled = 0
+            steps.append([*step, Call(self._host_time(clock, end), profiled)])
+        return steps
+
+    def _host_time(self, start: float, end: float) -> float:
+        own = self._own[bisect_left(self._own, (start - _SLACK,)) : bisect_left(self._own, (end,))]
+        return max(0.0, end - start - sum(seconds for _, seconds in own))
+
+    def _room(self, call: _Event) -> float:
+        """Until when a launch stood before a full queue, which is no work of the host's."""
+        queued, depth = self._queued[call.work[0].stream], QUEUE_DEPTH // 2
+        is_deep = len(queued) > depth and queued[-depth].end > call.start
+        return call.end - _LAUNCH if is_deep else 0.0
+
+    def _queue(self, call: _Event) -> tuple[Work, ...]:
+        if call.name == "cudaStreamWaitEvent" and "stream" in call.facts:
+            self._ordered[call.stream] = {key: len(each) for key, each in self._queued.items()}
+        work = []
+        for each in call.work:
+            needs = self._done_by(each.start, self._ordered.pop(each.stream, {}))
+            cured = None
+            if "Pageable" in each.name:
+                cured = each.facts.get("bytes", 0) / _PINNED_BYTES_A_SECOND
+            work.append(Work(each.stream, each.end - each.start, each.name, needs, cured))
+            self._queued[each.stream].append(each)
+        return tuple(work)
+
+    def _waited_for(self, call: _Event) -> Needs:
+        if call.work:
+            return ((call.work[-1].stream, 0),)
+        if call.name == _STREAM_WAIT and "stream" in call.facts:
+            return ((call.stream, 0),) if self._queued.get(call.stream) else ()
+        return self._done_by(call.end, {key: len(each) for key, each in self._queued.items()})
+
+    def _done_by(self, time: float, lengths: dict[int, int]) -> Needs:
+        """The latest work of each stream, among its first so many, that had ended by then."""
+        needs = []
+        for stream, length in lengths.items():
+            queued = self._queued[stream]
+            done = bisect_right(queued, time + _SLACK, hi=length, key=lambda each: each.end)
+            if done:
+                needs.append((stream, len(queued) - done))
+        return tuple(needs)

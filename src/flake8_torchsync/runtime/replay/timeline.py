@@ -1,0 +1,54 @@
+"""Profiled steps, reduced to what the host did and made the GPU do. Times are in seconds."""
+
+from typing import Literal, NamedTuple
+
+# When a hook learned of a wait: by timing the call around it, or by a warning after or before it.
+Heard = Literal["around", "after", "before"]
+# Work to wait for: pairs of a stream, and how many places before the latest one queued on it.
+Needs = tuple[tuple[int, int], ...]
+# What torch takes to raise its warning, before the tracer can start to time itself.
+WARNING_SECONDS = 8e-6
+# With about so much work queued on a stream, a launch blocks.
+QUEUE_DEPTH = 1024
+# A copy and a wait that are closer together than this were made by one operation.
+ONE_OPERATION = 20e-6
+
+
+class Mark(NamedTuple):
+    """A wait as the hooks saw it, by the host's clock."""
+
+    site: int
+    heard: Heard
+    start: float
+    at: float  # from here to `end`, the time is the tracer's own
+    end: float
+
+
+class Notes(NamedTuple):
+    """What the tracer noted while the profiler ran, by the host's clock."""
+
+    anchors: list[tuple[float, float]]  # around each of its own `cudaStreamQuery` calls
+    steps: list[tuple[float, float]]
+    marks: list[Mark]
+
+
+class Work(NamedTuple):
+    stream: int
+    seconds: float
+    name: str
+    needs: Needs = ()
+    cured_seconds: float | None = None  # of a copy, with pinned memory
+
+
+class Call(NamedTuple):
+    """The host runs for a time, then queues work, and then may wait."""
+
+    seconds: float
+    profiled: int  # the CUDA calls in that time, each of which the profiler slowed down
+    work: tuple[Work, ...] = ()
+    waits_for: Needs | None = None
+    cost: float = 0.0  # what the wait takes even when the GPU is done
+    site: int | None = None  # none for a launch, or a wait that no hook saw
+
+
+Step = list[Call]

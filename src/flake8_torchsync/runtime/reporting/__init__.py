@@ -1,0 +1,1 @@
+"""Merges, shows and compares what runs did. Nothing here needs torch."""

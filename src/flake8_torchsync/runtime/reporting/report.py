@@ -1,0 +1,88 @@
+"""The trace report, which is also its JSON. Fields are only ever added, each with a default."""
+
+import dataclasses
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from flake8_torchsync.config import ConfigError
+from flake8_torchsync.runtime.records import Sync
+
+VERSION = 1
+
+
+@dataclass
+class Rule:
+    code: str
+    message: str
+    strict: bool  # reported only in strict mode
+
+
+@dataclass
+class Entry(Sync):
+    rule: Rule | None = None
+    per_step: float | None = None  # in the process that waits here most often
+    seconds_per_step: float | None = None
+    saves_alone: float | None = None  # seconds a step; None if the line was not in the replay
+    group: int | None = None  # an index into the prediction's groups
+    by_process: list[int] = field(default_factory=list)  # `count`, for each of the processes
+
+
+@dataclass
+class Steps:
+    name: str
+    seen: int
+    counted: int
+    timed: int
+    seconds: float | None  # the median
+    quartiles: tuple[float, float] | None
+
+
+@dataclass
+class Prediction:
+    seconds: float  # of a step without waits
+    bound_by: Literal["gpu", "host"]  # such a step
+    host_seconds: float
+    gpu_seconds: float
+    groups: list[float]  # the seconds that each saves, once those before it are gone
+    unnamed_waits: float  # in a step: those that only the profile shows, which are left in
+
+
+@dataclass
+class Process:
+    rank: int | None
+    waits: int
+    steps: Steps | None
+
+
+@dataclass
+class Report:
+    version: int
+    rank: int | None
+    seconds: float
+    syncs: list[Entry]
+    watched: bool = True  # whether any process used a GPU
+    steps: Steps | None = None
+    prediction: Prediction | None = None
+    processes: list[Process] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def as_json(report: Report) -> str:
+    return json.dumps(dataclasses.asdict(report), indent=2) + "\n"
+
+
+def load(path: Path) -> Report:
+    problem = f"{path} is not a report of `torchsync trace --save` or `--format json`"
+    try:
+        # Unlike msgspec's, this parser takes the lone surrogates of undecodable file names.
+        content = json.loads(path.read_bytes())
+        version = content.get("version") if isinstance(content, dict) else None
+        if isinstance(version, int) and version > VERSION:
+            raise ConfigError(f"{path} has format {version}; upgrade flake8-torchsync to read it")
+        return msgspec.convert(content, Report)
+    except (ValueError, msgspec.ValidationError) as error:
+        raise ConfigError(f"{problem}: {error}") from None

@@ -1,0 +1,1 @@
+"""Runs a program, follows its processes, and times and profiles their steps."""

@@ -1,0 +1,184 @@
+"""Follows every Python process of the program, and gathers what they saw in one folder.
+
+A new interpreter joins through a `sitecustomize` on its PYTHONPATH. A fork has joined already.
+"""
+
+import atexit
+import contextlib
+import json
+import os
+import pickle
+import shutil
+import signal
+import tempfile
+import threading
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from flake8_torchsync.runtime.outcome import Outcome
+from flake8_torchsync.runtime.tracing import program
+from flake8_torchsync.runtime.watching import watcher
+from flake8_torchsync.runtime.watching.imports import AfterImport
+
+if TYPE_CHECKING:
+    from flake8_torchsync.runtime.tracing.tracer import Tracer
+
+# How long the first process waits for others that used the GPU to hand in.
+PATIENCE_SECONDS = 20.0
+
+
+class Plan(NamedTuple):
+    first_pid: int
+    steps: int | None
+    line: tuple[str, int] | None
+    deadline: float | None  # by `time.time`
+
+
+class _Stopped(SystemExit):
+    """An exit, so that `finally` blocks run and `except Exception` does not hold it up."""
+
+
+class Member:
+    """This process's part in a trace."""
+
+    def __init__(self, folder: Path, plan: Plan) -> None:
+        self._folder, self._plan = folder, plan
+        self._tracer: Tracer | None = None
+        self._pid: int | None = None  # of the process in which CUDA started
+        self._handed_in = False
+        self._due = self._leaving = False
+        if os.name == "posix" and (plan.steps or plan.deadline):
+            # A signal also ends a sleep or a join. SIGINT and SIGALRM stay the program's own.
+            signal.signal(signal.SIGVTALRM, lambda *_: self._on_signal())
+        # The program imports torch itself, because it may set variables that torch reads then.
+        AfterImport("torch", self._watch).install()
+
+    def _watch(self) -> None:
+        if watcher.can_hook():
+            import torch
+
+            from flake8_torchsync.runtime.tracing.tracer import Tracer
+
+            self._tracer = Tracer(self._plan.steps, self._plan.line, self._stop)
+            torch.cuda._lazy_call(self._enrol)  # type: ignore[no-untyped-call]
+
+    def _enrol(self) -> None:
+        """Only processes that start CUDA take part, which leaves out a loader's workers."""
+        import multiprocessing.util
+
+        self._pid = os.getpid()
+        with contextlib.suppress(OSError):  # the trace is over
+            (self._folder / f"{self._pid}.began").touch()
+        if self._pid != self._plan.first_pid:
+            program.count_main_as_users()
+            atexit.register(self.hand_in)
+            # The forks of multiprocessing end without exit handlers.
+            multiprocessing.util.Finalize(None, self.hand_in, exitpriority=-100)
+            self.start_timer()
+
+    def hand_in(self) -> None:
+        if self._tracer is None or self._pid != os.getpid() or self._handed_in:
+            return
+        self._handed_in = True
+        outcome = self._tracer.finish()
+        if outcome.rank is None:
+            outcome.rank = rank_from_environment()
+        draft = self._folder / f"{self._pid}.draft"
+        with contextlib.suppress(OSError):
+            draft.write_bytes(pickle.dumps(outcome))
+            draft.rename(draft.with_suffix(".outcome"))
+
+    def start_timer(self) -> None:
+        def expire() -> None:
+            if self._pid != os.getpid():
+                await_others(self._folder)  # a launcher kills its workers as it exits
+            self._interrupt()
+
+        if self._plan.deadline:
+            timer = threading.Timer(self._plan.deadline - time.time(), expire)
+            timer.daemon = True
+            timer.start()
+            atexit.register(timer.cancel)
+
+    def _interrupt(self) -> None:
+        self._due = True
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGVTALRM)
+
+    def _on_signal(self) -> None:
+        # When the workers have stopped, a process with steps of its own gets there by itself.
+        has_steps = self._tracer is not None and self._tracer.has_steps
+        if (
+            (self._due or not has_steps)
+            and not self._leaving
+            and threading.main_thread().is_alive()
+        ):
+            self._leaving = True
+            if os.getpid() != self._plan.first_pid:
+                self.hand_in()
+            raise _Stopped(0)
+
+    def _stop(self) -> None:
+        self.hand_in()
+        if os.name == "posix":
+            if threading.current_thread() is not threading.main_thread():
+                self._interrupt()
+            # The last worker stops their launcher, which would go on as if they had finished.
+            last = self._folder.exists() and not _missing(self._folder)
+            if last and os.getpid() != self._plan.first_pid:
+                with contextlib.suppress(OSError):
+                    os.kill(self._plan.first_pid, signal.SIGVTALRM)
+        raise _Stopped(0)
+
+
+def begin(plan: Plan) -> tuple[Path, Member]:
+    """Start a trace in its first process."""
+    folder = Path(tempfile.mkdtemp(prefix="torchsync-"))
+    (folder / "plan.json").write_text(json.dumps(plan))
+    shutil.copy(Path(__file__).with_name("site_hook.py"), folder / "sitecustomize.py")
+    paths = filter(None, [str(folder), os.environ.get("PYTHONPATH")])
+    os.environ["PYTHONPATH"] = os.pathsep.join(paths)
+    member = Member(folder, plan)
+    member.start_timer()
+    return folder, member
+
+
+def join(folder: str) -> None:
+    first_pid, steps, line, deadline = json.loads(Path(folder, "plan.json").read_text())
+    Member(Path(folder), Plan(first_pid, steps, line and tuple(line), deadline))
+
+
+def collect(folder: Path) -> tuple[list[Outcome], int]:
+    """End the trace. Returns the outcomes, and how many processes used CUDA and handed none in."""
+    with contextlib.suppress(KeyboardInterrupt):
+        await_others(folder)
+    files = sorted(folder.glob("*.outcome"), key=lambda file: int(file.stem))
+    outcomes, lost = [pickle.loads(file.read_bytes()) for file in files], len(_missing(folder))
+    shutil.rmtree(folder, ignore_errors=True)
+    return outcomes, lost
+
+
+def await_others(folder: Path) -> None:
+    until = time.monotonic() + PATIENCE_SECONDS
+    while any(map(_is_running, _missing(folder))) and time.monotonic() < until:
+        time.sleep(0.05)
+
+
+def _missing(folder: Path) -> list[int]:
+    began = folder.glob("*.began")
+    return [int(file.stem) for file in began if not file.with_suffix(".outcome").exists()]
+
+
+def _is_running(pid: int) -> bool:
+    if os.name != "posix":
+        return True  # there, the question would end the process
+    try:
+        os.kill(pid, 0)
+    except OSError:
+        return False
+    return True
+
+
+def rank_from_environment() -> int | None:
+    rank = os.environ.get("RANK", "")
+    return int(rank) if rank.isdecimal() else None

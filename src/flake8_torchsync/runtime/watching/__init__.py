@@ -1,0 +1,1 @@
+"""Sees each wait as it happens, and finds the lines to blame."""

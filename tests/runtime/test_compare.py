@@ -1,0 +1,166 @@
+"""`torchsync compare`."""
+
+import json
+import sys
+
+import pytest
+from samples import FOLDER
+
+from flake8_torchsync.cli.main import main
+from flake8_torchsync.runtime.records import LibraryLine
+from flake8_torchsync.runtime.reporting import report
+from flake8_torchsync.runtime.reporting.comparison import compare
+from flake8_torchsync.runtime.reporting.report import Entry, Process, Report, Steps
+
+STORED = FOLDER / "stored" / "trace-1.json"
+
+
+def wait(source, line=1, file="/old/train.py", kind="sync", inner=None, per_step=1.0):
+    library = inner and LibraryLine("/site-packages/lib/loop.py", line, "lib.loop.run", inner)
+    return Entry(file, line, source, kind, inner and "lib.fit", 9, 0.1, library, per_step=per_step)
+
+
+def run_of(*waits, seconds=0.010, name="SGD.step()"):
+    steps = Steps(name, 40, 30, 20, seconds, (seconds * 0.99, seconds * 1.01))
+    return Report(1, None, 5.0, list(waits), True, steps, None, [Process(None, 9, steps)])
+
+
+def changes(old, new):
+    found = compare(run_of(*old), run_of(*new))
+    return [each.line for each in found.gone], [each.line for each in found.new]
+
+
+@pytest.mark.parametrize(
+    "moved",
+    [
+        wait("total += loss.item()", 40),
+        wait("total += loss.item()", 40, "/new/checkout/train.py"),
+        wait("total += loss.item()", 40, "/old/loops.py"),
+        wait("total  +=  loss.item()  # for the log", 40),
+        wait("total_loss += loss.item()", 40),
+    ],
+)
+def test_a_wait_is_the_same_after_a_move_or_a_small_edit(moved):
+    assert changes([wait("total += loss.item()", 12)], [moved]) == ([], [])
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        wait("if grads.isnan().any():", 12),
+        wait("correct += hits.item()", 12),
+        wait("total += loss.item()", 12, kind="upload"),
+    ],
+)
+def test_another_wait_on_the_same_line_is_new(other):
+    assert changes([wait("total += loss.item()", 12)], [other]) == ([12], [12])
+
+
+def test_lines_that_read_the_same_are_counted():
+    once, again = wait("loss.item()", 3), wait("loss.item()", 8)
+    assert changes([once], [once, again]) == ([], [8])
+    assert changes([once, again], [once]) == ([8], [])
+
+
+def test_a_copy_in_another_file_is_the_new_one():
+    kept, copy = wait("loss.item()", 3), wait("loss.item()", 8, "/old/a.py")
+    assert changes([kept], [copy, kept]) == ([], [8])
+
+
+def test_a_librarys_waits_are_matched_by_its_own_lines():
+    old = [wait("fit(a)", 1, inner="if isnan(loss):"), wait("fit(a)", 2, inner="batch.to(device)")]
+    new = [wait("fit(b, c=2)", 7, inner="batch.to(device)"), wait("fit(a)", 8, inner="n.item()")]
+    assert changes(old, new) == ([1], [8])
+
+
+def test_a_report_without_library_lines_covers_all_the_lines_of_its_call():
+    whole = Report(1, None, 5.0, [Entry("/old/train.py", 1, "fit()", "sync", "lib.fit", 9, 0.1)])
+    split = run_of(wait("fit()", 4, inner="a.item()"), wait("fit()", 5, inner="bool(b)"))
+    for found in (compare(whole, split), compare(split, whole)):
+        assert (found.gone, found.new, len(found.kept)) == ([], [], 2)
+
+
+@pytest.fixture
+def command(tmp_path, capsys):
+    def command(old, new, *options):
+        paths = [tmp_path / "old.json", tmp_path / "new.json"]
+        for path, content in zip(paths, (old, new), strict=True):
+            path.write_bytes(
+                content if isinstance(content, bytes) else report.as_json(content).encode()
+            )
+        return main(["compare", *options, *map(str, paths)]), "".join(capsys.readouterr())
+
+    return command
+
+
+def test_a_cure_shows_its_gain(command):
+    status, text = command(run_of(wait("loss.item()")), run_of(seconds=0.008))
+    assert status == 0
+    assert "1 wait went, 0 came" in text and "Gone: /old/train.py:1: sync, once a step" in text
+    assert "took 10.0 ms, and now takes 8.00 ms (20% less)." in text
+
+
+def test_a_test_that_is_made_rare_is_no_new_wait(command):
+    rare = wait("if step % 100 == 0 and torch.isnan(loss):", per_step=0.01)
+    status, text = command(run_of(wait("if torch.isnan(loss):")), run_of(rare))
+    assert status == 0 and "Less often: " in text and "once in 100 steps, was once a step" in text
+
+
+def test_a_change_within_the_noise_or_of_another_step_says_so(command):
+    text = command(run_of(), run_of(seconds=0.0101, name="calls of Net"))[1]
+    assert "within the spread" in text and "The steps may differ" in text
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "status"),
+    [(None, 1, 1), (1, 2, 1), (0.02, 1, 1), (0.02, 0.05, 0), (2, 1, 0)],
+)
+def test_a_new_or_more_frequent_wait_fails(command, before, after, status):
+    old = run_of(*[wait("loss.item()", per_step=before)] * bool(before))
+    new = run_of(wait("loss.item()", per_step=after))
+    assert command(old, new)[0] == status
+    found = json.loads(command(old, new, "--format=json")[1])
+    assert len(found["new"] + found["more_often"]) == status
+
+
+def test_the_users_text_cannot_drive_the_terminal(command):
+    text = command(run_of(), run_of(wait("\x1b[2J", file="a\udcff\n.py"), name="\x07"))[1]
+    assert text.replace("\n", "").isprintable() and r"a\udcff\n.py" in text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_stored_report_of_format_1_opens(command, encoding):
+    status, text = command(STORED.read_bytes(), STORED.read_text().encode(encoding))
+    assert status == 0 and "0 waits went, 0 came, 3 stayed" in text
+
+
+def test_every_field_of_format_1_is_still_written():
+    stored, written = (
+        json.loads(STORED.read_text()),
+        json.loads(report.as_json(report.load(STORED))),
+    )
+    for old, new in zip(stored.pop("syncs"), written.pop("syncs"), strict=True):
+        assert old.items() <= new.items()
+    assert stored.items() <= written.items()
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"torchsync trace: no waits", "is not a report"),
+        (b"", "is not a report"),
+        (b"[]", "is not a report"),
+        (b'{"version": 1, "rank": null, "seconds": 1}', "`syncs`"),
+        (b'{"version": 2}', "has format 2"),
+        (Report(1, None, 1.0, [], watched=False), "no GPU work was watched"),
+    ],
+)
+def test_what_cannot_be_compared_is_an_error(command, content, cause):
+    status, text = command(run_of(), content)
+    assert status == 2 and "new.json" in text and cause in text
+
+
+def test_it_needs_no_torch(tmp_path, run):
+    (tmp_path / "torch.py").write_text("raise SystemExit('torch was imported')")
+    result = run(sys.executable, "-m", "flake8_torchsync", "compare", STORED, STORED)
+    assert (result.returncode, result.stderr) == (0, "")

@@ -1,0 +1,1 @@
+"""The loops and programs of `tools/trace_payoff.py`."""
