@@ -14,12 +14,13 @@ KINDS = {"m": "module", "o": "optimizer"}
         ("m1 m1 m1 o1 m1 m1 o1", "o1", 2),  # validation first, then accumulated gradients
         ("o1 o2 " * 30, "o1", 30),  # a generator and its critic
         ("m1" + " m2" * 10, "m2", 8),  # a text encoder, then a denoiser
-        ("o1 " * 50 + "o2 " * 30, "o2", 11),  # a new optimizer for fine-tuning
+        ("o1 " * 50 + "o2 " * 30, "o2", 11),  # a search for the learning rate comes first
+        ("o1 " * 60 + "o2 " * 30, "o1", 60),  # what is measured already is kept
         ("o1 " * 50 + "o2 " * 5 + "o1", "o1", 51),
     ],
 )
 def test_the_step_is_found(ticks, step, count):
-    finder = Finder()
+    finder = Finder(needed=60)
     for name in ticks.split():
         finder.accepts(Source(KINDS[name[0]], int(name[1]), name, lambda: None))
     assert (finder.source.name, finder.ticks) == (step, count)

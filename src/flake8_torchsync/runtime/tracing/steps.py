@@ -20,9 +20,13 @@ class Source(NamedTuple):
 
 
 class Finder:
-    """An optimizer goes before a module. Among equals, the first holds until it falls silent."""
+    """An optimizer goes before a module.
 
-    def __init__(self) -> None:
+    Among equals the first holds, unless it falls silent with fewer steps than are `needed`.
+    """
+
+    def __init__(self, needed: int) -> None:
+        self._needed = needed
         self.source: Source | None = None
         self.ticks = 0
         self._others: Counter[int] = Counter()
@@ -35,6 +39,8 @@ class Finder:
             self.ticks += 1
             return True
         if held is not None and source.kind == held.kind:
+            if self.ticks >= self._needed:
+                return False
             self._others[source.key] += 1
             if self._others[source.key] < min(self.ticks + 2, _PATIENCE):
                 return False

@@ -27,7 +27,8 @@ class Tracer:
         self._limit, self._at_limit = limit, at_limit
         self._recording = Recording()
         self._sites: dict[Site, int] = {}
-        self._finder, self._schedule = Finder(), Schedule.for_limit(limit)
+        self._finder = Finder(limit or steps.WARM_UP + steps.TIMED + steps.PROFILED)
+        self._schedule = Schedule.for_limit(limit)
         self._outcome = Outcome()
         self._trains = self._starting_profiler = self._has_own_profiler = False
         self._clock: gpu.Clock | None = None
