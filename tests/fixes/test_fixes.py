@@ -90,11 +90,13 @@ UNSAFE = {
         "    out.append(x_values[i])\nreturn out"
     ),
     "total = 0.0\nfor i in range(3):\n    total += (x * i).sum().item() * 2\nreturn total / 3": (
-        "total = 0.0\nfor i in range(3):\n    "
-        "total = total + (x * i).sum().detach().double() * 2\ntotal = float(total)\nreturn total / 3"
+        "total = 0.0\nfor i in range(3):\n"
+        "    total = total + (x * i).sum().detach().double() * 2\n"
+        "total = float(total)\nreturn total / 3"
     ),
     "hits = 0\nfor i in range(3):\n    hits += (x > i).sum().item()\nreturn hits": (
-        "hits = 0\nfor i in range(3):\n    hits = hits + (x > i).sum()\nhits = int(hits)\nreturn hits"
+        "hits = 0\nfor i in range(3):\n    hits = hits + (x > i).sum()\n"
+        "hits = int(hits)\nreturn hits"
     ),
     "total = 0\nfor i in range(9):\n    total += x.sum().item()\n    if i % 4 == 0:\n"
     "        print(f'{total=}')\n        total = 0": (
