@@ -89,6 +89,7 @@ class LiveEngine:
     def rest(self) -> None:
         """Use a quiet moment, so that the first edit of a document is as quick as the others."""
         self._tidy()
+        self._builder.stop_workers()
         self._cache.close()
         for path, (picture, name, _) in self._placed.items():
             if path not in self._rehearsed:

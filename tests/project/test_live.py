@@ -47,6 +47,8 @@ class Watcher:
     def progress(self, *_):
         pass
 
+    pause = wait_for_quiet = pulse
+
 
 def documents_of(folder, texts):
     return [Document(folder / name, text, Settings(strict=True)) for name, text in texts.items()]
@@ -134,6 +136,7 @@ def test_memory_stays_flat(tmp_path):
     texts["helper.py"] = (
         "import torch\ndef f(x, n):\n    for _ in x:\n        float(x.cuda() + 0)\n"
     )
+    texts = {name: text + "#" * 5000 for name, text in texts.items()}
     engine, sizes = started(tmp_path, texts), []
     tracemalloc.start()
     try:
@@ -147,4 +150,4 @@ def test_memory_stays_flat(tmp_path):
                 sizes.append(tracemalloc.get_traced_memory()[0])
     finally:
         tracemalloc.stop()
-    assert sizes[1] - sizes[0] < 80 * 200  # bytes: less than the texts alone
+    assert sizes[1] - sizes[0] < 80 * 1000  # bytes; a tenth of the texts alone

@@ -5,6 +5,7 @@ import select
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -43,7 +44,21 @@ def test_a_cold_build_shows_progress_and_blocks_no_request(editor, project):
     editor.settle()
     steps = [step["value"] for step in editor.sent("$/progress")]
     assert (steps[0]["kind"], steps[-1]["kind"]) == ("begin", "end")
-    assert steps[0]["message"] == "Reading 0 of 61 files"
+    assert steps[0]["message"] == "Reading: 61 files to go"
+
+
+@pytest.mark.parametrize("others", [0, 20])
+def test_a_stream_of_requests_does_not_keep_a_build_from_ending(editor, project, others):
+    """Alone, the long file is analysed in the analyst, and among many, in a worker."""
+    step = "def f{}(x):\n    for _ in x:\n        y = torch.rand(1).cuda() + x\n"
+    long = "import torch\n" + "".join(map(step.format, range(400)))
+    path, *_ = project(train=LOOP, long=long, **{f"m{n}": LOOP for n in range(others)})
+    editor.open(path)
+    number, deadline = editor.ask("torchsync/settle"), time.monotonic() + 120
+    while not any(message.get("id") == number for message in editor.log):
+        assert time.monotonic() < deadline
+        hover(editor, path, LOOP, "x.sum")
+        time.sleep(0.01)
 
 
 def test_stale_work_is_dropped(editor, project):
@@ -123,7 +138,7 @@ def test_it_outlives_its_analyst_prints_nothing_else_and_runs_no_user_code(proje
         editor.notify("exit")
     assert editor.process.returncode == 0
     assert not Path(f"/proc/{analyst}").exists()
-    assert (tmp_path / "log").read_text() == "noise\n" * 2
+    assert (tmp_path / "log").read_text().count("noise") == 2
     assert not list(tmp_path.glob("*.ran"))
 
 

@@ -88,7 +88,7 @@ class Project:
     def may_call(self, path: str, functions: Sequence[str]) -> bool:
         """Whether a file other than `path` so much as spells one of the names."""
         others = (file for file in self.files.values() if file.path != path)
-        return any(name in as_text(file.content) for file in others for name in functions)
+        return any(_spells(file.content, name) for file in others for name in functions)
 
     def key(self) -> tuple[object, ...]:
         contents = sorted((file.path, file.digest) for file in self.files.values())
@@ -175,6 +175,13 @@ class Script(Project):
         reached = super()._follow_imports()
         self.entries = [path for path in self.entries if path == self._path]
         return reached
+
+
+def _spells(content: Content, name: str) -> bool:
+    # Decoding a whole project would cost an editor more than the edit does.
+    if isinstance(content, bytes) and name.isascii():
+        return name.encode() in content
+    return name in as_text(content)
 
 
 def _closure(start: set[str], edges: Mapping[str, set[str]]) -> set[str]:

@@ -10,7 +10,7 @@ import signal
 import sys
 from collections.abc import Callable, Generator, Sequence
 from multiprocessing.connection import Connection, wait
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 T = TypeVar("T")
 Work = Callable[[Any, Any], bytes]
@@ -49,6 +49,68 @@ class _Worker:
         self.pipe.close()
 
 
+class Pool(Generic[T]):
+    """Workers that go on with their items while nobody asks for results."""
+
+    def __init__(self, work: Work, shared: object, count: int) -> None:
+        self.work, self.shared = work, shared
+        self._count = _affordable(count)
+        self._idle: list[_Worker] = []
+        self._busy: dict[object, tuple[_Worker, T]] = {}
+
+    def run(
+        self, items: Sequence[T], pulse: Callable[[], None] | None
+    ) -> Generator[tuple[T, bytes | Death], None, None]:
+        """An item that is under way from an earlier run is not begun again."""
+        busy, begun = self._busy, [item for _, item in self._busy.values()]
+        pending = [item for item in reversed(items) if item not in begun]
+        unwanted = [item for item in begun if item not in items]
+        while pending or len(busy) > len(unwanted):
+            if pulse:
+                pulse()
+            if not self._count:
+                item = pending.pop()
+                yield item, self.work(self.shared, item)
+                continue
+            self._hand_out(pending)
+            pipes = [worker.pipe for worker, _ in busy.values()]
+            for pipe in wait(pipes, _PULSE_SECONDS if pulse else None) if pipes else ():
+                item, result = self._take_result(pipe)
+                if item in unwanted:
+                    unwanted.remove(item)
+                else:
+                    yield item, result
+
+    def close(self) -> None:
+        for worker in (*self._idle, *(worker for worker, _ in self._busy.values())):
+            worker.stop()
+
+    def _hand_out(self, pending: list[T]) -> None:
+        while pending and len(self._busy) < self._count:
+            try:
+                worker = self._idle.pop() if self._idle else _Worker(self.work, self.shared)
+            except OSError:  # out of processes or memory
+                self._count = len(self._busy)
+                break
+            item = pending.pop()
+            self._busy[worker.pipe] = worker, item
+            with contextlib.suppress(OSError):  # a dead worker shows up with the results
+                worker.pipe.send(item)
+
+    def _take_result(self, pipe: object) -> tuple[T, bytes | Death]:
+        worker, item = self._busy[pipe]
+        result: bytes | Death
+        try:
+            result = worker.pipe.recv_bytes()
+            self._idle.append(worker)
+        except (EOFError, OSError):
+            worker.process.join(_GRACE_SECONDS)
+            worker.stop()
+            result = _death(worker.process.exitcode)
+        del self._busy[pipe]
+        return item, result
+
+
 def run_all(
     work: Work,
     shared: object,
@@ -60,44 +122,8 @@ def run_all(
 
     `pulse` is called often, and may raise to end the work.
     """
-    count = _affordable(count)
-    pending = list(items)[::-1]
-    idle: list[_Worker] = []
-    busy: dict[object, tuple[_Worker, T]] = {}
-    try:
-        while pending or busy:
-            if pulse:
-                pulse()
-            if not count:
-                item = pending.pop()
-                yield item, work(shared, item)
-                continue
-            while pending and len(busy) < count:
-                try:
-                    worker = idle.pop() if idle else _Worker(work, shared)
-                except OSError:  # out of processes or memory
-                    count = len(busy)
-                    break
-                item = pending.pop()
-                busy[worker.pipe] = worker, item
-                with contextlib.suppress(OSError):  # a dead worker shows up below
-                    worker.pipe.send(item)
-            pipes = [worker.pipe for worker, _ in busy.values()]
-            for pipe in wait(pipes, _PULSE_SECONDS if pulse else None) if pipes else ():
-                worker, item = busy[pipe]
-                result: bytes | Death
-                try:
-                    result = worker.pipe.recv_bytes()
-                    idle.append(worker)
-                except (EOFError, OSError):
-                    worker.process.join(_GRACE_SECONDS)
-                    worker.stop()
-                    result = _death(worker.process.exitcode)
-                del busy[pipe]
-                yield item, result
-    finally:
-        for worker in (*idle, *(worker for worker, _ in busy.values())):
-            worker.stop()
+    with contextlib.closing(Pool[T](work, shared, count)) as pool:
+        yield from pool.run(items, pulse)
 
 
 def _affordable(count: int) -> int:

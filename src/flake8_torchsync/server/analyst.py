@@ -24,6 +24,8 @@ from flake8_torchsync.terminal import printable
 _LOOK_AFTER_SECONDS = 2.0
 _LOOK_AT_LEAST_EVERY_SECONDS = 30.0
 _IDLE_OVER_BUSY = 50
+# An analysis that is abandoned leaves its runs and scopes behind, and they refer to each other.
+_COLLECT_AFTER_ABANDONED = 8
 
 
 class Analyst:
@@ -38,25 +40,25 @@ class Analyst:
 
     def run(self) -> None:
         """Until the front is gone."""
-        # A full collection takes as long as an edit, so it is mostly left to idle moments.
+        # A full collection takes as long as an edit, so it is mostly left until all is settled.
         gc.set_threshold(*gc.get_threshold()[:2], 100)
-        is_look, pause = False, _LOOK_AFTER_SECONDS
+        is_look, pause, abandoned = False, _LOOK_AFTER_SECONDS, 0
         while True:
             began = time.process_time()
             try:
                 self._work()
             except Interrupted:
-                is_look = False
+                is_look, abandoned = False, abandoned + 1
                 continue
             except Exception as error:
                 self._fail(error)
+            if abandoned >= _COLLECT_AFTER_ABANDONED:
+                abandoned = 0
+                gc.collect()
             if is_look:
                 spent = (time.process_time() - began) * _IDLE_OVER_BUSY
                 pause = min(max(spent, _LOOK_AFTER_SECONDS), _LOOK_AT_LEAST_EVERY_SECONDS)
-            was_look, is_look = is_look, not self._inbox.wait(pause)
-            if is_look:
-                if not was_look:
-                    gc.collect()
+            if is_look := not self._inbox.wait(pause):
                 self._desk.look_again()
 
     def _work(self) -> None:

@@ -6,11 +6,13 @@ import time
 from typing import Any
 
 from flake8_torchsync.server.messages import Cancelled, Progress, Request
+from flake8_torchsync.terminal import counted
 
 _LISTEN_EVERY_SECONDS = 0.002
 _PROGRESS_EVERY_SECONDS = 0.2
 # For so long after an edit, its diagnostics go before any request.
 _HEAD_START_SECONDS = 0.5
+_QUIET_SECONDS = 0.2
 
 
 class Interrupted(BaseException):
@@ -27,7 +29,8 @@ class Inbox:
         self._owner = os.getpid()
         self._changes: list[object] = []
         self._has_new_requests = False
-        self._head_start_ends = self._listened = self._reported = 0.0
+        self._may_abandon = True  # for a request; only once in a row, or nothing would ever end
+        self._changed = self._head_start_ends = self._listened = self._reported = 0.0
 
     @property
     def is_head_start(self) -> bool:
@@ -40,7 +43,8 @@ class Inbox:
         self._listen()
         changes, self._changes, self._has_new_requests = self._changes, [], False
         if changes:
-            self._head_start_ends = time.monotonic() + _HEAD_START_SECONDS
+            self._changed, self._may_abandon = time.monotonic(), True
+            self._head_start_ends = self._changed + _HEAD_START_SECONDS
         return changes
 
     def wait(self, seconds: float) -> bool:
@@ -57,13 +61,27 @@ class Inbox:
         # A forked worker has the pipe too.
         if time.monotonic() - self._listened > _LISTEN_EVERY_SECONDS and os.getpid() == self._owner:
             self._listen()
-            if self._changes or (self._has_new_requests and not self.is_head_start):
+            if self._changes:
+                raise Interrupted
+            if self._has_new_requests and self._may_abandon and not self.is_head_start:
+                self._may_abandon = False
                 raise Interrupted
 
-    def progress(self, label: str, done: int, total: int) -> None:
+    def pause(self) -> None:
+        self._may_abandon = True
+        self._listen()
+        if self._changes or (self._has_new_requests and not self.is_head_start):
+            raise Interrupted
+
+    def wait_for_quiet(self) -> None:
+        while (left := self._changed + _QUIET_SECONDS - time.monotonic()) > 0:
+            self._pipe.poll(left)
+            self.pause()
+
+    def progress(self, label: str, left: int) -> None:
         if time.monotonic() - self._reported > _PROGRESS_EVERY_SECONDS:
             self._reported = time.monotonic()
-            self.send(Progress(f"{label} {done} of {total} files"))
+            self.send(Progress(f"{label}: {counted(left, 'file')} to go"))
 
     def end_progress(self) -> None:
         if self._reported:

@@ -1,7 +1,6 @@
 """A builder whose work can be watched and abandoned, and that parses only what an edit changed."""
 
 import contextlib
-import time
 from collections.abc import Iterable
 from typing import Any, Protocol
 
@@ -10,18 +9,25 @@ from flake8_torchsync.project import workers
 from flake8_torchsync.project.building import Analysed, Builder, Results
 from flake8_torchsync.project.cache import Cache
 from flake8_torchsync.project.files import File, Need, Project
+from flake8_torchsync.project.index import Index
 from flake8_torchsync.syntax.outlining import Memory, outline_of
 
-# Workers are started only in a pause, since the next key would end them.
-_PAUSE_SECONDS = 0.2
 _MANY = 8
 
 
 class Watcher(Protocol):
-    def pulse(self) -> None:
-        """It is called often. To abandon the work, it raises what is no `Exception`."""
+    """To stop the work, a method raises what is no `Exception`."""
 
-    def progress(self, label: str, done: int, total: int) -> None: ...
+    def pulse(self) -> None:
+        """It is called often, also where stopping loses the analysis of a file."""
+
+    def pause(self) -> None:
+        """It is called where stopping loses nothing."""
+
+    def wait_for_quiet(self) -> None:
+        """It is called before workers are started, which the next edit would end."""
+
+    def progress(self, label: str, left: int) -> None: ...
 
 
 class LiveBuilder(Builder):
@@ -31,6 +37,18 @@ class LiveBuilder(Builder):
         self._watcher = watcher
         self._careful = careful
         self._memories: dict[str, Memory] = {}
+        self._pool: workers.Pool[Any] | None = None
+
+    def stop_workers(self) -> None:
+        if self._pool:
+            self._pool.close()
+            self._pool = None
+
+    def void(self, index: Index) -> None:
+        """What workers are doing with this index is no longer wanted."""
+        analysed = self._pool and self._pool.shared
+        if isinstance(analysed, list) and analysed[0][0] is index:
+            self.stop_workers()
 
     def expect_edits(self, file: File) -> None:
         if not self._careful and file.path not in self._memories:
@@ -63,15 +81,25 @@ class LiveBuilder(Builder):
         self, work: workers.Work, shared: object, items: list[Any], jobs: int, label: str
     ) -> Results:
         watcher, many = self._watcher, len(items) >= _MANY
-        pause = time.monotonic() + _PAUSE_SECONDS
-        while many and jobs and time.monotonic() < pause:
-            watcher.pulse()
-            time.sleep(0.002)
         if many:
-            watcher.progress(label, 0, len(items))
-        with contextlib.closing(workers.run_all(work, shared, items, jobs, watcher.pulse)) as all_:
-            for done, result in enumerate(all_, 1):
+            watcher.progress(label, len(items))
+        if many and jobs:
+            results = self._pool_for(work, shared, jobs).run(items, watcher.pause)
+        else:
+            results = workers.run_all(work, shared, items, jobs, watcher.pulse)
+        with contextlib.closing(results):
+            for done, result in enumerate(results, 1):
                 yield result
-                watcher.pulse()
+                watcher.pause()
                 if many:
-                    watcher.progress(label, done, len(items))
+                    watcher.progress(label, len(items) - done)
+        if many and jobs:
+            self.stop_workers()
+
+    def _pool_for(self, work: workers.Work, shared: object, jobs: int) -> workers.Pool[Any]:
+        """It outlasts a pause, or a stream of requests would keep a long item from ending."""
+        if not (self._pool and (self._pool.work, self._pool.shared) == (work, shared)):
+            self.stop_workers()
+            self._watcher.wait_for_quiet()
+            self._pool = workers.Pool(work, shared, jobs)
+        return self._pool

@@ -47,6 +47,7 @@ class Picture:
         project, earlier = self.wanted, self.project
         if project is earlier:
             return project
+        self._builder.void(self.index)
         self._builder.read([project])
         if earlier and earlier.files == project.files:  # a script has found its imports by now
             self.wanted = earlier
