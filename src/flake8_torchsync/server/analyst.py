@@ -63,30 +63,35 @@ class Analyst:
 
     def _work(self) -> None:
         self._take_changes()
-        engine, files = self._engine, list(reversed(self._desk.files.values()))
+        files = list(reversed(self._desk.files.values()))
         for file in files if self._inbox.is_head_start else ():
-            if file.reports is None and (not file.policy or engine.was_read(file.path)):
+            if file.reports is None and (not file.policy or self._engine.was_read(file.path)):
                 self._publish(file, settled=False)
         self._inbox.end_head_start()
         self._answer_all()
-
-        for file in files:
-            if not file.policy:
-                self._publish(file, settled=False)
-        # A project that is built for the first time must not hold up the others.
-        left = sorted((f for f in files if f.policy), key=lambda f: not engine.was_built(f.path))
-        while left:
-            together = engine.neighbours(left[0].path)
-            self._finish([file for file in left if file.path in together])
-            left = [file for file in left if file.path not in together]
+        while not self._desk.is_finished:
+            self._finish_all(files)
+            self._desk.is_finished = True
+            self._inbox.end_progress()
             self._answer_all()
-        self._inbox.end_progress()
         if self._revision != self._engine.revision:
             self._revision = self._engine.revision
             self._inbox.send(Settled())
         self._engine.rest()
         for request in [r for r in self._inbox.requests if r.number in self._settling]:
             self._reply(request, None)
+
+    def _finish_all(self, files: list[OpenFile]) -> None:
+        for file in files:
+            if not file.policy:
+                self._publish(file, settled=False)
+        # A project that is built for the first time must not hold up the others.
+        left = [file for file in files if file.policy]
+        left.sort(key=lambda file: not self._engine.was_built(file.path))
+        while left:
+            together = self._engine.neighbours(left[0].path)
+            self._finish([file for file in left if file.path in together])
+            left = [file for file in left if file.path not in together]
 
     def _take_changes(self) -> None:
         for change in self._inbox.take_changes():
@@ -136,7 +141,9 @@ class Analyst:
             return request.method != SETTLE
         # Some editors ask only once, as the file is opened.
         found = self._desk.find(request.params.text_document.uri)
-        return not (found and found[0].policy) or self._engine.was_built(found[0].path)
+        if self._desk.is_finished or not (found and found[0].policy):
+            return True
+        return self._engine.was_built(found[0].path)
 
     def _answer(self, request: Request) -> None:
         try:

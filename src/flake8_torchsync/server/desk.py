@@ -22,6 +22,7 @@ class Desk:
     def __init__(self, engine: LiveEngine, complain: Callable[[str], None]) -> None:
         self.client = Client("utf-16", False, False, False, ())
         self.files: dict[Path, OpenFile] = {}  # the latest edited last
+        self.is_finished = True  # all that the engine was shown has been followed to its end
         self._engine = engine
         self._complain = complain
         self._policies = Policies()
@@ -54,7 +55,7 @@ class Desk:
             self._place(self.files[self._unplaced.pop()])
         if not self._is_shown:
             self._engine.show(self._documents())
-            self._is_shown = True
+            self._is_shown, self.is_finished = True, False
 
     def find(self, uri: str) -> tuple[OpenFile, Draft] | None:
         pairs = ((file, draft) for file in self.files.values() for draft in file.drafts)

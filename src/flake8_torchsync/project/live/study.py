@@ -248,7 +248,7 @@ class Study:
             sightings = self.picture.summaries[path].sightings
             ranks = [seen.rank for seen in sightings if seen.function == function]
             is_run = any(other == path and not root.guess for other, root in roots)
-            return path == home, max(ranks, default=()), is_run
+            return path == home, path == self._path, max(ranks, default=()), is_run
 
         paths = sorted(sorted({path for path, _ in roots}), key=promise, reverse=True)
         chosen = paths[: MAX_CALLERS + (home in paths)]
