@@ -5,8 +5,9 @@ import random
 import tracemalloc
 
 import pytest
+from edits import ALL_IN_ONE, SWAPS
 from random_programs import random_program
-from samples import FIXTURES, PROJECTS, lay_out
+from samples import FIXTURES, lay_out
 
 from flake8_torchsync.config import Settings
 from flake8_torchsync.engine import Document, Engine
@@ -14,22 +15,6 @@ from flake8_torchsync.live_engine import LiveEngine
 from flake8_torchsync.project import building
 from flake8_torchsync.syntax import parsing
 from flake8_torchsync.syntax.outlining import outline_of
-
-FILES = {
-    f"{project}/{name}": text for project, files in PROJECTS.items() for name, text in files.items()
-}
-SWAPS = [
-    ('"cuda"', '"cpu"'),
-    ("for _ in range(9):", "if True:"),
-    ("float(x)", "x"),
-    ("def ", "def other_"),
-    ("import ", "import other_"),
-    ("return ", "return ("),
-    ("    return ", "    extra = 1; return "),
-    ("torch", "plain"),
-    ("non_blocking=True", "non_blocking=False"),
-    ("(Trainer)", ""),
-]
 
 
 class Abandoned(BaseException):
@@ -66,12 +51,12 @@ def started(folder, texts, watcher=None):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_after_each_edit_and_abandoned_work_it_equals_a_new_engine(tmp_path, seed):
-    chance, texts, watcher, outcomes = random.Random(seed), dict(FILES), Watcher(), set()
+    chance, texts, watcher, outcomes = random.Random(seed), dict(ALL_IN_ONE), Watcher(), set()
     engine = started(tmp_path, texts, watcher)
     for _ in range(25):
         old, new = chance.choice(SWAPS)
-        name = chance.choice([name for name in sorted(FILES) if old in FILES[name]])
-        texts[name] = (texts if chance.random() < 0.5 else FILES)[name].replace(old, new, 1)
+        name = chance.choice([name for name in sorted(ALL_IN_ONE) if old in ALL_IN_ONE[name]])
+        texts[name] = (texts if chance.random() < 0.5 else ALL_IN_ONE)[name].replace(old, new, 1)
         documents = documents_of(tmp_path, texts)
         engine.show(documents)
         watcher.left = chance.randrange(1, 400)

@@ -4,29 +4,13 @@ import ast
 import random
 
 import pytest
+from edits import ALL_IN_ONE, SWAPS
 from random_programs import random_program
-from samples import FIXTURES, PROJECTS, check_files, lay_out
+from samples import FIXTURES, check_files, lay_out
 
 from flake8_torchsync.config import Settings
 from flake8_torchsync.engine import check
 from flake8_torchsync.project import building
-
-ALL_IN_ONE = {
-    f"{project}/{name}": text for project, files in PROJECTS.items() for name, text in files.items()
-}
-SWAPS = [
-    ('"cuda"', '"cpu"'),
-    ("for _ in range(9):", "if True:"),
-    ("float(x)", "x"),
-    ("def ", "def other_"),
-    ("import ", "import other_"),
-    ("return ", "return ("),
-    ("torch", "plain"),
-    ("\n", "\n\n# a note\n"),
-    ("non_blocking=True", "non_blocking=False"),
-    ("(Trainer)", ""),
-    ("after_step(self, x, needed)", "after_step(self, x)"),
-]
 
 
 def test_findings_depend_on_neither_order_nor_jobs(tmp_path, monkeypatch):

@@ -8,28 +8,13 @@ from urllib.request import url2pathname
 
 import pytest
 from editor import is_publication
-from samples import FIXTURES, PROJECTS, lay_out
+from edits import ALL_IN_ONE, SWAPS
+from samples import FIXTURES, lay_out
 from server_samples import HELPERS, LOOP, MAIN, checked, codes, published, units
-
-SWAPS = [
-    ('"cuda"', '"cpu"'),
-    ("for _ in range(9):", "if True:"),
-    ("float(x)", "x"),
-    ("def ", "def other_"),
-    ("    return ", "    extra = 1; return "),
-    ("import ", "import other_"),
-    ("torch", "plain"),
-    ("\n", "\n\n# a note\n"),
-    ("non_blocking=True", "non_blocking=False"),
-    ("(Trainer)", ""),
-]
-FILES = {
-    f"{project}/{name}": text for project, files in PROJECTS.items() for name, text in files.items()
-}
 
 
 def test_over_the_fixtures_it_equals_the_command(editor, tmp_path):
-    files = FILES | {f"{p.parent.name}/{p.name}": p.read_text() for p in FIXTURES}
+    files = ALL_IN_ONE | {f"{p.parent.name}/{p.name}": p.read_text() for p in FIXTURES}
     lay_out(tmp_path, files | {"pyproject.toml": "[tool.torchsync]\nstrict = true\n"}, marker="")
     for name in files:
         editor.open(tmp_path / name)
@@ -40,16 +25,18 @@ def test_over_the_fixtures_it_equals_the_command(editor, tmp_path):
 
 def test_random_edits_end_equal_to_a_cold_check(editor, tmp_path):
     """Edits come faster than they are worked off, some are half typed, and some are on disk."""
-    chance, texts, outcomes = random.Random(0), dict(FILES), set()
+    chance, texts, outcomes = random.Random(0), dict(ALL_IN_ONE), set()
     lay_out(tmp_path, texts)
     for name in texts:
         editor.open(tmp_path / name)
     for _ in range(3):
         for _ in range(20):
-            old, new = chance.choice(SWAPS)
-            name = chance.choice([name for name in sorted(FILES) if old in FILES[name]])
+            old, new = chance.choice([swap for swap in SWAPS if swap[1] != "return ("])
+            name = chance.choice([name for name in sorted(ALL_IN_ONE) if old in ALL_IN_ONE[name]])
             path, way = tmp_path / name, chance.random()
-            texts[name] = (texts if chance.random() < 0.6 else FILES)[name].replace(old, new, 1)
+            texts[name] = (texts if chance.random() < 0.6 else ALL_IN_ONE)[name].replace(
+                old, new, 1
+            )
             if way < 0.2:
                 editor.close(path)
                 path.write_text(texts[name]) if way < 0.1 else path.unlink(missing_ok=True)
@@ -96,6 +83,14 @@ def test_editing_a_caller_updates_other_files_until_it_is_closed(editor, project
     assert codes(editor, helpers) == [(2, "TSY103")]
     editor.close(helpers)
     assert codes(editor, helpers) == []
+
+
+def test_an_excluded_file_is_silent_but_its_unsaved_calls_count(editor, project, tmp_path):
+    main, helpers = project(main="", helpers=HELPERS)
+    (tmp_path / "pyproject.toml").write_text('[tool.torchsync]\nexclude = ["main.py"]')
+    editor.open(helpers)
+    editor.open(main, MAIN + "    float(loss)\n")
+    assert (codes(editor, main), codes(editor, helpers)) == ([], [(2, "TSY103")])
 
 
 def test_a_finding_that_a_caller_causes_never_blinks(editor, project):

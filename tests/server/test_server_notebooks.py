@@ -72,6 +72,14 @@ def test_findings_hovers_and_hints_are_placed_in_their_cells(editor, book, tmp_p
     assert codes(editor, last) == []
 
 
+def test_a_cell_that_is_moved_keeps_its_findings(editor, book):
+    last = book.cells[2]
+    book.change(structure={"array": {"start": 2, "deleteCount": 1}, "didClose": [{"uri": last}]})
+    array = {"start": 1, "deleteCount": 0, "cells": [{"kind": 2, "document": last}]}
+    book.change(structure={"array": array, "didOpen": [book.item(2, CELLS[2])]})
+    assert codes(editor, last) == [(3, "TSY103")]
+
+
 def test_edits_in_one_cell_reach_the_others(editor, book):
     first, _, last, added = book.cells
     book.type(0, "(", (3, 0, 3, 0))

@@ -16,7 +16,7 @@ from flake8_torchsync.server.actions import Actions, Refusal
 from flake8_torchsync.server.desk import Desk
 from flake8_torchsync.server.drafts import Draft, OpenFile
 from flake8_torchsync.server.inbox import Inbox, Interrupted
-from flake8_torchsync.server.messages import SETTLE, Answer, Closed, Request, Settled
+from flake8_torchsync.server.messages import SETTLE, Answer, Request, Settled
 from flake8_torchsync.syntax.outlining import failure_of
 from flake8_torchsync.terminal import printable
 
@@ -96,8 +96,9 @@ class Analyst:
     def _take_changes(self) -> None:
         for change in self._inbox.take_changes():
             self._desk.take(change)
-            if isinstance(change, Closed):
-                self._published = {u: p for u, p in self._published.items() if self._desk.find(u)}
+            # The front has cleared what was closed, which may come back just as it was.
+            uris = {draft.part.uri for file in self._desk.files.values() for draft in file.drafts}
+            self._published = {uri: sent for uri, sent in self._published.items() if uri in uris}
         settling = {r.number for r in self._inbox.requests if r.method == SETTLE}
         if settling - self._settling:
             self._desk.look_again()

@@ -10,6 +10,7 @@ from flake8_torchsync.config import ConfigError
 from flake8_torchsync.findings import UNANALYSED, Finding
 from flake8_torchsync.live_engine import Document, LiveEngine
 from flake8_torchsync.project.discovery import SKIPPED_FOLDERS
+from flake8_torchsync.reporting.codes import Codes
 from flake8_torchsync.reporting.policy import Policies, Policy
 from flake8_torchsync.reporting.reports import Report
 from flake8_torchsync.reporting.sifting import sift
@@ -117,12 +118,11 @@ class Desk:
         path = file.path
         folders = [folder for folder in self.client.folders if path.is_relative_to(folder)]
         top = max(folders, default=path.parent)
-        way = path.relative_to(top) if folders else path
-        if not file.is_alone and (
-            SKIPPED_FOLDERS & set(way.parts) or self._policies.excludes(path, top)
-        ):
+        if file.is_alone:
+            policy = self._policies.of(path)
+            return policy._replace(settings=policy.settings._replace(single_file=True))
+        if SKIPPED_FOLDERS.intersection((path.relative_to(top) if folders else path).parts):
             return None
         policy = self._policies.of(path)
-        if file.is_alone:
-            return policy._replace(settings=policy.settings._replace(single_file=True))
-        return policy
+        # An excluded file is still a caller.
+        return policy._replace(codes=Codes()) if self._policies.excludes(path, top) else policy

@@ -36,11 +36,10 @@ class Picture:
         self._stale: set[str] = set()
 
     def want(self, project: Project) -> None:
-        is_same = self.project and self.project.files == project.files
-        # A script may import a file that has come into being.
-        self.wanted = (
-            self.project if self.project and is_same and type(project) is Project else project
-        )
+        self.wanted = project
+        # A script has to be read to tell, since it may import a file that has come into being.
+        if self.project and type(project) is Project and self.project.files == project.files:
+            self.wanted = self.project
 
     def read(self) -> Project:
         """Take in what has changed in the files."""
@@ -50,8 +49,8 @@ class Picture:
         self._builder.void(self.index)
         self._builder.read([project])
         if earlier and earlier.files == project.files:  # a script has found its imports by now
-            self.wanted = earlier
-            return earlier
+            self.project = project
+            return project
         index, entries = project.index(), set(project.entries)
         index.pulse = self._watcher.pulse
         self._analysed = {path: a for path, a in self._analysed.items() if path in entries}
