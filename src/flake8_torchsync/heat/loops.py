@@ -40,6 +40,9 @@ class Loops:
                 self._add(call.region.enclosing_loop(), work)
                 if callee in around:
                     mark_above(call.region)
+            for loop in reversed(run.loops):
+                if loop.parent and self.does(loop, Work.OVERLAPS):
+                    self._add(loop.parent.enclosing_loop(), Work.OVERLAPS)
             for loop in run.loops:
                 if self.takes_batches(loop):
                     mark_above(loop.parent)

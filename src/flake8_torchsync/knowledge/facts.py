@@ -108,7 +108,7 @@ STREAM_WORDS = _words(
 )
 # After a call of one of these, work may be on a stream other than the caller's.
 STREAM_SWITCHES = _words(
-    "Stream StreamContext irecv isend set_stream stream wait_event wait_stream"
+    "Stream StreamContext batch_isend_irecv irecv isend set_stream stream wait_event wait_stream"
 )
 TAKE_GPU_INDEX = _words("cuda device device_index set_device set_device_index synchronize")
 STREAM_TYPES = _within("torch", "Stream cuda.ExternalStream cuda.Stream")
@@ -124,6 +124,9 @@ COLLECTIVE_OUTPUTS = ("output", "output_tensor", "output_tensor_list", "tensor_l
 RESHAPE_IN_PLACE = _words("detach_ requires_grad_ squeeze_ t_ unsqueeze_")
 TAKE_A_PIECE = _words("as_strided diagonal narrow select")
 FROM_DATA = _words("as_tensor asarray new_tensor tensor")
+SAVERS = _words("pickle.dump pickle.dumps torch.save")
+CHANGE_GRADIENTS = _words("clip_grad_norm_ clip_grad_value_")
+FORWARD_HOOKS = ("register_forward_pre_hook", "register_forward_hook")
 WRAP_MODEL = _within("torch", "compile jit.script jit.trace")
 READING_BUILTINS = _within("builtins", "bool float int print str")
 # The names of torch's functions that neither queue work nor wait end with one of these.

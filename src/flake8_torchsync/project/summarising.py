@@ -13,6 +13,7 @@ from flake8_torchsync.knowledge import libraries
 from flake8_torchsync.knowledge.conventions import is_in_test_folder, is_test_file
 from flake8_torchsync.model import roles
 from flake8_torchsync.model.events import Branch, Cause, Event, Halt, Host, Wait
+from flake8_torchsync.model.hazards import Overwrite
 from flake8_torchsync.model.regions import Mode, Region
 from flake8_torchsync.model.summaries import Level, Link, Root, Sighting, Summary, pack
 from flake8_torchsync.model.symbols import Run, all_on_host, leading_to
@@ -34,6 +35,7 @@ class _Summariser:
         self._path = path
         self._settings = settings
         self._compiled_away: set[tuple[Run, Event]] = set()
+        self._captured: set[Node] = set()
         self._is_test = False  # the root that is being summarised
         self._in_tests = is_test_file(path)
         self._site_of = inquiry.site_of
@@ -64,6 +66,7 @@ class _Summariser:
 
         happenings = list(regimes.events_in_regimes(runs, self._settings))
         self._compiled_away = regimes.compiled_away(happenings)
+        self._captured = {u.event.node for u in happenings if u.regime.mode == Mode.CAPTURED}
         seen = list(self._seen_in(runs))
         seen += filter(None, map(self._breach, regimes.forbidden(happenings)))
         for reached in self._heat.each_step_loop():
@@ -90,7 +93,8 @@ class _Summariser:
     def _seen_in(self, runs: list[Run]) -> Iterator[Sighting]:
         for run in filter(self._eventful.__contains__, reversed(runs)):
             for hazard in self._hazards.get(run, ()):
-                if not self._names_a_model(hazard):
+                is_only_recorded = isinstance(hazard, Overwrite) and hazard.copy in self._captured
+                if not (is_only_recorded or self._names_a_model(hazard)):
                     yield self._sighting(hazard, run, Heat(Level.ONCE))
             for event, region in self._events_of(run):
                 if isinstance(event, (Branch, Halt, Host)) or (run, event) in self._compiled_away:

@@ -12,8 +12,8 @@ Python needs the data to choose a path: a tensor as a condition, `any`, `all` or
 or a test of a number that was read from one. `assert`, masks, and `.item()` by itself do compile.
 
 Calls are followed into any file. Left out are branches that are [rare](heat.md), and code behind
-`is_compiling()`, `is_exporting()` or a flag that is named for them. As for TSY501, a branch behind
-several other tests is reported in strict mode only.
+`is_compiling()`, `is_exporting()` or a flag that is named for them. As for TSY501, strict mode adds
+the branches that an option may keep out.
 
 Bad:
 

@@ -19,18 +19,24 @@ def evaluate_call(frame: Frame, node: nodes.Call) -> Value:
     if name in facts.STREAM_SWITCHES:
         frame.run.leaves_stream = True
     elif name in facts.TAKE_GPU_INDEX:
-        indices = [arg.value for arg in node.args[name == "device" and len(node.args) > 1 :]]
-        is_other = any(type(index) is nodes.Number and index.value for index in indices)
-        is_computed = (name == "cuda" or len(node.args) > 1) and any(
-            not arg.keyword and type(arg.value) is not nodes.Number
-            for arg in node.args[name == "device" :]
-        )
-        frame.run.leaves_stream |= is_other
-        frame.run.names_gpu |= is_other or is_computed
+        _note_gpu_index(frame, name, node)
     elif name.lstrip("_").startswith("is_"):
         guard = guards.asking_for_mode(name, result.guard or NEUTRAL)
         return result if guard is NEUTRAL else result.but(guard=guard)
     return result
+
+
+def _note_gpu_index(frame: Frame, name: str, node: nodes.Call) -> None:
+    """`x.cuda(1)`, `torch.device("cuda", rank)`, `synchronize(1)` and their like."""
+    given = [arg.value for arg in node.args if arg.keyword in ("", "device", "index")]
+    if not given:
+        return
+    if isinstance(given[-1], nodes.Number):
+        frame.run.leaves_stream |= bool(given[-1].value)
+        frame.run.names_gpu |= bool(given[-1].value)
+    elif name == "cuda" or len(given) > 1:
+        frame.run.leaves_stream |= bool(frame.open_loops)  # it may count the GPUs
+        frame.run.names_gpu = True
 
 
 def _call(frame: Frame, node: nodes.Call) -> Value:

@@ -104,7 +104,7 @@ def evaluate_conditional(frame: Frame, node: nodes.IfExp) -> Value:
         kept = [] if outcome.pace is Pace.NO_GPU else values
         return Alternative(outcome, lambda: kept.append(frame.evaluate(expression)))
 
-    branch(frame, [side(guard.true, node.body), side(guard.false, node.orelse)])
+    branch(frame, [side(guard.true, node.body), side(guard.false, node.orelse)], node.test)
     return join_all(values) if values else UNKNOWN
 
 
@@ -136,6 +136,15 @@ def _may_hold_on_gpu(frame: Frame, test: Expression) -> bool:
     return any(word in words for word in conventions.DEVICE_WORDS)
 
 
+def _selects_a_mode(test: Expression | None, holds: bool) -> bool:
+    """A comparison with a string, or the fallback for a missing value, holds in some modes."""
+    if not isinstance(test, nodes.Comparison):
+        return False
+    if test.operators[0] in ("is", "is not"):
+        return holds == (test.operators[0] == "is")
+    return type(test.others[0]) is nodes.String
+
+
 def branch(
     frame: Frame,
     alternatives: Sequence[Alternative],
@@ -152,12 +161,12 @@ def branch(
     paths: list[list[Step]] = []
     seldom: list[bool] = []
     is_settled = any(each.outcome.outside or each.outcome.pace for each in alternatives)
-    for outcome, body, tested in alternatives:
+    for index, (outcome, body, tested) in enumerate(alternatives):
         if outcome.pace is Pace.NEVER:
             continue
         region = frame.region = Region(outer, outcome.pace, outside=outcome.outside)
         region.tested = tested
-        region.doubt = 0 if is_settled else doubt
+        region.doubt = 0 if is_settled else doubt + _selects_a_mode(test, index == 0)
         frame.steps, frame.reachable = [], True
         for key, value in outcome.narrowed:
             names.update(key, value)

@@ -91,7 +91,7 @@ def execute_if(frame: Frame, node: nodes.If) -> None:
     if_true, if_false = caches.tested_by(node.test, tested, bool(frame.open_loops), lasting)
     taken = _block(frame, guard.true, node.body, if_true)
     only = branch(frame, [taken, _block(frame, guard.false, node.orelse, if_false)], node.test)
-    if only and (only.pace or only.tested or only.outside):
+    if only and (only.pace or only.tested or only.outside or only.doubt > 1):
         frame.region = only
 
 

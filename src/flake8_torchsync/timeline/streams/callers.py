@@ -84,7 +84,7 @@ def _some_instance(machine: Machine, cls: Class, method: Function, anything: Giv
     """One that has its streams and events. Of what its other methods change, nothing is known."""
     played = set(machine.known.played)
     machine.frame.is_muted = True
-    instance = construct(machine, cls, anything)
+    instance = construct(machine, cls, anything, call)
     machine.frame.is_muted = False
     machine.known.played.intersection_update(played)
     machine.order.drain()

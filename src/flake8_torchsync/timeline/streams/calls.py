@@ -15,9 +15,12 @@ from flake8_torchsync.timeline.streams.objects import (
     Bound,
     Class,
     Event,
+    Factory,
     Given,
+    Graph,
     Inert,
     Instance,
+    Items,
     Layer,
     Listing,
     Mapping,
@@ -28,6 +31,7 @@ from flake8_torchsync.timeline.streams.objects import (
     Routine,
     Stream,
     Tensor,
+    Thing,
     Unknown,
 )
 
@@ -77,9 +81,38 @@ def call(machine: Machine, callee: Operand, given: Given) -> object:
     if isinstance(value, Routine):
         return call_routine(machine, value, given)
     if isinstance(value, Class):
-        return construct(machine, value, given)
+        return construct(machine, value, given, call)
     if isinstance(value, Name):
         return _call_imported(machine, value.dotted, given)
+    if isinstance(value, (Instance, Layer)) and (
+        any(kind in value.slots for kind in facts.FORWARD_HOOKS)
+    ):
+        return _call_with_hooks(machine, value, callee, given)
+    return _call_object(machine, callee, given)
+
+
+def _call_with_hooks(machine: Machine, module: Thing, callee: Operand, given: Given) -> object:
+    def run(kind: str, *values: object) -> object:
+        hooks, result = module.slots.get(kind), values[-1]
+        for hook in hooks.known if isinstance(hooks, Items) else ():
+            operands = [Operand(value, given.node) for value in (*values[:-1], result)]
+            changed = call(
+                machine, Operand(hook, callee.node), Given(given.node, [callee, *operands])
+            )
+            result = result if changed is None else changed
+        return result
+
+    before, after = facts.FORWARD_HOOKS
+    inputs = Listing([operand.value for operand in given.positional])
+    changed = run(before, inputs)
+    if changed is not inputs:
+        items = changed.items.known if isinstance(changed, Listing) else [changed]
+        given = given._replace(positional=[Operand(item, given.node) for item in items])
+    return run(after, inputs, _call_object(machine, callee, given))
+
+
+def _call_object(machine: Machine, callee: Operand, given: Given) -> object:
+    value = callee.value
     if isinstance(value, Instance):
         for name in ("__call__", "forward"):
             if isinstance(method := value.cls.member(name), Routine):
@@ -127,6 +160,15 @@ def _call_imported(machine: Machine, name: str, given: Given) -> object:
         return cuda.TORCH_FUNCTIONS[last](machine, given)
     if module == "torch.distributed" and last in facts.COLLECTIVES:
         return cuda.call_collective(machine, last, given)
+    if name == "torch.distributed.P2POp":
+        return Listing([given.value("op", 0), given.value("tensor", 1)])
+    if name == "torch.distributed.batch_isend_irecv":
+        return cuda.call_batch(machine, given)
+    if name == "dataclasses.field":
+        return given.value("default_factory") and Factory(make=given.value("default_factory"))
+    if name in facts.SAVERS and (saved := given.get("obj", 0)):
+        machine.read_back(given.node, saved)
+        return Inert()
     package = name.partition(".")[0]
     if package == "torch" and (known := _call_torch(machine, name, last, given)) is not MISSING:
         return known
@@ -136,6 +178,8 @@ def _call_imported(machine: Machine, name: str, given: Given) -> object:
 
 
 def _call_torch(machine: Machine, name: str, last: str, given: Given) -> object:
+    if last in facts.CHANGE_GRADIENTS:
+        return tensors.change_gradients(machine, given)
     if op := operations.lookup(name):
         return tensors.apply_operation(machine, op, given)
     if name in facts.WRAP_MODEL or last in facts.PARALLEL_WRAPPERS:
@@ -184,6 +228,9 @@ def _call_method(
         if isinstance(value, Event):
             return cuda.call_event_method(machine, name, value, given)
         return cuda.call_stream_method(machine, name, receiver, given)
+    if isinstance(value, Graph) and name == "replay":
+        cuda.replay(machine, value, given)
+        return None
     if isinstance(value, Listing):
         return containers.call_list_method(machine, name, value, given)
     if isinstance(value, Mapping):
@@ -191,7 +238,7 @@ def _call_method(
     if isinstance(value, str):
         return Inert()
     if isinstance(value, Optimizer) and name == "step" and not given.all():
-        tensors.step(machine, receiver, given)
+        tensors.step(machine, value, receiver.node, given)
         return None
     if isinstance(value, Class) and name == "apply" and value.member(name) is MISSING:
         context = [] if value.member("setup_context") is not MISSING else [Operand(Unknown(), func)]

@@ -10,9 +10,12 @@ from flake8_torchsync.timeline.streams.objects import (
     Device,
     Event,
     Given,
+    Graph,
     Handle,
     Inert,
+    Listing,
     Moment,
+    Name,
     Operand,
     Stream,
     Switch,
@@ -79,6 +82,8 @@ def _set_stream(machine: Machine, given: Given) -> None:
 def enter(machine: Machine, manager: Operand) -> Callable[[], None]:
     """Enter a stream or a switch, and return the way out. Anything else hides the stream."""
     order, target = machine.order, _named(manager)
+    if isinstance(target, Graph):
+        return _capture(machine, target)
     gpu, outer = order.gpu(), order.current_stream()
     if isinstance(target, Switch) and "gpu" in target.slots:
         order.set_gpu(target.slots["gpu"])
@@ -95,6 +100,32 @@ def enter(machine: Machine, manager: Operand) -> Callable[[], None]:
         order.set_gpu(gpu)
 
     return leave
+
+
+def _capture(machine: Machine, graph: Graph) -> Callable[[], None]:
+    """It begins with a `synchronize`, and runs nothing."""
+    machine.order.drain()
+    machine.capturing = graph
+
+    def leave() -> None:
+        machine.capturing = None
+        machine.heap.give_away(tensor for tensor, _ in (*graph.reads, *graph.writes))
+
+    return leave
+
+
+def replay(machine: Machine, graph: Graph, given: Given) -> None:
+    reads, writes = (
+        list({id(t.memory): (t, n) for t, n in uses}.values())
+        for uses in (graph.reads, graph.writes)
+    )
+    place = place_of([use for use in (*writes, *reads) if use[0].memory.place != HOST])
+    machine.run(given.node, place, reads, writes)
+
+
+def _graph_given(machine: Machine, given: Given) -> object:
+    graph = given.value("cuda_graph", 0)
+    return graph if isinstance(graph, Graph) else Graph()
 
 
 FUNCTIONS: dict[str, Callable[[Machine, Given], object]] = {
@@ -121,6 +152,8 @@ TORCH_FUNCTIONS: dict[str, Callable[[Machine, Given], object]] = {
         ("set_device", "set_device_index"),
         lambda machine, given: machine.order.set_gpu(machine.order.gpu(_gpu_given(machine, given))),
     ),
+    "CUDAGraph": lambda machine, given: Graph(),
+    "graph": _graph_given,
     "is_available": lambda machine, given: True,
     "_sleep": lambda machine, given: Inert(work=machine.run(given.node, machine.order.gpu(), ())),
     "synchronize": lambda m, given: m.order.wait_for_gpu(given.node, _gpu_given(m, given)),
@@ -205,3 +238,16 @@ def call_collective(machine: Machine, name: str, given: Given) -> object:
     handle = Handle()
     handle.recorded, handle.on_host = order.moment(node, order.collectives), place == HOST
     return handle
+
+
+def call_batch(machine: Machine, given: Given) -> object:
+    """`batch_isend_irecv`, whose operations are each the arguments of a `P2POp`."""
+    batch = given.value("p2p_op_list", 0)
+    handles = []
+    for operation in batch.items.known if isinstance(batch, Listing) else ():
+        op, tensor = operation.items.known if isinstance(operation, Listing) else (None, None)
+        if isinstance(op, Name):
+            one = Given(given.node, [Operand(tensor, given.all()[0].node)])
+            handles.append(call_collective(machine, op.dotted.rpartition(".")[2], one))
+    # They are fused, so each handle stands for all.
+    return Listing(handles[-1:], is_open=True)

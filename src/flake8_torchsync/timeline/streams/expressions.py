@@ -61,6 +61,8 @@ def evaluate_parts(machine: Machine, node: Expression) -> object:
     values = [machine.evaluate(part) for part in parts]
     if not isinstance(node, nodes.Interpolated):
         machine.lose_track(*values)
+    elif node.start == "cuda:" and [type(value) for value in values] == [int]:
+        return f"cuda:{values[0]}"
     return Unknown()
 
 

@@ -1,6 +1,6 @@
 """Calls of the project's functions and classes, and the look-up of names."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from flake8_torchsync.knowledge import conventions
 from flake8_torchsync.syntax import nodes
@@ -12,6 +12,7 @@ from flake8_torchsync.timeline.streams.objects import (
     Class,
     Cursor,
     Device,
+    Factory,
     Given,
     Instance,
     Item,
@@ -59,7 +60,10 @@ def _work_out(machine: Machine, scope: Variables, name: str) -> object:
     frame = Frame(Variables(scope.path, scope), None, None)
     frame.is_muted, frame.defines_in, frame.wanted = True, scope, name
     heap.frames, order.current = [frame], Thing(gpu=0)
-    _finish(machine.execute(machine.known.sources.definition(scope.path, name)))
+    for statement in machine.known.sources.definition(scope.path, name):
+        _finish(machine.execute([statement]))
+        if isinstance(frame.scope.slots.get(name), Name):
+            break  # the others only call into the module
     heap.frames, order.floor, order.current = frames, floor, current
     return frame.scope.slots.get(name, Unknown())
 
@@ -169,7 +173,9 @@ def _bind(machine: Machine, function: nodes.Definition, given: Given) -> None:
         variables[param.name] = value
 
 
-def construct(machine: Machine, cls: Class, given: Given) -> object:
+def construct(
+    machine: Machine, cls: Class, given: Given, call: Callable[[Machine, Operand, Given], object]
+) -> object:
     if cls.member("__new__") is not MISSING:
         machine.lose_track(*(operand.value for operand in given.all()))
         return Unknown()  # it may be a singleton
@@ -182,6 +188,10 @@ def construct(machine: Machine, cls: Class, given: Given) -> object:
     named = (*zip(cls.fields, given.positional, strict=False), *given.keywords)
     instance.slots.update({name: Unknown() for name in cls.fields if given.is_open})
     instance.slots.update({name: operand.value for name, operand in named})
+    for name in cls.fields:
+        if name not in instance.slots and isinstance(field := cls.member(name), Factory):
+            maker = Operand(field.slots["make"], given.node)
+            instance.slots[name] = call(machine, maker, Given(given.node))
     instance.slots[Item("rest")] = Listing([operand.value for operand in given.positional])
     if isinstance(finish := cls.member("__post_init__"), Routine):
         call_routine(machine, finish, own)

@@ -11,6 +11,7 @@ from flake8_torchsync.timeline.streams.heap import Flow, Frame, Heap
 from flake8_torchsync.timeline.streams.objects import (
     HOST,
     Access,
+    Graph,
     Listing,
     Mapping,
     Memory,
@@ -53,6 +54,7 @@ class Machine:
         self.memos: dict[object, object] = {}  # of cached functions
         self.backward: Access | None = None  # the last, which wrote all gradients
         self.handed_out: Expression | None = None  # what was last returned or yielded
+        self.capturing: Graph | None = None
         self.fuel = FUEL
 
     @property
@@ -114,8 +116,14 @@ class Machine:
         order, conditions = self.order, self.heap.conditions()
         on_host = place == HOST and stream is None
         stream = stream or order.current_stream(None if on_host else place)
+        if self.capturing and not on_host:
+            self.capturing.reads += reads
+            self.capturing.writes += writes
+            return None
         if stream is None or conditions is None:
             return None
+        if place is None and stream.is_default and order.uses_other_gpus:
+            return None  # it may be on any of them
         time = order.time if on_host else order.launch(stream)
         site, subject = self._site(node, None)
         work = Access(stream, stream.spelled, time, site, subject, True, (), conditions)
@@ -124,6 +132,10 @@ class Machine:
             is_sure = place is not None or (stream.spelled and (reads or writes))
             is_timed = bool(is_sure) and stream is not order.collectives
             self.timers.work.append(Work(site, time, stream, stream.spelled, is_timed))
+        for memory in (tensor.memory for tensor, _ in writes):
+            # `empty` queues nothing, so its memory is taken over only now.
+            if memory.made and memory.made.stream is stream and not memory.accesses:
+                self.accesses.allocate(work)
         for uses, is_write in ((reads, False), (writes, True)):
             for tensor, subject in uses:
                 subject = subject if site is node else self._site(node, tensor)[1]
@@ -140,6 +152,8 @@ class Machine:
         if made and place != HOST:
             self.accesses.allocate(made)
             memory.made, memory.accesses = made, [made]
+        elif self.capturing and isinstance(node, Expression):
+            self.capturing.writes.append((Tensor(memory), node))
         return Tensor(memory)
 
     def _site(self, node: Node, tensor: Tensor | None) -> tuple[Node, Any]:

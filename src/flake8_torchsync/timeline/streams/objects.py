@@ -216,6 +216,7 @@ class Memory(Thing):
         super().__init__()
         self.place = place
         self.is_pinned = is_pinned
+        self.dtype: str | None = None
         self.made: Access | None = None  # if we saw its allocation
         self.accesses: list[Access] = []
         self.recorded: dict[Stream, Node] = {}  # by `record_stream`
@@ -234,8 +235,21 @@ class Tensor(Thing):
         return Tensor(self.memory, (*self.part, object() if index is None else index))
 
 
+class Graph(Thing):
+    """A CUDA graph, with what its replay reads and writes."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.reads: list[tuple[Tensor, Expression]] = []
+        self.writes: list[tuple[Tensor, Expression]] = []
+
+
 class Layer(Thing):
     """One of torch's modules."""
+
+
+class Factory(Thing):
+    """A dataclass's `field(default_factory=...)`."""
 
 
 class Optimizer(Thing):

@@ -62,6 +62,10 @@ class Order:
         self.current_stream()  # so that a branch has something to go back to
         self._heap.store(self.current, self.gpu(), stream)
 
+    @property
+    def uses_other_gpus(self) -> bool:
+        return any(stream.gpu for stream in self._busy)
+
     def launch(self, stream: Stream) -> int:
         _advance(stream.clock, self.host)
         stream.clock[stream] = self.tick()

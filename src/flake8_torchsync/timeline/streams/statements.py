@@ -14,6 +14,7 @@ from flake8_torchsync.timeline.streams.objects import (
     MISSING,
     Cursor,
     Given,
+    Graph,
     Inert,
     Instance,
     Listing,
@@ -258,6 +259,6 @@ def _enter(machine: Machine, manager: Operand) -> tuple[object, Callable[[], obj
         if isinstance(enter, Routine) and isinstance(leave, Routine):
             no_error = own._replace(positional=[manager, *[Operand(None, manager.node)] * 3])
             return call_routine(machine, enter, own), lambda: call_routine(machine, leave, no_error)
-    if not isinstance(value, (Stream, Switch)):
+    if not isinstance(value, (Graph, Stream, Switch)):
         machine.lose_track(value)
     return value if isinstance(value, Stream) else Unknown(), cuda.enter(machine, manager)

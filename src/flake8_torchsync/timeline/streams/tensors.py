@@ -5,6 +5,7 @@ from itertools import islice
 
 from flake8_torchsync.knowledge import facts
 from flake8_torchsync.knowledge.operations.model import Operation
+from flake8_torchsync.syntax.nodes import Expression
 from flake8_torchsync.timeline.streams.cuda import place_named
 from flake8_torchsync.timeline.streams.machine import Machine, Use, as_tensor, place_of, tensors_in
 from flake8_torchsync.timeline.streams.objects import (
@@ -12,12 +13,15 @@ from flake8_torchsync.timeline.streams.objects import (
     Given,
     Inert,
     Instance,
+    Item,
+    Items,
     Layer,
     Listing,
     Mapping,
     Memory,
     Name,
     Operand,
+    Optimizer,
     Stream,
     Tensor,
     Thing,
@@ -56,6 +60,8 @@ def apply_operation(machine: Machine, op: Operation, given: Given) -> object:
             ]
             machine.use(node, reads, list(tensors_in(out)))
         return out.value
+    if first and first.memory.dtype and facts.DTYPES.get(name) == first.memory.dtype:
+        return first
     if op.memory == "copy" or name in facts.DTYPES:
         result = machine.make(node, place_of(uses), uses)
         return (
@@ -88,6 +94,8 @@ def _create(machine: Machine, name: str, model: Tensor | None, given: Given) -> 
             machine.timers.work.pop()
         return tensor
     tensor = machine.make(given.node, place)
+    if name in facts.FLOAT_FACTORIES and given.value("dtype") is None:
+        tensor.memory.dtype = "float32"
     if name in facts.FROM_DATA:
         machine.order.wait_for_stream(given.node, machine.order.current_stream(place))
     return tensor
@@ -212,7 +220,20 @@ def call_module_method(machine: Machine, name: str, module: Thing, given: Given)
     """The methods that every `nn.Module` has. None for any other."""
     if name in ("cpu", "cuda", "to"):
         machine.order.drain()
+        place = place_named(machine, given.value("device", 0) or name)
+        for parameter in parameters_of(module) if place is not None else ():
+            parameter.memory.place = place
         return module
+    if name in facts.FORWARD_HOOKS and not given.keywords:
+        hooks = module.slots.get(name)
+        earlier = hooks.known if isinstance(hooks, Items) else ()
+        machine.heap.store(module, name, Items((*earlier, given.value("hook", 0))))
+        return Unknown()
+    if name == "state_dict":
+        state = Mapping()
+        state.slots.update({Item(Inert()): each for each in parameters_of(module)})
+        state.is_open = True
+        return state
     if name in facts.MODULE_SELF:
         return module
     if name == "parameters":
@@ -226,11 +247,20 @@ def call_module_method(machine: Machine, name: str, module: Thing, given: Given)
     return None
 
 
-def step(machine: Machine, optimizer: Operand, given: Given) -> None:
-    held = optimizer.value.slots["parameters"] if isinstance(optimizer.value, Thing) else None
-    parameters = [each for each in getattr(held, "items", ((),))[0] if isinstance(each, Tensor)]
-    gradients = Listing([gradient_of(machine, each) for each in parameters])
-    reads, writes = (
-        tensors_in(Operand(v, optimizer.node)) for v in (gradients, Listing(parameters))
-    )
-    machine.run(given.node, None, list(reads), list(writes))
+def _with_gradients(machine: Machine, held: object) -> tuple[Listing, Listing]:
+    known = held.items.known if isinstance(held, Listing) else ()
+    parameters = [each for each in known if isinstance(each, Tensor)]
+    return Listing(parameters), Listing([gradient_of(machine, each) for each in parameters])
+
+
+def step(machine: Machine, optimizer: Optimizer, subject: Expression, given: Given) -> None:
+    both = _with_gradients(machine, optimizer.slots["parameters"])
+    writes, reads = (list(tensors_in(Operand(each, subject))) for each in both)
+    machine.run(given.node, place_of(writes), reads, writes)
+
+
+def change_gradients(machine: Machine, given: Given) -> Tensor:
+    """As clipping does, which gives their norm."""
+    held = given.get("parameters", 0) or Operand(None, given.node)
+    uses = list(tensors_in(Operand(_with_gradients(machine, held.value)[1], held.node)))
+    return machine.make(given.node, machine.use(given.node, (), uses))

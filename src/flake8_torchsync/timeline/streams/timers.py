@@ -34,9 +34,12 @@ class Timers:
             del self._missed[start.time]  # the earlier stop was a lap
         between = [work for work in self.work if start.time < work.time < stop.time]
         covered = {work.stream.gpu for work in between if is_covered(work)}
+        awaited = {work.node for work in between if is_covered(work)}
         for work in reversed(between):
             # Events are for one GPU, but a clock is for all.
             is_overlap = covered if stop.stream else work.stream.gpu in covered
+            if work.node in awaited and not (stop.stream or is_covered(work)):
+                is_overlap = False  # the same work is awaited on another stream
             if work.is_sure and not is_overlap and (miss := self._miss(work, stop)):
                 self._missed.setdefault(start.time, (work, miss))
                 return
