@@ -43,7 +43,7 @@ def check(analysis: Analysis) -> Iterator[Report]:
             f"`{analysis.quote(read.subject)}` may not have arrived yet, so its data can be wrong"
         )
         evidence = f"its `non_blocking` download is on line {analysis.line(read.copy)}"
-        advice = "call `synchronize()` first, or drop `non_blocking=True`"
+        advice = f"call {cures.synchronize(read.one_gpu)} first, or drop `non_blocking=True`"
         if read.wait:
             evidence += f", and line {analysis.line(read.wait)} does not make the host wait for it"
         if read.stream:

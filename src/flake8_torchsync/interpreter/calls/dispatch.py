@@ -35,7 +35,6 @@ def _note_gpu_index(frame: Frame, name: str, node: nodes.Call) -> None:
         frame.run.leaves_stream |= bool(given[-1].value)
         frame.run.names_gpu |= bool(given[-1].value)
     elif name == "cuda" or len(given) > 1:
-        frame.run.leaves_stream |= bool(frame.open_loops)  # it may count the GPUs
         frame.run.names_gpu = True
 
 

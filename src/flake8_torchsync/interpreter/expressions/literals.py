@@ -64,9 +64,7 @@ def evaluate_interpolated(frame: Frame, node: nodes.Interpolated) -> Value:
         value = frame.evaluate(field)
         if not node.lazy:
             formatted(frame, field, field, value, "formatting")
-    if node.start.startswith("cuda:"):
-        frame.run.names_gpu = True
-        frame.run.leaves_stream |= bool(frame.open_loops)
+    frame.run.names_gpu |= node.start.startswith("cuda:")
     return OTHER if node.lazy else Value(Kind.TEXT, _device_named(node.start))
 
 

@@ -117,6 +117,14 @@ def _call_object(machine: Machine, callee: Operand, given: Given) -> object:
         for name in ("__call__", "forward"):
             if isinstance(method := value.cls.member(name), Routine):
                 return call_routine(machine, method, given.after(callee))
+    if isinstance(value, Layer) and isinstance(layers := value.slots.get("layers"), Listing):
+        for layer in layers.items.known:
+            result = Operand(call(machine, Operand(layer, callee.node), given), given.node)
+            machine.frame.held.append(result.value)
+            given = Given(given.node, [result])
+        if layers.items.is_open:
+            machine.order.drain()
+        return tensors.call_model(machine, Operand(None, callee.node), given)
     is_powerful = any(isinstance(operand.value, _POWERFUL) for operand in given.all())
     current = machine.order.current_stream()
     # Nobody switches streams for a call that queues nothing.
@@ -141,11 +149,6 @@ def _call_super(machine: Machine, name: str, given: Given) -> object:
     return None if name == "__init__" else _call_opaque(machine, name, given.after(*own))
 
 
-def _note_streams(machine: Machine) -> None:
-    for frame in machine.heap.frames:
-        frame.knows_streams = True
-
-
 def _call_imported(machine: Machine, name: str, given: Given) -> object:
     module, _, last = name.rpartition(".")
     if handler := containers.FUNCTIONS.get(name):
@@ -156,7 +159,7 @@ def _call_imported(machine: Machine, name: str, given: Given) -> object:
         return cuda.new_device(machine, given)
     if module in facts.DEVICE_MODULES and last in cuda.TORCH_FUNCTIONS:
         if last in cuda.FUNCTIONS and last != "Stream":
-            _note_streams(machine)
+            machine.heap.note_streams()
         return cuda.TORCH_FUNCTIONS[last](machine, given)
     if module == "torch.distributed" and last in facts.COLLECTIVES:
         return cuda.call_collective(machine, last, given)
@@ -191,9 +194,13 @@ def _call_torch(machine: Machine, name: str, last: str, given: Given) -> object:
     if last == "ModuleList":
         return containers.FUNCTIONS["builtins.list"](machine, given)
     if name.startswith("torch.nn.") and last[0].isupper():
-        layer = tensors.new_layer(given)
-        is_own = any(isinstance(operand.value, (Instance, Listing)) for operand in given.all())
-        return Unknown(held=layer) if is_own or given.is_open else layer
+        held = Listing([operand.value for operand in given.positional], given.is_open)
+        if last == "Sequential":
+            return Layer(layers=held)
+        is_plain = not any(
+            isinstance(each.value, (Instance, Listing, Mapping)) for each in given.all()
+        )
+        return Layer(weight=Tensor(Memory(None))) if is_plain else Unknown(held=held)
     if name.startswith("torch.optim.") and last[0].isupper():
         return Optimizer(parameters=given.value("params", 0))
     if name.endswith(facts.NO_STREAMS):
@@ -224,7 +231,7 @@ def _call_method(
 ) -> object:
     name, value = func.attr, receiver.value
     if isinstance(value, (Stream, Event)):
-        _note_streams(machine)
+        machine.heap.note_streams()
         if isinstance(value, Event):
             return cuda.call_event_method(machine, name, value, given)
         return cuda.call_stream_method(machine, name, receiver, given)
@@ -255,7 +262,7 @@ def _call_method(
     if name in cuda.FUNCTIONS and (
         name != "stream" or isinstance(given.value("stream", 0), Stream)
     ):
-        _note_streams(machine)  # a device's module, such as `torch.get_device_module()` gives
+        machine.heap.note_streams()  # a device's module, such as `torch.get_device_module()` gives
         return cuda.FUNCTIONS[name](machine, given)
     if name == "stream" or name == "forward":
         return call(machine, Operand(Unknown(), receiver.node), given)

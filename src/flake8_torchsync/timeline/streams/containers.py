@@ -38,6 +38,8 @@ def cursor_of(machine: Machine, operand: Operand) -> Cursor:
         return Cursor((call_routine(machine, step, given) for _ in count()), False, value)
     if isinstance(value, Cursor):
         return value
+    if isinstance(value, Layer):
+        value = value.slots.get("layers")
     if isinstance(value, Mapping):
         value = Listing([key for key, _ in value.entries()], value.is_open)
     if isinstance(value, Listing):
@@ -45,8 +47,7 @@ def cursor_of(machine: Machine, operand: Operand) -> Cursor:
         return Cursor(chain(known, _unknowns() if is_open else ()), False, value)
     if tensor := as_tensor(value):
         return Cursor((tensor.piece(index) for index in count()), False, tensor)
-    if isinstance(value, Layer):
-        return Cursor(iter(lambda: value, None), False, value)
+
     return Cursor(_unknowns(), False, value)
 
 
@@ -59,6 +60,8 @@ def items_of(machine: Machine, operand: Operand) -> Items:
 
 
 def item_of(container: object, key: object) -> object:
+    if isinstance(container, Layer):
+        container = container.slots.get("layers")
     if isinstance(container, Listing):
         known, is_open = container.items
         if isinstance(key, slice):
@@ -70,7 +73,7 @@ def item_of(container: object, key: object) -> object:
             return known[key]
     if isinstance(container, (Mapping, Unknown)) and not isinstance(key, slice):
         return container.slots.setdefault(Item(key), Unknown())
-    return container if isinstance(container, Layer) else Unknown()
+    return Unknown()
 
 
 def store_item(machine: Machine, container: object, key: object, value: object) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from flake8_torchsync.interpreter.imports import Sources
 from flake8_torchsync.model.events import Cause, Event, Wait
+from flake8_torchsync.model.regions import Work
 from flake8_torchsync.model.symbols import Inference, Run, leading_to
 from flake8_torchsync.timeline.streams.callers import call_unseen
 from flake8_torchsync.timeline.streams.functions import file_scope
@@ -16,7 +17,7 @@ def find_stream_hazards(
     path: str, inference: Inference, sources: Sources
 ) -> Iterator[tuple[Run, list[Event]]]:
     """From each root that leads to a use of streams, then from each such function that is left."""
-    watched = leading_to([run for run in inference.runs if run.leaves_stream], inference.runs)
+    watched = leading_to(filter(_may_leave_stream, inference.runs), inference.runs)
     if not watched:
         return
     waits = (event for run in inference.runs for event, _ in run.events if isinstance(event, Wait))
@@ -43,3 +44,9 @@ def find_stream_hazards(
             scope.slots["__name__"] = "__main__"
             list(machine.execute(sources.statements(path)))
         yield run, [*machine.accesses.hazards.values(), *machine.timers.hazards]
+
+
+def _may_leave_stream(run: Run) -> bool:
+    """With a computed index, only a timer is worth the walk."""
+    is_timed = any(region.work & Work.TIMES for region in (run.region, *run.loops))
+    return run.leaves_stream or (run.names_gpu and is_timed)

@@ -119,6 +119,11 @@ class Heap:
         self.kept |= found
         self.shares_streams |= any(isinstance(t, Stream) and not t.is_default for t in found)
 
+    def note_streams(self) -> None:
+        """The open calls deal with streams or with copies in flight."""
+        for frame in self.frames:
+            frame.knows_streams = True
+
     def alive(self) -> set[Thing]:
         return _reachable([*self.frames, *self.kept])
 

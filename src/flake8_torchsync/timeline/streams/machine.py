@@ -124,6 +124,8 @@ class Machine:
             return None
         if place is None and stream.is_default and order.uses_other_gpus:
             return None  # it may be on any of them
+        if not on_host and any(tensor.memory.place == HOST for tensor, _ in writes):
+            self.heap.note_streams()
         time = order.time if on_host else order.launch(stream)
         site, subject = self._site(node, None)
         work = Access(stream, stream.spelled, time, site, subject, True, (), conditions)

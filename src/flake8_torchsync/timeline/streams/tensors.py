@@ -187,11 +187,6 @@ def gradient_of(machine: Machine, tensor: Tensor) -> object:
     return tensor.slots["grad"]
 
 
-def new_layer(given: Given) -> Layer:
-    held = Listing([operand.value for operand in given.all()])
-    return Layer(weight=Tensor(Memory(None)), held=held)
-
-
 def parameters_of(module: Thing) -> list[Tensor]:
     def walk(value: object, seen: set[Thing]) -> Iterator[Tensor]:
         if isinstance(value, (Instance, Layer, Listing, Mapping)) and value not in seen:
