@@ -8,7 +8,6 @@ import importlib.util
 import os
 import platform
 import sys
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -16,9 +15,12 @@ import torch
 import twins_in_steps
 
 ROOT = Path(__file__).resolve().parents[1]
-RULES = ("TSY1", "TSY2", "TSY3")
 # These time things, and have the GPU to themselves. The others can share it.
-ALONE = ["tests/gpu/test_twins.py", "tests/gpu/test_guard_on_gpu.py"]
+ALONE = [
+    "tests/gpu/test_twins.py",
+    "tests/gpu/test_guard_on_gpu.py",
+    "tests/gpu/test_streams_on_gpu.py",
+]
 SHARING = [
     "tests/gpu/test_trace_on_gpu.py",
     "tests/runtime/test_compiled_unchanged.py",
@@ -29,8 +31,10 @@ SHARING = [
 PAGE = """\
 # Verification on a GPU
 
-Written by `python tools/verify_on_gpu.py`, which runs the tests below with `--require-cuda` and
+Written by `python tools/verify_on_gpu.py`, which runs the GPU tests with `--require-cuda` and
 rewrites this page. It needs a CUDA GPU, and transformers, Lightning and Accelerate for a few tests.
+Without that option, the tests skip where there is no GPU. [Streams](streams.md#measured) covers
+TSY4 and TSY5.
 
 | GPU | torch | CUDA | Python | Date | Result |
 |---|---|---|---|---|---|
@@ -72,12 +76,6 @@ A change under {noise:.0%}, or one that two of the pairs contradict, is called n
 A cure can gain at most the smaller of the host's and the GPU's work, and the wait's own cost. One
 that launches more kernels can lose where the host is the limit. [`torchsync trace`](runtime.md)
 says which holds for a program.
-
-## The tests
-
-| File | Passed | Failed | Skipped |
-|---|---|---|---|
-{files}
 """
 
 
@@ -85,16 +83,14 @@ class Outcomes:
     """A pytest plugin that keeps what the page needs."""
 
     def __init__(self):
-        self.rules, self.counts = [], Counter()
+        self.rules = []
 
     def pytest_runtest_logreport(self, report):
         if report.when == "call" or not report.passed:
-            self.counts[report.nodeid.partition("::")[0], report.outcome] += 1
             self.rules += [row for name, row in report.user_properties if name == "twins"]
 
 
 def page(outcomes, status):
-    counts = outcomes.counts
     return PAGE.format(
         overlapping=twins_in_steps.SETTINGS[0].description,
         host_bound=twins_in_steps.SETTINGS[2].description,
@@ -112,12 +108,6 @@ def page(outcomes, status):
             f"| [{code}](../tests/gpu/twins/{code.lower()}.py) | {faulty} | {fixed} "
             f"| {'' if code.startswith('TSY1') else times} |"
             for code, faulty, fixed, times in sorted(outcomes.rules)
-            if code.startswith(RULES)
-        ),
-        files="\n".join(
-            f"| `{file}` | {counts[file, 'passed']} | {counts[file, 'failed']} "
-            f"| {counts[file, 'skipped']} |"
-            for file in sorted({file for file, _ in counts})
         ),
     )
 

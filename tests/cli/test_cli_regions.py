@@ -1,0 +1,61 @@
+"""Regions that must not wait, across files, and what silenced their waits before."""
+
+import pytest
+from cli_samples import put
+
+DECODER = """\
+from sampling import pick
+
+
+class Decoder:
+    def step(self, logits):{}
+        return pick(logits.float())
+"""
+SAMPLING = """\
+import torch
+
+
+def pick(logits: torch.Tensor):
+    logits.unique()
+    return logits.argmax().item(){}
+"""
+
+
+@pytest.fixture
+def codes(findings):
+    return lambda *options: findings(*options, fields="line code")
+
+
+@pytest.fixture(autouse=True)
+def project(in_empty_project):
+    put("pyproject.toml", "")
+    put("decoder.py", DECODER.format("  # torchsync: no-sync"))
+    put("sampling.py", SAMPLING.format(""))
+
+
+def test_each_wait_comes_with_its_chain(findings):
+    assert findings() == [("sampling.py", 5, "TSY503"), ("sampling.py", 6, "TSY503")]
+    for chain in findings(fields="chain"):
+        assert [(s["path"], s["line"]) for s in chain] == [("decoder.py", 5), ("decoder.py", 6)]
+
+
+def test_a_pattern_declares_it_too(codes):
+    put("decoder.py", DECODER.format(""))
+    assert codes() == [(6, "TSY103")]
+    put("pyproject.toml", '[tool.torchsync]\nno-sync = ["Decoder.*"]\n')
+    assert codes() == [(5, "TSY503"), (6, "TSY503")]
+
+
+def test_the_old_code_still_silences_it(torchsync, codes):
+    assert codes("--ignore=TSY103") == [(5, "TSY503")]
+    put("decoder.py", DECODER.format(""))
+    torchsync("check", "--write-baseline=known.json")
+    put("decoder.py", DECODER.format("  # torchsync: no-sync"))
+    assert codes("--baseline=known.json") == [(5, "TSY503")]
+    put("sampling.py", SAMPLING.format("  # noqa: TSY103"))
+    assert codes() == [(5, "TSY503")]
+
+
+def test_selecting_the_old_codes_gives_what_they_gave(codes):
+    assert codes("--select=TSY1") == [(6, "TSY103")]
+    assert codes("--select=TSY1", "--strict") == [(5, "TSY106"), (6, "TSY103")]
