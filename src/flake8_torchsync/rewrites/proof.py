@@ -1,13 +1,13 @@
 """Proves what an expression is on every path and for every caller, or gives up."""
 
 import ast
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
 
 from flake8_torchsync.knowledge import facts, operations
 from flake8_torchsync.knowledge.operations.model import Operation
 from flake8_torchsync.rewrites.scopes import Scopes, Variable
+from flake8_torchsync.rewrites.shapes import Tensor, made_by, meet
 from flake8_torchsync.rewrites.source import method_call, number_in
 
 _ORDERINGS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
@@ -15,23 +15,7 @@ _KEEP_INTEGERS = (ast.Add, ast.Sub, ast.Mult, ast.Mod, ast.FloorDiv)
 _BITWISE = (ast.BitAnd, ast.BitOr, ast.BitXor)
 _ONLY_READ = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.FormattedValue, ast.Return, ast.Subscript)
 _MAX_DEPTH = 24
-
-
-class Tensor(NamedTuple):
-    """A tensor for sure. None or False in a field means that this much is not proven."""
-
-    dtype: str | None = None
-    rank: int | None = None
-    is_filled: bool = False  # no dimension is empty
-    is_constant: bool = False  # it needs no gradient
-
-
-def _meet(tensors: Iterable[Tensor | None]) -> Tensor | None:
-    found = list(tensors)
-    proven = [tensor for tensor in found if tensor]
-    if not proven or len(proven) < len(found):
-        return None
-    return Tensor(*(c[0] if len(set(c)) == 1 else None for c in zip(*proven, strict=True)))  # type: ignore[arg-type]
+_MAX_STEPS = 2000
 
 
 class Proof:
@@ -46,12 +30,12 @@ class Proof:
 
     def tensor(self, node: ast.expr | None) -> Tensor | None:
         self._steps += 1
-        if self._scopes.is_open or self._steps > 2000:
+        if self._scopes.is_open or self._steps > _MAX_STEPS:
             return None
         if isinstance(node, ast.Name):
             return self._variable(node)
         if isinstance(node, ast.IfExp):
-            return _meet(map(self.tensor, (node.body, node.orelse)))
+            return meet(map(self.tensor, (node.body, node.orelse)))
         if isinstance(node, ast.Call):
             return self._call(node)
         if isinstance(node, ast.Subscript):
@@ -60,9 +44,9 @@ class Proof:
             return self.tensor(node.operand)
         if isinstance(node, ast.BinOp) and not isinstance(node.op, ast.MatMult):
             return self._elementwise(node.left, node.right, node.op)
-        if isinstance(node, ast.Compare) and [isinstance(op, _ORDERINGS) for op in node.ops] == [
-            True
-        ]:
+        if isinstance(node, ast.Compare) and all(isinstance(op, _ORDERINGS) for op in node.ops):
+            if len(node.ops) > 1:
+                return None
             result = self._elementwise(node.left, node.comparators[0], node.ops[0])
             return result and result._replace(dtype="bool", is_constant=True)
         return None
@@ -144,10 +128,10 @@ class Proof:
         # What it is without its own help, then what holds for all of its values given that.
         values, earlier = self._values(variable), None
         self._assumed[variable] = None
-        found = _meet(filter(None, map(self.tensor, values)))
+        found = meet(filter(None, map(self.tensor, values)))
         while found and found != earlier:
             earlier = self._assumed[variable] = found
-            found = _meet([found, *map(self.tensor, values)])
+            found = meet([found, *map(self.tensor, values)])
         del self._assumed[variable]
         is_left_alone = all(map(self._leaves_alone, self._scopes.mentions(variable)))
         return found if is_left_alone and not self._reshapes_in_place else found and Tensor()
@@ -199,7 +183,7 @@ class Proof:
     def _elementwise(self, left: ast.expr, right: ast.expr, op: ast.AST) -> Tensor | None:
         numbers = [number for side in (left, right) if (number := number_in(side)) is not None]
         tensors = [self.tensor(side) for side in (left, right) if number_in(side) is None]
-        result = _meet(tensors)
+        result = meet(tensors)
         if result is None:
             return None
         keeps_integers = isinstance(op, _KEEP_INTEGERS) and all(type(n) is int for n in numbers)
@@ -238,7 +222,7 @@ class Proof:
         if _is_unpacked(call) or not is_single or (op.name.startswith("Tensor.") and not first):
             return None
         if op.factory:
-            return self._made(name, operands, options)
+            return made_by(self._scopes, name, operands, options)
         return self._derived(op, name, first or Tensor(), operands[1:], options)
 
     def _derived(
@@ -263,36 +247,6 @@ class Proof:
         if name in facts.KEEP_SHAPE and not rest:
             return first._replace(dtype=first.dtype if name in facts.KEEP_DTYPE else dtype)
         return Tensor(dtype)
-
-    def _made(self, name: str, args: list[ast.expr], options: dict[str | None, ast.expr]) -> Tensor:
-        sizes: list[int | float | None] | None = None
-        dtype = None
-        if name == "arange" and 0 < len(args) < 3:
-            bounds = [number for number in map(number_in, args) if type(number) is int]
-            sizes = [None]
-            if len(bounds) == len(args):
-                sizes, dtype = [len(range(*bounds)[:1])], "int64"
-        elif name == "tensor" and len(args) == 1 and isinstance(args[0], (ast.List, ast.Tuple)):
-            kinds = {type(number_in(element)) for element in args[0].elts}
-            sizes = [len(args[0].elts)] if type(None) not in kinds else None
-            dtype = "bool" if kinds == {bool} else "int64" if kinds == {int} else None
-        elif name in facts.SIZED_BY_ARGUMENTS | {"full", "randint"} and args:
-            shape = args[-1 if name == "randint" else 0]
-            is_listed = isinstance(shape, (ast.List, ast.Tuple))
-            parts: list[ast.expr] = getattr(shape, "elts", args)
-            sizes = list(map(number_in, parts))
-            if any(isinstance(p, ast.Starred) for p in parts) or (
-                not is_listed and sizes == [None]
-            ):
-                sizes = None
-            if name in ("full", "randint") and not is_listed:
-                sizes = None
-            dtype = "int64" if name == "randint" else None
-        if "dtype" in options:
-            dtype = facts.DTYPES.get(self._scopes.imported(options["dtype"]).removeprefix("torch."))
-        is_constant = "requires_grad" not in options and name not in ("as_tensor", "asarray")
-        is_filled = bool(sizes and all(sizes))
-        return Tensor(dtype, len(sizes) if sizes else None, is_filled, is_constant)
 
     def is_fresh(self, node: ast.expr) -> bool:
         """Nothing else refers to its memory."""
