@@ -105,7 +105,8 @@ class Project:
         if self._reached is None:
             self._reached = self._follow_imports()
         skimmed = sorted(path for path in self._reached if not self.outlines[path].lowered)
-        packages = {n.partition(".")[0] for p in self._reached for n in self.outlines[p].imports}
+        imports = set[str]().union(*(self.outlines[path].imports for path in self._reached))
+        packages = {name.partition(".")[0] for name in imports}
         # Some models hand out loggers.
         models = sorted(libraries.models_for(packages | {"logging"}) if self._reached else ())
         return [Need(self.files[path], True) for path in skimmed] + [

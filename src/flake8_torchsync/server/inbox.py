@@ -8,7 +8,7 @@ from typing import Any
 from flake8_torchsync.server.messages import Cancelled, Progress, Request
 from flake8_torchsync.terminal import counted
 
-_LISTEN_EVERY_SECONDS = 0.002
+_LISTEN_EVERY_SECONDS = 0.008
 _PROGRESS_EVERY_SECONDS = 0.2
 # For so long after an edit, its diagnostics go before any request.
 _HEAD_START_SECONDS = 0.5

@@ -15,6 +15,7 @@ from flake8_torchsync.syntax.text import Content, as_text, is_utf16
 
 class _Lowered(NamedTuple):
     statements: list[nodes.AnyStatement]
+    encoded: list[bytes]
     mentions: set[str]
 
 
@@ -93,7 +94,7 @@ def _lower(path: str, body: list[ast.stmt], source: str, starts: list[int]) -> _
             Lowering(start, mentions, keep_text=path.startswith("//")).statement(node)
             for start, node in zip(starts, parsed, strict=True)
         ]
-    return _Lowered(lowered, mentions)
+    return _Lowered(lowered, list(map(encode_statement, lowered)), mentions)
 
 
 def _lower_changes(
@@ -115,8 +116,8 @@ def _lower_changes(
 
 def _fill(outline: Outline, parts: list[_Lowered]) -> None:
     outline.mentions = sorted({mention for part in parts for mention in part.mentions})
+    outline.statements = [data for part in parts for data in part.encoded]
     for index, statement in enumerate(s for part in parts for s in part.statements):
-        outline.statements.append(encode_statement(statement))
         names = [name for inner in _run_on_import(statement) for name in _note(inner, outline)]
         for name in dict.fromkeys(names):
             outline.names.setdefault(name, []).append(index)
