@@ -28,6 +28,8 @@ from flake8_torchsync.timeline.streams.objects import (
     Variables,
 )
 
+_FUEL_TO_CONSTRUCT = 1_000
+
 
 def call_unseen(machine: Machine, scope: Variables, function: Function) -> None:
     if function.closure.parent:
@@ -84,7 +86,10 @@ def _some_instance(machine: Machine, cls: Class, method: Function, anything: Giv
     """One that has its streams and events. Of what its other methods change, nothing is known."""
     played = set(machine.known.played)
     machine.frame.is_muted = True
+    reserve = max(machine.fuel - _FUEL_TO_CONSTRUCT, 0)
+    machine.fuel -= reserve
     instance = construct(machine, cls, anything, call)
+    machine.fuel = max(machine.fuel + reserve, _FUEL_TO_CONSTRUCT)
     machine.frame.is_muted = False
     machine.known.played.intersection_update(played)
     machine.order.drain()

@@ -12,6 +12,11 @@ from flake8_torchsync.timeline.streams.handlers import HANDLERS
 from flake8_torchsync.timeline.streams.heap import Frame
 from flake8_torchsync.timeline.streams.machine import Known, Machine
 
+# In expressions that are evaluated. These keep the walks cheap beside inference.
+_MOST_FUEL = 20_000
+_LEAST_FUEL = 1_000
+_FUEL_FOR_A_FILE = 40_000
+
 
 def find_stream_hazards(
     path: str, inference: Inference, sources: Sources
@@ -28,14 +33,17 @@ def find_stream_hazards(
         {run.function.node for run in watched if run.function},
         set(),
         {},
+        {},
     )
+    left = _FUEL_FOR_A_FILE
     for run in dict.fromkeys((*inference.roots, *reversed(inference.runs))):
         function = run.function
         if run not in watched or (
             function and (function.path != path or function.node in known.played)
         ):
             continue
-        machine = Machine(known)
+        fuel = max(min(left, _MOST_FUEL), _LEAST_FUEL)
+        machine = Machine(known, fuel)
         scope = file_scope(machine, path)
         machine.heap.frames.append(Frame(scope, None, None))
         if function:
@@ -43,6 +51,7 @@ def find_stream_hazards(
         else:
             scope.slots["__name__"] = "__main__"
             list(machine.execute(sources.statements(path)))
+        left -= fuel - machine.fuel
         yield run, [*machine.accesses.hazards.values(), *machine.timers.hazards]
 
 

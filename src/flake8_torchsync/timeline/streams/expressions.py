@@ -202,11 +202,14 @@ def truth(machine: Machine, operand: Operand) -> bool | None:
     return None
 
 
-def condition_of(test: Expression, holds: bool) -> Condition:
+def condition_of(machine: Machine, test: Expression, holds: bool) -> Condition:
     """Tests that are spelled alike are taken to come out alike."""
     if isinstance(test, nodes.Unary) and test.operator == "not":
-        return condition_of(test.operand, not holds)
-    return nodes.spelling(test), holds
+        return condition_of(machine, test.operand, not holds)
+    known = machine.known.spellings
+    if test not in known:
+        known[test] = repr(nodes.spelling(test))
+    return known[test], holds
 
 
 def evaluate_boolean(machine: Machine, node: nodes.Boolean) -> object:
@@ -226,7 +229,7 @@ def evaluate_conditional(machine: Machine, node: nodes.IfExp) -> object:
         return machine.evaluate(node.body if holds else node.orelse)
     values, paths = [], []
     for holds, side in ((True, node.body), (False, node.orelse)):
-        heap.open(condition_of(node.test, holds))
+        heap.open(condition_of(machine, node.test, holds))
         values.append(machine.evaluate(side))
         paths.append(heap.close())
     heap.merge(paths)

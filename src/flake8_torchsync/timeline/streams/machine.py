@@ -28,9 +28,6 @@ from flake8_torchsync.timeline.streams.timers import Timers, Work
 Playing = Generator[object, None, Flow | None]
 Use = tuple[Tensor, Expression]
 
-# The expressions that one walk may evaluate, before it stops entering calls and loops.
-FUEL = 20_000
-
 
 class Known(NamedTuple):
     """What all walks from one file share."""
@@ -41,10 +38,11 @@ class Known(NamedTuple):
     watched: set[Node]  # the functions that lead to a use of streams
     played: set[Node]
     generators: dict[Node, bool]
+    spellings: dict[Node, object]
 
 
 class Machine:
-    def __init__(self, known: Known) -> None:
+    def __init__(self, known: Known, fuel: int) -> None:
         self.known = known
         self.heap = Heap()
         self.order = Order(self.heap)
@@ -55,7 +53,7 @@ class Machine:
         self.backward: Access | None = None  # the last, which wrote all gradients
         self.handed_out: Expression | None = None  # what was last returned or yielded
         self.capturing: Graph | None = None
-        self.fuel = FUEL
+        self.fuel = fuel  # the expressions left, before it stops entering calls and loops
 
     @property
     def frame(self) -> Frame:

@@ -103,7 +103,7 @@ def execute_if(machine: Machine, node: nodes.If) -> Playing:
     heap, frame = machine.heap, machine.frame
     sides = []
     for holds, body in ((True, node.body), (False, node.orelse)):
-        condition = condition_of(node.test, holds)
+        condition = condition_of(machine, node.test, holds)
         heap.open(condition)
         passed, was_muted = len(frame.passed), frame.is_muted
         flow = yield from machine.execute(body)
