@@ -1,4 +1,4 @@
-"""The one way in, which the plugin and the commands share."""
+"""The way in, which the plugin and the commands share."""
 
 import contextlib
 import os
@@ -32,15 +32,12 @@ def check(source: str, settings: Settings) -> list[Finding]:
 class Engine:
     """Checks files in the light of their projects, as those were on disk when first seen."""
 
-    def __init__(self, jobs: int, cached: bool, run: str = "", for_fixes: bool = True) -> None:
-        """With no jobs, all work is done in this process. Engines of one `run` say a thing once.
-
-        A host that offers no fixes is spared the tests, which as callers only bear on their safety.
-        """
+    def __init__(self, jobs: int, cached: bool, run: str = "") -> None:
+        """With no jobs, all work is done in this process. Engines of one `run` say a thing once."""
         self._jobs = jobs
         self._run = run
         self._cache = Cache(cache_folder() if cached else None)
-        self._workspace = Workspace(self._notify, for_fixes)
+        self._workspace = Workspace(self._notify)
         self._reporter = Reporter(self._cache, self._outline_of)
         self._builder: Builder | None = None
         self._verdicts = WeakKeyDictionary[Project, Verdicts]()

@@ -84,7 +84,7 @@ class Plugin:
 
             jobs = cores() if options.jobs.is_auto else max(options.jobs.n_jobs, 1)
             cached, run = not options.torchsync_no_cache, os.urandom(8).hex()
-            cls.engine = Engine(jobs, cached, run, for_fixes=False)
+            cls.engine = Engine(jobs, cached, run)
 
     def run(self) -> Iterator[tuple[int, int, str, type]]:
         findings = self._findings() if self.selected else []

@@ -31,10 +31,8 @@ class Document(NamedTuple):
 class Workspace:
     """It reads each file once, so it lasts for one run."""
 
-    def __init__(
-        self, notify: Callable[[str], None], for_fixes: bool, disk: Callable[[Path], Disk] = Disk
-    ) -> None:
-        self._for_fixes = for_fixes
+    def __init__(self, notify: Callable[[str], None], disk: Callable[[Path], Disk] = Disk) -> None:
+
         self._notify = notify
         self._roots = Roots()
         self._members: dict[Root, dict[str, File] | None] = {}
@@ -50,18 +48,23 @@ class Workspace:
                 edited.setdefault(root, {})[file.path] = file
         projects = {key: p for key, p in self._projects.items() if key[0] not in edited}
         placed: list[tuple[Project, str]] = []
+        with_tests = self._needs_tests([file.path for _, file, _ in located])
         for document, (root, file, is_member) in zip(documents, located, strict=True):
             settings = document.settings._replace(strict=False)  # that only picks among findings
             if not is_member:
                 placed.append((self._script(root, file, settings), file.path))
                 continue
-            key = root, settings, self._for_fixes or is_test_file(file.path)
+            key = root, settings, with_tests
             if key not in projects:
                 files = (self._members[root] or {}) | edited.get(root, {})
                 projects[key] = Project(root.base, files.values(), *key[1:])
             placed.append((projects[key], file.path))
         self._projects.update((key, p) for key, p in projects.items() if key[0] not in edited)
         return placed
+
+    def _needs_tests(self, paths: Sequence[str]) -> bool:
+        """Tests change no finding outside the tests."""
+        return any(map(is_test_file, paths))
 
     def _locate(self, document: Document) -> tuple[Root, File, bool]:
         path, content, settings = document

@@ -145,7 +145,7 @@ class Analysis:
         return Fix(tuple(edits), is_safe, tuple(sorted(proof.own_functions)) * is_safe)
 
     def _syntax(self, node: Node) -> object:
-        return self.locator._twin(node) if self.is_here(node) else None
+        return self.locator.twin(node) if self.is_here(node) else None
 
     def is_here(self, node: Node | None) -> bool:
         """Whether it is in this file, if it is anywhere."""
@@ -153,7 +153,7 @@ class Analysis:
 
     @cached_property
     def _scopes(self) -> Scopes:
-        return Scopes(Source(self.locator._tree, self.locator._lines))
+        return Scopes(Source(self.locator.tree, self.locator.lines))
 
     def modes_at(self, node: Node) -> int:
         """Those that a clock's reading or a read on the host runs in, for some caller."""

@@ -62,9 +62,9 @@ class Place(NamedTuple):
 class Locator:
     def __init__(self, path: str, source: str, top_level: Callable[[int], Node]) -> None:
         """`top_level` gives the lowered form of the file's n-th statement."""
-        self._tree, self._lines = read_once(source)
+        self.tree, self.lines = read_once(source)
         self._top_level = top_level
-        starts = first_ids(path, self._tree, self._lines)
+        starts = first_ids(path, self.tree, self.lines)
         self._indices = {start >> ORDINAL_BITS: index for index, start in enumerate(starts)}
         self._nodes: dict[int, Node] = {}
         self._owners: dict[Node, Node] = {}
@@ -74,15 +74,15 @@ class Locator:
     def node(self, number: int) -> Node:
         if number not in self._nodes:
             index = self._indices[number >> ORDINAL_BITS]
-            self._pair_statements(self._top_level(index), self._tree.body[index])
+            self._pair_statements(self._top_level(index), self.tree.body[index])
         return self._nodes[number]
 
     def top_level(self) -> list[Node]:
-        return [self.node(self._top_level(index).id) for index in range(len(self._tree.body))]
+        return [self.node(self._top_level(index).id) for index in range(len(self.tree.body))]
 
     def around(self, line: int) -> list[Node]:
         """The statements that a line is part of, outermost first."""
-        for index, top in enumerate(self._tree.body):
+        for index, top in enumerate(self.tree.body):
             if _has_line(top, line):
                 self.node(self._top_level(index).id)
         return [node for node, (twin, _) in self._statements.items() if _has_line(twin, line)]
@@ -98,7 +98,7 @@ class Locator:
 
     def _names_in(self, statement: Node) -> Iterator[tuple[Node, str, int, int]]:
         """Each with its line, and its offset in bytes."""
-        twin = self._twin(statement)
+        twin = self.twin(statement)
         for node, other in self._twins[statement].items():
             if isinstance(other, ast.Name):
                 yield node, other.id, other.lineno, other.col_offset
@@ -110,12 +110,8 @@ class Locator:
             for arg in ast.iter_child_nodes(twin.args):
                 if isinstance(arg, ast.arg) and arg.arg in params:
                     yield params[arg.arg], arg.arg, arg.lineno, arg.col_offset
-            if head := _DEF.match(self._lines[twin.lineno - 1]):
+            if head := _DEF.match(self.lines[twin.lineno - 1]):
                 yield statement, twin.name, twin.lineno, head.end()
-
-    def address(self, node: Node) -> tuple[int, int]:
-        """The index of the node's top-level statement, and its own number in that."""
-        return self._indices[node.id >> ORDINAL_BITS], node.id % (1 << ORDINAL_BITS)
 
     def statement(self, node: Node) -> Node:
         return self._owners[node]
@@ -137,31 +133,16 @@ class Locator:
 
     def quote(self, node: Node) -> str:
         """The user's code on one line, shortened."""
-        twin = self._twin(node)
+        twin = self.twin(node)
         if isinstance(twin, ast.stmt) and not isinstance(node, nodes.Statement):
             return shortened(_literal(node))
         return shortened(_unparsed(twin))
 
     def first_line(self, node: Node) -> str:
-        return self._lines[self.line(node) - 1].strip()[:_MAX_LINE]
-
-    def lines(self, node: Node) -> list[str]:
-        """The lines that the node is on. The last one ends where the node does."""
-        twin = self._twin(node)
-        last = twin.end_lineno or twin.lineno
-        end = self._characters(last, twin.end_col_offset or 0)
-        return [*self._lines[twin.lineno - 1 : last - 1], self._lines[last - 1][:end]]
-
-    def imported_as(self, module: str) -> str | None:
-        """The name that the file's top level gives to a module."""
-        for node, scope in statements_in(self._tree):
-            for alias in node.names if isinstance(node, ast.Import) and not scope else ():
-                if module == (alias.name if alias.asname else alias.name.partition(".")[0]):
-                    return alias.asname or module
-        return None
+        return self.lines[self.line(node) - 1].strip()[:_MAX_LINE]
 
     def _placed(self, node: Node) -> ast.expr | ast.stmt:
-        return self._twin(node if type(node) in _PLACED else self.statement(node))
+        return self.twin(node if type(node) in _PLACED else self.statement(node))
 
     def _span(self, twin: ast.expr | ast.stmt) -> tuple[int, int, int, int]:
         start = twin.lineno, twin.col_offset
@@ -175,16 +156,16 @@ class Locator:
             # In a chain over several lines, the user silences it on the line of the method.
             start = method.end_lineno, (method.end_col_offset or 0) - len(method.attr.encode())
         if isinstance(twin, ast.stmt) and end[0] > start[0]:
-            end = start[0], len(self._lines[start[0] - 1].encode(errors="replace"))
+            end = start[0], len(self.lines[start[0] - 1].encode(errors="replace"))
         return *start, *end
 
     def _characters(self, line: int, offset: int) -> int:
-        text = self._lines[line - 1]
+        text = self.lines[line - 1]
         if text.isascii():
             return max(offset, 0)
         return len(text.encode(errors="replace")[: max(offset, 0)].decode(errors="ignore"))
 
-    def _twin(self, node: Node) -> ast.expr | ast.stmt:
+    def twin(self, node: Node) -> ast.expr | ast.stmt:
         statement = self.statement(node)
         twin = self._statements[statement][0]
         if statement not in self._twins:

@@ -23,13 +23,16 @@ class LiveWorkspace(Workspace):
 
     def __init__(self, notify: Callable[[str], None], earlier: "LiveWorkspace | None") -> None:
         known, read = earlier._read if earlier else {}, Stamped()
-        super().__init__(notify, True, lambda base: _StampedDisk(base, known, read))
+        super().__init__(notify, lambda base: _StampedDisk(base, known, read))
         self._read: Stamped = read
         self._open: dict[Path, Content] = {}
 
     def place(self, documents: Sequence[Document]) -> list[tuple[Project, str]]:
         self._open = {document.path: document.content for document in documents}
         return super().place(documents)
+
+    def _needs_tests(self, paths: Sequence[str]) -> bool:
+        return True  # so that opening one does not start another project
 
     def identity(self, document: Document, project: Project) -> Hashable:
         """What a document's project has in common with its earlier and later versions."""

@@ -25,7 +25,7 @@ class Linter:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         # No workers: this runs as the interpreter exits, in a process that uses CUDA.
-        self._engine = Engine(jobs=0, cached=True, for_fixes=False)
+        self._engine = Engine(jobs=0, cached=True)
         self._findings: dict[tuple[str, bool], list[Finding]] = {}
 
     def __call__(self, sync: Sync) -> Rule | None:
