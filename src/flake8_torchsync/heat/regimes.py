@@ -9,7 +9,7 @@ from flake8_torchsync.knowledge import facts
 from flake8_torchsync.model import roles
 from flake8_torchsync.model.events import AsyncCopy, Branch, Cause, Event, Halt, Host, Wait
 from flake8_torchsync.model.regions import Mode, Pace, Regime, Region
-from flake8_torchsync.model.symbols import Function, Run
+from flake8_torchsync.model.symbols import Function, Inference, Run
 from flake8_torchsync.model.values import Device, Mark
 from flake8_torchsync.syntax.nodes import Node
 
@@ -32,12 +32,16 @@ class Under(NamedTuple):
         return self.regime.mode == Mode.DECLARED or self.doubt <= MAX_DOUBT
 
 
-def events_in_regimes(runs: Sequence[Run], settings: Settings) -> Iterator[Under]:
+def events_in_regimes(
+    runs: Sequence[Run], inference: Inference, settings: Settings
+) -> Iterator[Under]:
     """Each run is visited for each mode by its shortest chain of calls, and by any surer one."""
     work: list[tuple[Run, Region, Regime, Run, tuple[tuple[Run, Node], ...], int]] = []
     for run in runs:
         work += [(run, r, r.regime, run, (), 0) for r in run.regimes if r.regime]
-        work += [(run, run.region, each, run, (), 0) for each in _of(run.function, settings)]
+        work += [
+            (run, run.region, each, run, (), 0) for each in _of(run.function, inference, settings)
+        ]
     least: dict[tuple[Region, int], int] = {}
     for run, top, regime, start, chain, doubt in work:
         mode, doubt = regime.mode, min(doubt, MAX_DOUBT + 1)
@@ -53,12 +57,12 @@ def events_in_regimes(runs: Sequence[Run], settings: Settings) -> Iterator[Under
                 work.append((call.callee, call.callee.region, regime, start, longer, doubt + more))
 
 
-def _of(function: Function | None, settings: Settings) -> list[Regime]:
+def _of(function: Function | None, inference: Inference, settings: Settings) -> list[Regime]:
     if function is None:
         return []
     is_listed = settings.no_sync and roles.matches(function, settings.no_sync)
     listed = [Regime(Mode.DECLARED, function.node)] if is_listed else []
-    return [*function.regimes.values(), *listed]
+    return [*inference.regimes.get(function.node, function.regimes.values()), *listed]
 
 
 def _runs_in(function: Function | None, mode: int) -> bool:

@@ -77,9 +77,9 @@ class Program:
         self._revisit_attribute_readers()
         self._run_uncalled()
         roots, live = _live_runs([top, *self._entered], self._guessed)
-        return Inference(
-            roots, [run for run in (*self._borrowed, *self._finished, top) if run in live]
-        )
+        runs = [run for run in (*self._borrowed, *self._finished, top) if run in live]
+        regimes = {node: [*f.regimes.values()] for node, f in self.functions.items() if f.regimes}
+        return Inference(roots, runs, regimes)
 
     def run_of(self, function: Function, context: Context, caller: Run | None = None) -> Run:
         """Analyse `function` for these arguments, unless that is done, under way or too much."""

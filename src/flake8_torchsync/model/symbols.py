@@ -246,6 +246,8 @@ class Inference(NamedTuple):
 
     roots: list[Run]  # the runs that nothing is known to call
     runs: list[Run]  # all that these reach, callees first
+    # By node, since a run that files share belongs to another file's copy of its function.
+    regimes: dict[Node, list[Regime]]
 
 
 def leading_to(targets: Iterable[Run], runs: Iterable[Run]) -> set[Run]:

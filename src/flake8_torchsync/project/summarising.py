@@ -64,7 +64,7 @@ class _Summariser:
             function and (self._in_tests or roles.is_test(function))
         )
 
-        happenings = list(regimes.events_in_regimes(runs, self._settings))
+        happenings = list(regimes.events_in_regimes(runs, self._inference, self._settings))
         self._compiled_away = regimes.compiled_away(happenings)
         self._captured = {u.event.node for u in happenings if u.regime.mode == Mode.CAPTURED}
         seen = list(self._seen_in(runs))
