@@ -41,6 +41,7 @@ from flake8_torchsync.model.values import (
     innermost,
     join_all,
     many,
+    named,
     refine,
     tensor,
 )
@@ -166,8 +167,8 @@ def _set_default_device(frame: Frame, name: str, arguments: Arguments) -> Value:
 
 def compile_function(frame: Frame, name: str, arguments: Arguments) -> Value:
     model = arguments.get("model", 0)
-    if model is None:
-        return UNKNOWN
+    if model is None:  # it returns a decorator
+        return Value(Kind.PARTIAL, element=named(name), given=arguments.after_callee())
     value = model.value
     mode = Mode.ONE_GRAPH if arguments.flag("fullgraph") else Mode.COMPILED
     if arguments.flag("disable") is False:
