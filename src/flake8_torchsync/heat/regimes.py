@@ -13,7 +13,9 @@ from flake8_torchsync.model.symbols import Function, Inference, Run
 from flake8_torchsync.model.values import Device, Mark
 from flake8_torchsync.syntax.nodes import Node
 
+# Each undecided branch on the way adds doubt. Past these, a crash is strict, and then not claimed.
 MAX_DOUBT = 1
+MAX_STRICT_DOUBT = 2
 
 
 class Under(NamedTuple):
@@ -44,7 +46,7 @@ def events_in_regimes(
         ]
     least: dict[tuple[Region, int], int] = {}
     for run, top, regime, start, chain, doubt in work:
-        mode, doubt = regime.mode, min(doubt, MAX_DOUBT + 1)
+        mode, doubt = regime.mode, min(doubt, MAX_STRICT_DOUBT + 1)
         if least.get((top, mode), doubt + 1) <= doubt or not _runs_in(run.function, mode):
             continue
         least[top, mode] = doubt
@@ -95,6 +97,9 @@ def forbidden(happenings: Sequence[Under]) -> list[Under]:
         u
         for u in happenings
         if _breaks(u.event, u.regime.mode, (u.event.node, u.regime.mode) in tested)
+        if u.doubt <= MAX_STRICT_DOUBT
+        or u.regime.mode == Mode.DECLARED
+        or isinstance(u.event, Host)
     ]
 
 

@@ -16,7 +16,8 @@ for, and each wait raises, as does each copy of unpinned memory.
 Calls are followed into any file. Left out are branches that are [rare](heat.md), caches that the
 warm-up fills, and code behind `is_current_stream_capturing()` or a flag that is named for capture.
 Strict mode adds the waits that an option may keep out: those behind two tests, a comparison with a
-string or an `is None`, or in one of several functions that a call may reach.
+string or an `is None`, or in one of several functions that a call may reach. Behind more than
+that, a wait keeps its TSY1 code.
 
 Bad:
 
