@@ -12,8 +12,11 @@ _FROM_DATA = ("torch.as_tensor", "torch.tensor")
 _LARGEST_HALF = 65504
 
 
-def build_on_device(at: Workplace, call: ast.expr, is_number: bool, names_device: bool) -> Rewrite:
-    """`names_device`: inference takes the one argument of `.to()` for a device."""
+def build_on_device(
+    at: Workplace, call: ast.expr, is_number: bool, is_listed: bool, names_device: bool
+) -> Rewrite:
+    """Inference says whether the tensor is one number, whether it is made of Python's numbers, and
+    whether the one argument of `.to()` is a device."""
     if not isinstance(call, ast.Call):
         raise CannotRewrite
     if at.scopes.imported(call.func) in _FROM_DATA or method_call(call, "new_tensor"):
@@ -26,6 +29,7 @@ def build_on_device(at: Workplace, call: ast.expr, is_number: bool, names_device
     )
     name = at.scopes.imported(factory.func) if isinstance(factory, ast.Call) else ""
     if name.removeprefix("torch.") not in _EXACT_FACTORIES | _INEXACT_FACTORIES:
+        require(is_listed)  # or it may be large, and block all the same
         return send_without_waiting(at, call)
     assert isinstance(factory, ast.Call)
     return _build_there(at, call, factory, name.removeprefix("torch."))

@@ -57,7 +57,8 @@ def _fix(analysis: Analysis, wait: Wait) -> Fix | None:
         return analysis.fix(uploads.fill_element, wait.node)
     if wait.what != "move":
         return None
-    return analysis.fix(uploads.build_on_device, wait.node, wait.value.rank == 0, wait.plain_target)
+    is_number, is_listed = wait.value.rank == 0, bool(wait.value.marks & Mark.FROM_NUMBERS)
+    return analysis.fix(uploads.build_on_device, wait.node, is_number, is_listed, wait.plain_target)
 
 
 RULE = Rule(

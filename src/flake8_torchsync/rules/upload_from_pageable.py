@@ -10,7 +10,8 @@ DOCUMENTATION = """
 The driver has to stage pageable memory through a buffer of its own. That is slower, and from a few
 megabytes up the host waits as well. Batches from a `DataLoader` without `pin_memory=True` count. So
 do batches of a class without a `pin_memory` method, which a loader leaves as they are, and pinned
-views with gaps such as `p[:, :n]`. A source that the code shows to be under 1 MB is not reported.
+views with gaps such as `p[:, :n]`. A source that the code shows to be under 1 MB is not reported,
+nor is one made of Python's numbers.
 
 Bad:
 

@@ -168,5 +168,5 @@ def _host_source(frame: Frame, name: str, node: nodes.Call, source: Argument, ho
     host = host.but(pinned=False)
     if innermost(value).kind is not Kind.NUMBER and value.items is None:
         return host
-    tiny = Mark.TINY if value.kind is Kind.NUMBER or value.items is not None else 0
-    return host.but(built_in=frame.region.enclosing_loop()).marked(Mark.FROM_NUMBERS | tiny)
+    # A list that is long enough for pinning to matter takes far longer to convert than to send.
+    return host.but(built_in=frame.region.enclosing_loop()).marked(Mark.FROM_NUMBERS | Mark.TINY)
