@@ -96,3 +96,30 @@ def block(chance, level):
 
 def random_program(seed):
     return HEADER + "\n".join(block(random.Random(seed), 0)) + "\n"
+
+
+# Each of these takes the place of a commoner word.
+STREAM_WORDS = {
+    "...": "side",
+    "torch.half": "torch.cuda.stream(side)",
+    "torch.cuda.is_available()": "torch.cuda.current_stream()",
+    "super()": "torch.distributed.irecv(a)",
+    ".compile(": ".wait_stream(",
+    ".format(": ".record_stream(",
+    ".type(": ".wait(",
+    ".update(": ".register_forward_hook(",
+    "math.isnan(": "torch.cuda.graph(",
+    "np.copyto(": "torch.distributed.batch_isend_irecv(",
+    "np.mean(": "torch.nn.Sequential(",
+    "torch.is_tensor(": "torch.distributed.all_reduce(",
+    "torch.profiler.profile(": "torch.optim.SGD(",
+    "torch.cuda.FloatTensor(": "torch.cuda.set_device(",
+    "setattr(": "reversed(",
+}
+
+
+def random_stream_program(seed):
+    body = "\n".join(block(random.Random(seed), 0))
+    for word, replacement in STREAM_WORDS.items():
+        body = body.replace(word, replacement)
+    return f"{HEADER}side = torch.cuda.Stream()\nwith side:\n    a += 1\n{body}\n"

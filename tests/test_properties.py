@@ -5,7 +5,7 @@ import builtins
 import random
 
 import pytest
-from random_programs import random_program
+from random_programs import random_program, random_stream_program
 from samples import FIXTURES
 
 from flake8_torchsync.config import Settings
@@ -23,10 +23,11 @@ def faults(source):
     return [(finding.line, finding.code) for finding in check(source, STRICT)]
 
 
-def test_generated_programs_never_crash_the_engine():
+@pytest.mark.parametrize("generate", [random_program, random_stream_program])
+def test_generated_programs_never_crash_the_engine(generate):
     codes = set()
     for seed in range(300):
-        found = {code for _, code in faults(random_program(seed))}
+        found = {code for _, code in faults(generate(seed))}
         assert "TSY001" not in found, f"seed {seed}"
         codes |= found
     assert len(codes) >= 12  # or the programs exercise too little

@@ -7,7 +7,7 @@ from flake8_torchsync.syntax import nodes
 from flake8_torchsync.timeline.streams import containers, cuda, tensors
 from flake8_torchsync.timeline.streams.attributes import attribute_of, bound
 from flake8_torchsync.timeline.streams.functions import call_routine, construct
-from flake8_torchsync.timeline.streams.machine import Machine, as_tensor, place_of
+from flake8_torchsync.timeline.streams.machine import Machine, as_tensor, place_of, tensors_in
 from flake8_torchsync.timeline.streams.objects import (
     CONSTANTS,
     HOST,
@@ -170,7 +170,7 @@ def _call_imported(machine: Machine, name: str, given: Given) -> object:
     if name == "dataclasses.field":
         return given.value("default_factory") and Factory(make=given.value("default_factory"))
     if name in facts.SAVERS and (saved := given.get("obj", 0)):
-        machine.read_back(given.node, saved)
+        machine.read_back(given.node, list(tensors_in(saved)))
         return Inert()
     package = name.partition(".")[0]
     if package == "torch" and (known := _call_torch(machine, name, last, given)) is not MISSING:
@@ -211,7 +211,7 @@ def _call_torch(machine: Machine, name: str, last: str, given: Given) -> object:
 def _call_python(machine: Machine, name: str, given: Given) -> object:
     uses, values = tensors.uses_in(given), [operand.value for operand in given.all()]
     if uses and name in facts.READING_BUILTINS:
-        machine.read_back(given.node, Operand(Listing([t for t, _ in uses]), uses[0][1]))
+        machine.read_back(given.node, uses)
     elif name in ("builtins.isinstance", "builtins.hasattr", "builtins.id", "builtins.type"):
         return Inert()
     elif name == "builtins.getattr" and len(values) > 1 and isinstance(values[1], str):

@@ -196,7 +196,7 @@ def truth(machine: Machine, operand: Operand) -> bool | None:
     if isinstance(value, Listing):
         return bool(value.items.known) or (None if value.items.is_open else False)
     if as_tensor(value):
-        machine.read_back(operand.node, operand)
+        machine.read_back(operand.node, list(tensors_in(operand)))
     elif not isinstance(value, (Instance, Mapping, Name, Unknown)):
         return True
     return None

@@ -65,7 +65,7 @@ class Machine:
         value = handler(self, node) if handler else Unknown()
         self.frame.held.append(value)
         if node in self.known.waits:
-            self.read_back(node, Operand(value, node))
+            self.read_back(node, list(tensors_in(Operand(value, node))))
         return value
 
     def operand(self, node: Expression) -> Operand:
@@ -88,9 +88,8 @@ class Machine:
         self.heap.give_away(values)
         self.order.drain()
 
-    def read_back(self, node: Node, operand: Operand) -> None:
+    def read_back(self, node: Node, uses: Sequence[Use]) -> None:
         """The host needs a value, and waits for the current stream."""
-        uses = list(tensors_in(operand))
         place = self.use(node, uses)
         if place != HOST or not uses:
             self.order.wait_for_stream(node, self.order.current_stream(place if uses else None))

@@ -48,9 +48,7 @@ def apply_operation(machine: Machine, op: Operation, given: Given) -> object:
     uses = uses_in(given)
     if op.wait or op.result not in ("tensor", "tensors"):
         if op.wait:
-            machine.read_back(
-                node, Operand(Listing([tensor for tensor, _ in uses]), operands[0].node)
-            )
+            machine.read_back(node, uses)
         return Unknown()
     out = given.get("out") or (operands[0] if op.memory == "self" and operands else None)
     if out:
