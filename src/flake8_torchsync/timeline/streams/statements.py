@@ -1,7 +1,7 @@
 """Statements, and the loops that comprehensions share with them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import count
+from itertools import count, islice
 
 from flake8_torchsync.syntax import nodes
 from flake8_torchsync.syntax.nodes import Expression
@@ -253,7 +253,7 @@ def _enter(machine: Machine, manager: Operand) -> tuple[object, Callable[[], obj
     if value is None or isinstance(value, Inert):
         return Inert(), lambda: None
     if isinstance(value, Cursor):
-        return next(value.rest, Unknown()), lambda: list(value.rest)
+        return next(value.rest, Unknown()), lambda: list(islice(value.rest, _MAX_YIELDS))
     if isinstance(value, Instance):
         enter, leave = (value.cls.member(name) for name in ("__enter__", "__exit__"))
         if isinstance(enter, Routine) and isinstance(leave, Routine):
