@@ -135,9 +135,9 @@ class Analysis:
     def fix(self, rewrite: Callable[..., Rewrite], *arguments: object) -> Fix | None:
         """Try a rewrite. It gets Python's own node for each of ours, or None for another file's."""
         given = [self._syntax(each) if isinstance(each, Node) else each for each in arguments]
-        proof = Proof(self._scopes)
         if given[0] is None or self._files(self._path).notebook:
             return None
+        proof = Proof(self._scopes)
         try:
             edits, is_safe = rewrite(Workplace(self._scopes.source, self._scopes, proof), *given)
         except CannotRewrite:
