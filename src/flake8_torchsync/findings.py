@@ -62,6 +62,10 @@ class Finding(NamedTuple):
     former_mode: str = "default"  # the one that would report it under that code; empty if none
 
     private: tuple[str, ...] = ()  # the fix is safe only if no other file names these functions
+    fix_if_named: str = ""  # what it is if one does
+
+    def with_other_callers(self) -> "Finding":
+        return self._replace(fix=self.fix_if_named, edits=self.edits if self.fix_if_named else ())
 
     @property
     def severity(self) -> str:

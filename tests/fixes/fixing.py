@@ -9,7 +9,7 @@ import torch
 
 from flake8_torchsync.config import Settings
 from flake8_torchsync.engine import Document, Engine
-from flake8_torchsync.fixes.rounds import fix
+from flake8_torchsync.fixes.rounds import Checked, fix
 
 
 def fix_one(source, unsafe=False, wanted=lambda finding: True, beside=None):
@@ -22,7 +22,8 @@ def fix_one(source, unsafe=False, wanted=lambda finding: True, beside=None):
 
         def findings(texts):
             document = Document(Path(folder, "script.py"), texts["a"], Settings(strict=True))
-            return {"a": list(filter(wanted, Engine(0, False).check([document])[0]))}
+            found = Engine(0, False).check([document])[0]
+            return {"a": Checked(list(filter(wanted, found)), found)}
 
         return fix({"a": source}, findings, unsafe)["a"]
 

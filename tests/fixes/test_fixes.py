@@ -91,22 +91,31 @@ UNSAFE = {
     ),
     "total = 0.0\nfor i in range(3):\n    total += (x * i).sum().item() * 2\nreturn total / 3": (
         "total = 0.0\nfor i in range(3):\n"
-        "    total = total + (x * i).sum().detach().double() * 2\n"
+        "    total += (x * i).sum().detach().double() * 2\n"
         "total = float(total)\nreturn total / 3"
     ),
     "hits = 0\nfor i in range(3):\n    hits += (x > i).sum().item()\nreturn hits": (
-        "hits = 0\nfor i in range(3):\n    hits = hits + (x > i).sum()\n"
-        "hits = int(hits)\nreturn hits"
+        "hits = 0\nfor i in range(3):\n    hits += (x > i).sum()\nhits = int(hits)\nreturn hits"
     ),
-    "total = 0\nfor i in range(9):\n    total += x.sum().item()\n    if i % 4 == 0:\n"
-    "        print(f'{total=}')\n        total = 0": (
-        "total = 0\nfor i in range(9):\n    total = total + x.sum().detach().double()\n"
+    "total = 0.0\nfor i in range(9):\n    total += x.sum().item()\n    if i % 4 == 0:\n"
+    "        print(f'{total=}')\n        total = 0.0": (
+        "total = 0.0\nfor i in range(9):\n    total += x.sum().detach().double()\n"
         "    if i % 4 == 0:\n        total = float(total)\n        print(f'{total=}')\n"
-        "        total = 0"
+        "        total = 0.0"
     ),
-    "n = 0\nfor i in range(3):\n    n += (x > i).sum().item() * 2\nreturn n": (
-        "n = 0\nfor i in range(3):\n    n = n + (x > i).sum() * 2\n"
-        "n = n.item() if torch.is_tensor(n) else n\nreturn n"
+    "n = 0\nfor i in range(3):\n    n += x.max().item()\nprint(f'{n:.1f}')\nreturn n / 3": (
+        "n = 0\nfor i in range(3):\n    n += x.max().detach().double()\nn = float(n)\n"
+        "print(f'{n:.1f}')\nreturn n / 3"
+    ),
+    "n = 0\nfor i in range(99):\n    n += ids.char().max().item()\nreturn n": (
+        "n = 0\nfor i in range(99):\n    n += ids.char().max().long()\nn = int(n)\nreturn n"
+    ),
+    "n = 0.0\nfor i in range(3):\n    n += x.max().item()\n    n += x[:1].item()\nreturn n": (
+        "n = 0.0\nfor i in range(3):\n    n = n + x.max().detach().double()\n"
+        "    n = n + x[:1].detach().double()\nn = float(n)\nreturn n"
+    ),
+    "return torch.tensor(\n    [1, 2],\n    device=device,\n    dtype=x.dtype,\n)": (
+        "return torch.tensor(\n    [1, 2],\n    dtype=x.dtype,\n).to(device, non_blocking=True)"
     ),
     "for v in x:\n    print(f'{v.item():.1f}')": "for v in x.tolist():\n    print(f'{v:.1f}')",
     "return torch.distributions.Normal(x, 1.0).log_prob(x)": (
@@ -118,6 +127,8 @@ UNSAFE = {
 }
 LEFT_ALONE = [
     "return sorted(x)",
+    "return torch.rand(3).to(device)",
+    "return torch.randint(5, (3,)).to(device)",
     "return sum(x, 1)",
     "return max(x, default=0)",
     "return any(  # why\n    x\n)",
@@ -192,19 +203,22 @@ def test_a_total_of_half_floats_keeps_growing():
 )
 def test_a_parameter_is_proven_only_by_every_use_of_its_function(more):
     source = script("return any(x)") + f"{more}\n"
-    assert fixed(source) == source != fixed(source, unsafe=True)
+    assert fixed(source) == source
+    declared = source.replace("(x, device)", "(x: torch.Tensor, device)")
+    assert fixed(declared) == declared != fixed(declared, unsafe=True)
 
 
 def test_a_function_that_another_file_names_has_unknown_callers():
     source = script("return any(x), sum(ids)")
     after = fixed(source, beside="import script\nhandlers = [script.train_step]\n")
     assert after == script("return any(x), ids.sum(0)")
-    assert [finding.fix for finding in check(source, Settings())] == ["unsafe", "safe"]
+    assert [finding.fix for finding in check(source, Settings())] == ["", "safe"]
 
 
 @pytest.mark.parametrize("caller", ["main.py", "lib/jobs/main.py"])
 def test_a_loose_script_may_be_called_from_the_folders_around_it(tmp_path, caller):
-    source, path = script("return any(x)"), tmp_path / "lib" / "steps.py"
+    source = script("return any(x)").replace("(x, device)", "(x: torch.Tensor, device)")
+    path = tmp_path / "lib" / "steps.py"
     lay_out(tmp_path, {"lib/steps.py": source}, marker="")
 
     def level():
@@ -225,7 +239,7 @@ import time
 import torch as th
 
 
-def train_step(x, device: th.device):
+def measure(x, device: th.device):
 \tx = x.to(device)
 \ty = x @ x
 \tstart = time.time()
@@ -239,7 +253,7 @@ def train_step(x, device: th.device):
 \treturn y * (first >= 0 and second >= 0)
 
 
-result = train_step(th.ones(3), "cuda")
+result = measure(th.ones(3), "cuda")
 """
 
 
@@ -303,8 +317,8 @@ for batch in DataLoader(list(torch.arange(8.0)), 4{}):
 """
 PINNED = {
     PINNING.format("host.pin_memory()"): (PINNING.format("host = host.pin_memory()"), "safe"),
-    PINNING.format("host = host.pin_memory()\nhost = host * 2 ** 3"): (
-        PINNING.format("host = host.pin_memory()\nhost *= 2 ** 3"),
+    PINNING.format("host = host.pin_memory()\nhost = host * 8"): (
+        PINNING.format("host = host.pin_memory()\nhost *= 8"),
         "unsafe",
     ),
     LOADING.format(""): (LOADING.format(", pin_memory=True"), "unsafe"),
@@ -454,7 +468,7 @@ def test_a_library_call_gets_its_curing_argument():
 
 def test_only_wanted_findings_are_rewritten():
     result = fix_one(script("a = any(x)\nreturn all(x)"), wanted=lambda finding: finding.line == 8)
-    assert result == (script("a = any(x)\nreturn bool(x.all())"), 1, "")
+    assert result == (script("a = any(x)\nreturn bool(x.all())"), 1, "", 0)
 
 
 def test_nested_findings_are_mended_in_turn():

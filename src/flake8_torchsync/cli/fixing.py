@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from flake8_torchsync.cli import sources
 from flake8_torchsync.cli.jobs import Job, Result, check
 from flake8_torchsync.engine import Engine
-from flake8_torchsync.findings import Finding
 from flake8_torchsync.fixes import rounds
 from flake8_torchsync.fixes.rewriting import CannotFix
 from flake8_torchsync.syntax.text import Content, Source, decode
+from flake8_torchsync.terminal import counted
 
 
 def fix(
@@ -22,12 +22,14 @@ def fix(
         if any(report.finding.fix in levels for report in result.reports)
     }
 
-    def wanted(texts: Mapping[int, str]) -> dict[int, list[Finding]]:
-        checked = check(engine, jobs, texts).items()
-        return {index: [report.finding for report in result.reports] for index, result in checked}
-
-    fixed = rounds.fix({index: source.text for index, source in fixable.items()}, wanted, unsafe)
     contents: dict[int, Content] = {i: r.before for i, r in enumerate(results) if r.before}
+
+    def checked(texts: Mapping[int, str]) -> dict[int, rounds.Checked]:
+        # All files, since a wait in one may serve a timer in another.
+        now = check(engine, jobs, {**contents, **texts}).items()
+        return {i: rounds.Checked([each.finding for each in r.reports], r.found) for i, r in now}
+
+    fixed = rounds.fix({index: source.text for index, source in fixable.items()}, checked, unsafe)
     outcomes = list(results)
     for index, source in fixable.items():
         job, result = jobs[index], results[index]
@@ -39,12 +41,22 @@ def fix(
         else:
             contents[index] = after
             unwritten = after if after != result.before and not write else b""
-            outcomes[index] = result._replace(fixes=fixed[index].rewrites, after=unwritten)
+            outcomes[index] = result._replace(
+                fixes=fixed[index].rewrites, after=unwritten, warning=_held_back(job, fixed[index])
+            )
     for index, now in check(engine, jobs, contents).items():
         outcomes[index] = outcomes[index]._replace(
             reports=now.reports, accepted=now.accepted, unmatched=now.unmatched
         )
     return outcomes
+
+
+def _held_back(job: Job, fixed: rounds.Fixed) -> str:
+    if not fixed.held_back:
+        return ""
+    return (
+        f"{job.name}: {counted(fixed.held_back, 'rewrite')} left out, since {rounds.WAIT_IS_NEEDED}"
+    )
 
 
 def _save(job: Job, before: bytes, source: Source, fixed: rounds.Fixed, write: bool) -> bytes:

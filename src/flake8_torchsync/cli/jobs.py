@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from flake8_torchsync.engine import Document, Engine
-from flake8_torchsync.findings import unanalysed
+from flake8_torchsync.findings import Finding, unanalysed
 from flake8_torchsync.reporting.policy import Policy
 from flake8_torchsync.reporting.reports import Report
 from flake8_torchsync.reporting.sifting import Unmatched, sift
@@ -32,6 +32,7 @@ class Result(NamedTuple):
     accepted: list[Report]
     unmatched: Unmatched
     analysed: bool
+    found: Sequence[Finding] = ()  # before any sifting
     before: bytes = b""
     fixes: int = 0
     after: bytes = b""  # only for fixes that were not written
@@ -63,6 +64,6 @@ def check(
         Document(jobs[i].path, content, jobs[i].policy.widest) for i, content in contents.items()
     ]
     return {
-        index: Result(*sift(jobs[index].policy, contents[index], findings))
+        index: Result(*sift(jobs[index].policy, contents[index], findings), findings)
         for index, findings in zip(contents, engine.check(documents), strict=True)
     }

@@ -63,6 +63,7 @@ KEEP_RANK = _words("contiguous cummax cummin sort topk") | frozenset(DTYPES)
 SIZED_BY_ARGUMENTS = _words(
     "empty expand new_empty new_ones new_zeros ones rand randn repeat reshape view zeros"
 )
+RANDOM_FACTORIES = _words("normal rand randint randn randperm")
 FLOAT_FACTORIES = _words("empty eye linspace ones rand randn zeros")
 # Their parameters are mostly settings, as in mixup, rather than a model's outputs.
 SCALAR_DISTRIBUTIONS = _words("Beta Uniform")
@@ -152,6 +153,8 @@ ARITHMETIC_NAMES = _words(
     "F abs all any bool float format int len list math max min np numpy round str sum th torch "
     "update"
 )
+# They give the value of a tensor in another form.
+SAME_VALUE = _words("cpu detach float item numpy to tolist")
 REDUCTIONS = _words("all amax amin any len max mean min nansum norm numel prod sum")
 LOSS_ENDINGS = ("_loss", "cross_entropy", "cross_entropy_with_logits")
 ELEMENTWISE = _words(

@@ -74,7 +74,7 @@ class Wait(Event, frozen=True):
     advice: str = ""  # where the operation table or a library model has some
     curable: bool = True  # or else it is reported in strict mode only
     use: Use = Use.OTHER
-    about: Expression | None = None  # what the cure has to name: a total, a list, a bound
+    about: Expression | None = None  # what the cure has to name: a total, a list, a loader
 
     plain_target: bool = False  # an upload whose one argument is known to be a device
 
@@ -91,7 +91,7 @@ class Halt(Event, frozen=True):
 
 
 class Host(Event, frozen=True):
-    """The host reads a clock or a buffer. A fix must not put a wait here if a regime forbids it."""
+    """The host reads a clock or a buffer. A fix may want to put a wait here."""
 
 
 class Branch(Event, frozen=True):

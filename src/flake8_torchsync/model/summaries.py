@@ -78,6 +78,13 @@ class Summary(Struct, array_like=True):
     sightings: list[Sighting]
 
 
+class ProjectFacts(Struct, array_like=True, frozen=True):
+    """What any file of a project may show, and the cures in all others must allow for."""
+
+    backends: tuple[str, ...] = ()  # as in an outline
+    blocking_moves: tuple[str, ...] = ()
+
+
 def pack(event: Event, site_of: Callable[[Node], Site]) -> tuple[bytes, set[str]]:
     """An event as bytes, and the files of its nodes."""
     fields = structs.asdict(event).items()

@@ -59,7 +59,9 @@ class Mark:
     PREFIX = 1 << 3  # the start of a buffer
     RING = 1 << 4  # a PART picked by a remainder, so it comes round again
     HOST_NAMED = 1 << 21  # a device that is spelled as the host
-    ANY_PATH = TORCH | NUMPY | PART | PREFIX | RING | HOST_NAMED
+    RANDOM = 1 << 22  # drawn by the host's generator
+    MAY_BE_OBJECT = 1 << 23  # a batch whose collate function may put more than tensors in it
+    ANY_PATH = TORCH | NUMPY | PART | PREFIX | RING | HOST_NAMED | RANDOM | MAY_BE_OBJECT
     # These hold only if they hold on every path.
     TINY = 1 << 5  # too small for pinning to matter
     ITEM = 1 << 6  # taken from an iterable that we know nothing of

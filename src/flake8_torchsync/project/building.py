@@ -191,7 +191,7 @@ def _verdicts(project: Project, analysed: dict[str, Analysed]) -> Verdicts:
         if failure := project.outlines[path].failure or result.failure:
             verdicts[path] = Verdict([], failure)
     encoded = {path: msgpack.encode(verdict) for path, verdict in verdicts.items()}
-    return Verdicts(encoded, idle_patterns(project))
+    return Verdicts(encoded, idle_patterns(project), project.facts())
 
 
 def idle_patterns(project: Project) -> list[str]:

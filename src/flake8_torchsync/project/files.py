@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from flake8_torchsync.config import Settings
-from flake8_torchsync.knowledge import libraries
+from flake8_torchsync.knowledge import backends, libraries
+from flake8_torchsync.model.summaries import ProjectFacts
 from flake8_torchsync.project.cache import digest
 from flake8_torchsync.project.index import Index, resolver_over
 from flake8_torchsync.project.resolution import Resolver
@@ -47,6 +48,7 @@ class Disk:
         )
         self.read = cache(self._read)
         self.imported_by = cache(self._imported_by)
+        self.backends_in = cache(self._backends_in)
 
     def _read(self, path: str) -> File | None:
         try:
@@ -58,6 +60,11 @@ class Disk:
     def _imported_by(self, path: str, names: tuple[str, ...]) -> list[File]:
         files = map(self.read, sorted(self._resolver.imported_files(path, names)))
         return [file for file in files if file]
+
+    def _backends_in(self, folder: Path) -> set[str]:
+        paths = sorted((self._base / folder).glob("*.py"))[:MAX_NEIGHBOURS]
+        files = filter(None, (self.read(str(folder / path.name)) for path in paths))
+        return {name for file in files for name in backends.named_in(as_text(file.content))}
 
 
 class Need(NamedTuple):
@@ -89,6 +96,15 @@ class Project:
         """Whether a file other than `path` so much as spells one of the names."""
         others = (file for file in self.files.values() if file.path != path)
         return any(_spells(file.content, name) for file in others for name in functions)
+
+    def facts(self) -> ProjectFacts:
+        outlines = [self.outlines[path] for path in self.files]
+        named = self._backends_around().union(*(outline.backends for outline in outlines))
+        moves = {name for outline in outlines for name in outline.blocking_moves}
+        return ProjectFacts(tuple(sorted(named)), tuple(sorted(moves)))
+
+    def _backends_around(self) -> set[str]:
+        return set()
 
     def key(self) -> tuple[object, ...]:
         contents = sorted((file.path, file.digest) for file in self.files.values())
@@ -171,6 +187,10 @@ class Script(Project):
             return True
         files = (self._disk.read(os.path.relpath(other, self.base)) for other in others)
         return Project(self.base, filter(None, files), self.settings).may_call(path, functions)
+
+    def _backends_around(self) -> set[str]:
+        """A script beside it may choose the device."""
+        return self._disk.backends_in(Path(self._path).parent) if self._disk else set()
 
     def _follow_imports(self) -> set[str]:
         reached = super()._follow_imports()

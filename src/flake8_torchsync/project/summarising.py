@@ -97,7 +97,12 @@ class _Summariser:
                 if not (is_only_recorded or self._names_a_model(hazard)):
                     yield self._sighting(hazard, run, Heat(Level.ONCE))
             for event, region in self._events_of(run):
-                if isinstance(event, (Branch, Halt, Host)) or (run, event) in self._compiled_away:
+                if isinstance(event, (Branch, Halt)) or (run, event) in self._compiled_away:
+                    continue
+                if isinstance(event, Host):
+                    # A branch of a step loop is still in the loop, however seldom it is taken.
+                    if self._heat.of(run, region.enclosing_loop()).level is Level.HOT:
+                        yield self._sighting(event, run, Heat(Level.HOT))
                     continue
                 heat = self._heat.of(run, region)
                 if not isinstance(event, Wait):

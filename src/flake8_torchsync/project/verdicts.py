@@ -6,7 +6,7 @@ from functools import cache
 from msgspec import Struct, msgpack
 
 from flake8_torchsync.findings import BUG, Finding, unanalysed
-from flake8_torchsync.model.summaries import Sighting
+from flake8_torchsync.model.summaries import ProjectFacts, Sighting
 from flake8_torchsync.project.cache import Cache, digest
 from flake8_torchsync.project.files import File, Project
 from flake8_torchsync.syntax.outline import Outline, decode_statement
@@ -20,6 +20,7 @@ class Verdict(Struct, array_like=True):
 class Verdicts(Struct, array_like=True):
     files: dict[str, bytes]  # each a Verdict, decoded only if the file is asked for
     idle_patterns: list[str]  # of `hot` and `cold`, those that match no function
+    facts: ProjectFacts = ProjectFacts()
 
     @classmethod
     def of_failure(cls, project: Project, error: Exception) -> "Verdicts":
@@ -43,25 +44,25 @@ class Reporter:
             return [verdict.failure]
         named = sorted({name for sighting in verdict.sightings for name in sighting.paths})
         contents = b"".join(project.files[name].digest for name in named)
-        key = "findings", digest(verdicts.files[path] + contents), strict
+        key = "findings", digest(verdicts.files[path] + contents), strict, verdicts.facts
         if stored := self._cache.get(*key):
             findings = msgpack.decode(stored, type=list[Finding])
         else:
-            findings = self._apply_rules(project, verdict, path, strict)
+            findings = self._apply_rules(project, verdicts.facts, verdict, path, strict)
             self._cache.put(msgpack.encode(findings), *key)
         return [
-            f._replace(fix="unsafe") if f.private and project.may_call(path, f.private) else f
+            f.with_other_callers() if f.private and project.may_call(path, f.private) else f
             for f in findings
         ]
 
     def _apply_rules(
-        self, project: Project, verdict: Verdict, path: str, strict: bool
+        self, project: Project, facts: ProjectFacts, verdict: Verdict, path: str, strict: bool
     ) -> list[Finding]:
         from flake8_torchsync.rules import analysis, apply
         from flake8_torchsync.syntax.outlining import failure_of
         from flake8_torchsync.syntax.reading import room_to_work
 
-        sightings = [seen for seen in verdict.sightings if analysis.may_be_reported(seen, strict)]
+        sightings = analysis.worth_a_look(verdict.sightings, strict)
         if not sightings:
             return []
 
@@ -73,6 +74,6 @@ class Reporter:
 
         try:
             with room_to_work():
-                return apply.findings_of(analysis.Analysis(path, sightings, opened), strict)
+                return apply.findings_of(analysis.Analysis(path, sightings, opened, facts), strict)
         except Exception as error:
             return [failure_of(error)]

@@ -4,6 +4,7 @@ import ast
 from itertools import takewhile
 from typing import NamedTuple
 
+from flake8_torchsync.rewrites.operands import is_always_tensor
 from flake8_torchsync.rewrites.source import (
     COMPREHENSIONS,
     CannotRewrite,
@@ -26,6 +27,7 @@ class Element(NamedTuple):
 
 
 def read_at_once(at: Workplace, element: ast.expr, whole: ast.expr, kind: Element) -> Rewrite:
+    require(is_always_tensor(at, whole))
     if isinstance(element, ast.Compare):
         element = element.left
     if isinstance(element, ast.Name):

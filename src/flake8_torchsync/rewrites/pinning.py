@@ -2,7 +2,16 @@
 
 import ast
 
-from flake8_torchsync.rewrites.source import LOOPS, CannotRewrite, Rewrite, method_call, require
+from flake8_torchsync.knowledge import facts
+from flake8_torchsync.rewrites.operands import values_of
+from flake8_torchsync.rewrites.source import (
+    LOOPS,
+    CannotRewrite,
+    Rewrite,
+    method_call,
+    number_in,
+    require,
+)
 from flake8_torchsync.rewrites.workplace import Workplace
 
 _SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
@@ -11,12 +20,21 @@ _PIN_MEMORY_POSITION = 7
 
 
 def work_in_place(at: Workplace, operation: ast.expr) -> Rewrite:
-    """`p = p + 1` to `p += 1`, which also changes every alias of `p`."""
+    """`p = p + 1` to `p += 1`, which also changes the pinned memory for whoever else holds it."""
     statement, source = at.parent(operation), at.source
     if not (isinstance(statement, ast.Assign) and isinstance(operation, ast.BinOp)):
         raise CannotRewrite
     require([ast.unparse(t) for t in statement.targets] == [ast.unparse(operation.left)])
     require(type(operation.op) in _SIGNS and statement.lineno == statement.end_lineno)
+    # In place, the result could take neither another shape nor another dtype, nor a gradient.
+    tensor, number = at.proof.tensor(operation.left), number_in(operation.right)
+    if tensor is None or number is None or not tensor.is_constant:
+        raise CannotRewrite
+    is_whole = type(number) is int and not isinstance(operation.op, ast.Div)
+    kind = facts.dtype_class(tensor.dtype)
+    require(kind == "float" or (kind == "int" and is_whole))
+    values = values_of(at, operation.left)
+    require(all(v and (at.proof.is_fresh(v) or method_call(v, "pin_memory")) for v in values))
     left, right = source.text(operation.left), source.argument(operation.right)
     return Rewrite([source.replace(statement, f"{left} {_SIGNS[type(operation.op)]}= {right}")])
 
@@ -27,6 +45,9 @@ def keep_pinned_copy(at: Workplace, call: ast.expr) -> Rewrite:
     owner = subject.value if isinstance(subject, ast.Attribute) else subject
     if not (subject and isinstance(owner, ast.Name) and isinstance(statement, ast.Expr)):
         raise CannotRewrite
+    # A property may have no setter, a parameter takes no tensor, and a loop's variable is lost.
+    is_data = isinstance(subject, ast.Attribute) and subject.attr == "data"
+    require(is_data or all(v and not _needs_gradient(v) for v in values_of(at, subject)))
     start = at.source.start(statement)
     edits = [at.source.edit(start, start, f"{ast.unparse(subject)} = ")]
     if owner is not subject:
@@ -47,6 +68,10 @@ def keep_pinned_copy(at: Workplace, call: ast.expr) -> Rewrite:
     return Rewrite(
         edits, bool(tensor and tensor.is_constant and is_own and is_only_read and not repeats)
     )
+
+
+def _needs_gradient(value: ast.expr) -> bool:
+    return any(word in ast.unparse(value) for word in ("Parameter", "requires_grad"))
 
 
 def _is_read(at: Workplace, mention: ast.Name) -> bool:

@@ -7,20 +7,25 @@ from functools import cached_property
 from flake8_torchsync.knowledge import facts, operations
 from flake8_torchsync.knowledge.operations.model import Operation
 from flake8_torchsync.rewrites.scopes import Scopes, Variable
-from flake8_torchsync.rewrites.shapes import Tensor, made_by, meet
-from flake8_torchsync.rewrites.source import method_call, number_in
+from flake8_torchsync.rewrites.shapes import SOME_FLOAT, Tensor, made_by, meet
+from flake8_torchsync.rewrites.source import LOOPS, method_call, number_in
 
 _ORDERINGS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 _KEEP_INTEGERS = (ast.Add, ast.Sub, ast.Mult, ast.Mod, ast.FloorDiv)
 _BITWISE = (ast.BitAnd, ast.BitOr, ast.BitXor)
 _ONLY_READ = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.FormattedValue, ast.Return, ast.Subscript)
+_MOVES = ("cpu", "cuda", "pin_memory")
+_STREAM_MAKERS = ("torch.cuda.Stream", "torch.cuda.current_stream", "torch.cuda.default_stream")
 _MAX_DEPTH = 24
 _MAX_STEPS = 2000
 
 
 class Proof:
-    def __init__(self, scopes: Scopes) -> None:
+    def __init__(self, scopes: Scopes, site: ast.AST, is_private: bool) -> None:
+        """For the code at `site`. If `is_private`, no other file uses this one's functions."""
         self._scopes = scopes
+        self._is_private = is_private
+        self._site: ast.AST | None = site
         self._parents = scopes.source.parents
         self._assumed: dict[Variable, Tensor | None] = {}
         self._open: list[object] = []
@@ -57,12 +62,22 @@ class Proof:
         is_text = isinstance(node, ast.JoinedStr) or isinstance(getattr(node, "value", 0), str)
         return is_text or self._is_made_by(node, ("torch.device",), self.is_device)
 
+    def is_cuda_or_host(self, device: ast.expr) -> bool:
+        if isinstance(device, ast.Call) and self._scopes.imported(device.func) == "torch.device":
+            return bool(device.args) and self.is_cuda_or_host(device.args[0])
+        text = device.values[0] if isinstance(device, ast.JoinedStr) and device.values else device
+        if isinstance(text, ast.Constant):
+            return str(text.value).partition(":")[0] in ("cpu", "cuda")
+        return self._is_made_by(device, (), self.is_cuda_or_host)
+
     def is_stream(self, node: ast.expr) -> bool:
-        return self._is_made_by(node, ("torch.cuda.Stream",), self.is_stream)
+        return self._is_made_by(node, _STREAM_MAKERS, self.is_stream)
 
     def is_never_scripted(self, node: ast.expr) -> bool:
         """TorchScript gives some builtins and methods another meaning."""
         if self._scopes.scope_of(node) is not self._scopes.source.tree:
+            if not self._is_private:
+                return False
             self.own_functions.add("jit.script")
         return not any("jit" in line for line in self._scopes.source.lines)
 
@@ -101,6 +116,8 @@ class Proof:
         """A method, or a function that is decorated or handed on, has callers out of sight."""
         if not isinstance(function, ast.FunctionDef) or function.decorator_list:
             return []
+        if not self._is_private:
+            return []
         home = self._scopes.scope_of(function), function.name
         if self._scopes.bindings(home) != [function] or not self._scopes.is_only_name(home):
             return []
@@ -126,15 +143,31 @@ class Proof:
         if variable in self._assumed:
             return self._assumed[variable]
         # What it is without its own help, then what holds for all of its values given that.
-        values, earlier = self._values(variable), None
+        values, earlier, site = self._values(variable), None, self._site
+        mentions = self._before_site(variable)
+        if any(isinstance(binding, ast.arg) for binding in self._scopes.bindings(variable)):
+            self._site = None  # a caller may be an earlier run of this very function
         self._assumed[variable] = None
         found = meet(filter(None, map(self.tensor, values)))
         while found and found != earlier:
             earlier = self._assumed[variable] = found
             found = meet([found, *map(self.tensor, values)])
         del self._assumed[variable]
-        is_left_alone = all(map(self._leaves_alone, self._scopes.mentions(variable)))
+        self._site = site
+        is_left_alone = all(map(self._leaves_alone, mentions))
         return found if is_left_alone and not self._reshapes_in_place else found and Tensor()
+
+    def _before_site(self, variable: Variable) -> list[ast.Name]:
+        """Its mentions, less those that cannot have run yet."""
+        scopes, site, mentions = self._scopes, self._site, self._scopes.mentions(variable)
+        if site is None or scopes.scope_of(site) is not variable[0]:
+            return mentions
+        around = list(scopes.source.above(site))
+        if any(isinstance(each, ast.GeneratorExp) for each in around):
+            return mentions  # it runs when it is consumed
+        loops = [each for each in around if isinstance(each, LOOPS)]
+        end = (loops[-1] if loops else scopes.source.statement(site)).end_lineno or 0
+        return [m for m in mentions if m.lineno <= end or scopes.scope_of(m) is not variable[0]]
 
     @cached_property
     def _reshapes_in_place(self) -> bool:
@@ -187,6 +220,8 @@ class Proof:
         if result is None:
             return None
         keeps_integers = isinstance(op, _KEEP_INTEGERS) and all(type(n) is int for n in numbers)
+        if result.dtype == SOME_FLOAT:
+            return result
         keeps = (
             keeps_integers if result.dtype == "int64" else isinstance(op, _BITWISE) and not numbers
         )
@@ -233,7 +268,7 @@ class Proof:
         rest: list[ast.expr],
         options: dict[str | None, ast.expr],
     ) -> Tensor:
-        is_move = name in ("cpu", "cuda") or (name == "to" and all(map(self.is_device, rest)))
+        is_move = name in _MOVES or (name == "to" and all(map(self.is_device, rest)))
         if is_move and set(options) <= {"device", "non_blocking"}:
             return first
         if options:

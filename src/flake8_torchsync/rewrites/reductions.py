@@ -2,6 +2,7 @@
 
 import ast
 
+from flake8_torchsync.rewrites.operands import is_always_tensor
 from flake8_torchsync.rewrites.source import (
     CannotRewrite,
     Rewrite,
@@ -17,6 +18,7 @@ def reduce_in_torch(at: Workplace, call: ast.expr, builtin: str) -> Rewrite:
     """`any(t)` to `t.any()`, and its relatives."""
     require(builtin != "sorted" and at.calls(call, builtin))
     (argument,) = plain_arguments(call, 1)
+    require(is_always_tensor(at, argument))
     operand, tensor = at.source.operand(argument), at.proof.tensor(argument)
     # With another rank, the builtin raises or gives another shape.
     is_safe = tensor is not None and tensor.rank == 1
@@ -61,6 +63,7 @@ def bound_in_torch(at: Workplace, call: ast.expr, tensor: ast.expr, builtin: str
     """`max(t, 0)` to `t.clamp(min=0)`, which gives a tensor where it gave the number."""
     require(builtin in ("max", "min") and at.calls(call, builtin))
     first, second = plain_arguments(call, 2)
+    require(is_always_tensor(at, tensor))
     bound = at.source.argument(second if tensor is first else first)
     side = "min" if builtin == "max" else "max"
     return Rewrite([at.source.replace(call, f"{at.source.operand(tensor)}.clamp({side}={bound})")])
@@ -77,6 +80,7 @@ def clamp(at: Workplace, test: ast.expr) -> Rewrite:
     if isinstance(value, ast.Call) and at.scopes.imported(value.func) == "torch.tensor":
         value = next(iter(value.args), value)
     require(ast.dump(value) == ast.dump(bound) and not source.is_elif(branch))
+    require(is_always_tensor(at, test.left))
     side = "max" if isinstance(test.ops[0], (ast.Gt, ast.GtE)) else "min"
     name = source.text(test.left)
     return Rewrite(

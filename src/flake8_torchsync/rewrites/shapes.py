@@ -10,6 +10,7 @@ from flake8_torchsync.rewrites.source import number_in
 
 # Each dimension's size, if it is written out. None if not even their number is known.
 Sizes = list[int | float | None] | None
+SOME_FLOAT = "float"  # as a dtype: torch's default, which the program may change
 
 
 class Tensor(NamedTuple):
@@ -41,6 +42,8 @@ def made_by(
     scopes: Scopes, factory: str, args: list[ast.expr], options: dict[str | None, ast.expr]
 ) -> Tensor:
     sizes, dtype = _sizes_and_dtype(factory, args) if args else (None, None)
+    if factory in facts.FLOAT_FACTORIES:
+        dtype = SOME_FLOAT
     if "dtype" in options:
         dtype = facts.DTYPES.get(scopes.imported(options["dtype"]).removeprefix("torch."))
     is_constant = "requires_grad" not in options and factory not in ("as_tensor", "asarray")

@@ -114,6 +114,16 @@ class Source:
         require("#" not in rest and "," not in rest)
         return Edit(line, column - 1, line, column - 1, f", {name}={value}")
 
+    def remove_keyword(self, call: ast.Call, keyword: ast.keyword) -> Edit:
+        """With its comma, or with its line if it has one to itself."""
+        (line, _), (last, column) = self.start(keyword), self.end(keyword)
+        if self._indent_of(keyword) is not None and self.lines[last - 1][column:].strip() == ",":
+            return Edit(line, 0, last + 1, 0, "")
+        given: list[ast.expr | ast.keyword] = [*call.args, *call.keywords]
+        start = max(end for end in map(self.end, given) if end < (last, column))
+        require(")" not in self.between(start, self.start(keyword)))
+        return self.edit(start, (last, column), "")
+
     def _indent_of(self, node: Located | ast.keyword) -> str | None:
         """None unless the node begins its line."""
         line, column = self.start(node)

@@ -2,8 +2,10 @@
 
 import ast
 import re
+from typing import TypeGuard
 
 from flake8_torchsync.findings import Edit
+from flake8_torchsync.rewrites.operands import is_always_tensor
 from flake8_torchsync.rewrites.source import (
     LOOPS,
     CannotRewrite,
@@ -19,15 +21,17 @@ from flake8_torchsync.rewrites.workplace import Workplace
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div)
 
 
-def keep_on_gpu(at: Workplace, read: ast.expr, counts: bool) -> Rewrite:
-    """`counts`: inference takes the tensor to hold integers."""
+def keep_on_gpu(at: Workplace, read: ast.expr, is_tensor: bool, dtype: str | None) -> Rewrite:
+    """Inference says whether a tensor is read, and its kind of dtype."""
     source, scopes = at.source, at.scopes
     tensor = method_call(read, "item")
     if tensor is None:
         require(at.calls(read, "float"))
-        (tensor,) = plain_arguments(read, 1)
+        (tensor,), dtype = plain_arguments(read, 1), "float"
+        require(is_always_tensor(at, tensor))
     tensor = method_call(tensor, "cpu") or tensor
     tensor = method_call(tensor, "detach") or tensor
+    require(is_tensor or _is_loss(at, tensor))
     addition = source.statement(read)
     total = _total_of(addition)
     way = [each for each in source.above(read) if isinstance(each, ast.expr)]
@@ -37,44 +41,73 @@ def keep_on_gpu(at: Workplace, read: ast.expr, counts: bool) -> Rewrite:
         raise CannotRewrite
     mentions = scopes.mentions(variable)
     require(all(scopes.scope_of(mention) is variable[0] for mention in mentions))
-    starts = [number_in(scopes.value_of(b) or b) for b in scopes.bindings(variable)]
-    require(any(start is not None for start in starts))
-
     adding = {
         s for m in mentions if (t := _total_of(s := source.statement(m))) and t.id == total.id
     }
+    resets = (m for m in mentions if _is_reset(at, m) and source.statement(m) not in adding)
+    # What is assigned once the total has been read, such as its mean, starts no new one.
+    values = [number_in(scopes.value_of(reset) or reset) for reset in resets]
+    starts = [value for value in values if value is not None]
+    require(starts and values[0] is not None)
     uses = [m for m in mentions if source.statement(m) not in adding and not _is_reset(at, m)]
     for outer in source.above(addition):
         # An exception would skip the read after the loop.
-        if isinstance(outer, ast.Try) and outer.handlers and _has_loop_around(at, outer, addition):
+        if _outlives_errors(outer, at) and _has_loop_around(at, outer, addition):
             require(all(any(is_within(use, part) for part in outer.body) for use in uses))
 
     name, kept = total.id, source.operand(tensor)
-    if not (counts and method_call(read, "item")):
-        # Python adds in doubles, and a sum of half floats would soon stop growing.
-        has_doubles = not any(re.search(r"\bmps\b|\.accelerator", line) for line in source.lines)
-        kept += ".detach().double()" if has_doubles else ".detach().float()"
-        number = f"{scopes.spell('builtins.float', read)}({name})"
-    elif (
-        adding == {addition}
-        and getattr(addition, "value", None) is read
-        and float not in map(type, starts)
-    ):
-        number = f"{scopes.spell('builtins.int', read)}({name})"
+    is_float = dtype == "float" or _is_loss(at, tensor) or all(type(s) is float for s in starts)
+    is_count = dtype in ("bool", "int") and all(type(start) is int for start in starts)
+    if is_count and adding == {addition} and getattr(addition, "value", None) is read:
+        kept += "" if dtype == "bool" or method_call(tensor, "sum") else ".long()"
+        number = scopes.spell("builtins.int", read)
     else:
-        number = f"{name}.item() if {scopes.spell('torch', read)}.is_tensor({name}) else {name}"
-    reads = _reads(at, addition, mentions, uses, f"{name} = {number}")
-    return Rewrite([*_not_in_place(at, addition), source.replace(read, kept), *reads])
+        require(is_float or _serves_as_float(at, uses))  # or a count would become a float
+        # Python adds in doubles, and a sum of half floats would soon stop growing.
+        kept += ".detach().double()" if at.backends.have_doubles else ".detach().float()"
+        number = scopes.spell("builtins.float", read)
+    reads = _reads(at, addition, mentions, uses, f"{name} = {number}({name})")
+    spelled_out = _not_in_place(at, addition) if len(adding) > 1 else []
+    return Rewrite([*spelled_out, source.replace(read, kept), *reads])
 
 
-def _has_loop_around(at: Workplace, block: ast.Try, addition: ast.stmt) -> bool:
+def _is_loss(at: Workplace, tensor: ast.expr) -> bool:
+    """Only floats have gradients. It may go through a scaler or an accelerator."""
+    variable = isinstance(tensor, ast.Name) and at.scopes.variable(tensor.id, tensor)
+    users = map(at.parent, at.scopes.mentions(variable) if variable else ())
+    return any(
+        getattr(user, "attr", "") == "backward" or method_call(user, "backward", "scale")
+        for user in users
+    )
+
+
+def _serves_as_float(at: Workplace, uses: list[ast.Name]) -> bool:
+    """It is only divided or shown with decimals, so it is all one whether it is an `int`."""
+    for user in map(at.parent, uses):
+        spec = isinstance(user, ast.FormattedValue) and user.format_spec
+        has_decimals = spec and ast.unparse(spec)[-2] in "ef%"
+        if not (has_decimals or isinstance(getattr(user, "op", None), ast.Div)):
+            return False
+        if isinstance(user, ast.AugAssign):
+            break  # from here on it is a float in any case
+    return True
+
+
+def _outlives_errors(block: ast.AST, at: Workplace) -> TypeGuard[ast.Try | ast.With]:
+    if isinstance(block, ast.With):
+        made = (getattr(item.context_expr, "func", block) for item in block.items)
+        return "contextlib.suppress" in map(at.scopes.imported, made)
+    return hasattr(block, "finalbody")
+
+
+def _has_loop_around(at: Workplace, block: ast.stmt, addition: ast.stmt) -> bool:
     return any(
         isinstance(each, LOOPS) and is_within(each, block) for each in at.source.above(addition)
     )
 
 
 def _not_in_place(at: Workplace, addition: ast.stmt) -> list[Edit]:
-    """In place, a tensor could not broadcast, nor leave inference mode."""
+    """In place, a tensor could not take another addition's shape, nor leave inference mode."""
     if not isinstance(addition, ast.AugAssign):
         return []
     source, name = at.source, ast.unparse(addition.target)

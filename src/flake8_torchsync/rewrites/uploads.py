@@ -2,12 +2,14 @@
 
 import ast
 
+from flake8_torchsync.findings import Edit
+from flake8_torchsync.rewrites import operands, pinning
 from flake8_torchsync.rewrites.source import CannotRewrite, Rewrite, method_call, number_in, require
 from flake8_torchsync.rewrites.workplace import Workplace
 
 _EXACT_FACTORIES = frozenset({"arange", "empty", "eye", "full", "ones", "zeros"})
-# Other bits, or another stream of random numbers, come out on the GPU.
-_INEXACT_FACTORIES = frozenset({"hann_window", "linspace", "rand", "randint", "randn", "randperm"})
+# Their last bits differ on the GPU. Random factories give other numbers altogether.
+_INEXACT_FACTORIES = frozenset({"hann_window", "linspace"})
 _FROM_DATA = ("torch.as_tensor", "torch.tensor")
 _LARGEST_HALF = 65504
 
@@ -20,7 +22,7 @@ def build_on_device(
     if not isinstance(call, ast.Call):
         raise CannotRewrite
     if at.scopes.imported(call.func) in _FROM_DATA or method_call(call, "new_tensor"):
-        require(len(call.args) == 1 and not isinstance(call.args[0], ast.Starred))
+        require(is_listed and len(call.args) == 1 and not isinstance(call.args[0], ast.Starred))
         require(all(keyword.arg in ("device", "dtype") for keyword in call.keywords))
         return _fill(at, call) if is_number else _send_ahead(at, call)
     factory = method_call(call, "cuda", "to")
@@ -74,24 +76,39 @@ def _fill(at: Workplace, call: ast.Call) -> Rewrite:
 def _send_ahead(at: Workplace, call: ast.Call) -> Rewrite:
     """`torch.tensor(data, device=d)` to `torch.tensor(data).to(d, non_blocking=True)`."""
     source, like = at.source, method_call(call, "new_tensor")
-    options = {keyword.arg: source.argument(keyword.value) for keyword in call.keywords}
+    options = {keyword.arg: keyword for keyword in call.keywords}
+    edits: list[Edit] = []
     if like:
-        require(isinstance(like, ast.Name))
-        options = {
-            "dtype": f"{source.text(like)}.dtype",
-            "device": f"{source.text(like)}.device",
-        } | options
-    require("device" in options)
-    maker = f"{at.scopes.spell('torch', call)}.tensor" if like else source.text(call.func)
-    dtype = f", dtype={options['dtype']}" if "dtype" in options else ""
-    move = f".to({options['device']}, non_blocking=True)"
-    return Rewrite([source.replace(call, f"{maker}({source.argument(call.args[0])}{dtype}){move}")])
+        require(isinstance(like, ast.Name) and not options)
+        device, target = f"{source.text(like)}.device", None
+        edits.append(source.replace(call.func, f"{at.scopes.spell('torch', call)}.tensor"))
+        edits.append(source.add_keyword(call, "dtype", f"{source.text(like)}.dtype", None))
+    else:
+        require("device" in options)
+        target = options["device"].value
+        device = source.argument(target)
+        edits.append(source.remove_keyword(call, options["device"]))
+    require(_keeps_source(at, target))
+    end = source.end(call)
+    return Rewrite([*edits, source.edit(end, end, f".to({device}, non_blocking=True)")])
 
 
-def send_without_waiting(at: Workplace, move: ast.expr) -> Rewrite:
-    if not (isinstance(move, ast.Call) and method_call(move, "cuda", "to")):
+def send_without_waiting(at: Workplace, move: ast.expr, loader: ast.expr | None = None) -> Rewrite:
+    """`loader` has to pin its batches for that."""
+    sent = method_call(move, "cuda", "to")
+    if not (isinstance(move, ast.Call) and sent):
         raise CannotRewrite
-    return Rewrite([at.source.add_keyword(move, "non_blocking", "True", 1)])
+    if method_call(move, "to"):
+        # Another caller may use the same helper to download, which would then race.
+        require(not operands.is_parameter(at, sent))
+        named = (keyword.value for keyword in move.keywords if keyword.arg == "device")
+        require(_keeps_source(at, next(iter([*move.args, *named]), None)))
+    edits = [at.source.add_keyword(move, "non_blocking", "True", 1)]
+    return Rewrite([*edits, *pinning.pin_batches(at, loader).edits] if loader else edits)
+
+
+def _keeps_source(at: Workplace, device: ast.expr | None) -> bool:
+    return at.backends.keep_source or bool(device and at.proof.is_cuda_or_host(device))
 
 
 def fill_element(at: Workplace, target: ast.expr) -> Rewrite:

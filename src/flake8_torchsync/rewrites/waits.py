@@ -1,7 +1,9 @@
 """Rewrites that add a missing wait."""
 
 import ast
+from itertools import chain
 
+from flake8_torchsync.rewrites.operands import is_always_stream
 from flake8_torchsync.rewrites.source import CannotRewrite, Rewrite, is_within, require
 from flake8_torchsync.rewrites.workplace import Workplace
 
@@ -17,11 +19,12 @@ def synchronize_before(
         start = node.lineno, node.col_offset
         # One of them may be what queues the work.
         require(not any((c.end_lineno or 0, c.end_col_offset or 0) <= start for c in calls))
-    cuda = f"{at.scopes.spell('torch', statement)}.cuda"
+    torch = at.scopes.spell("torch", statement)
     if one_gpu:
-        # Not `is_available`, which also holds in a forked worker, where the call would raise.
-        lines = f"if {cuda}.is_initialized():", f"\t{cuda}.synchronize()"
-        return Rewrite([source.insert_before(statement, *lines)], not at.scopes.is_open)
+        require(at.backends.drains)
+        pairs = ((f"if {torch}.{test}:", f"\t{torch}.{call}") for test, call in at.backends.drains)
+        return Rewrite([source.insert_before(statement, *chain(*pairs))], not at.scopes.is_open)
+    require(at.backends.is_cuda_only)
     # A bare `synchronize()` is for the current GPU, which may be another.
     for name in ast.walk(work) if work else ():
         if (
@@ -29,7 +32,7 @@ def synchronize_before(
             and _is_in_sight(at, name, statement)
             and at.proof.tensor(name)
         ):
-            lines = f"if {name.id}.is_cuda:", f"\t{cuda}.synchronize({name.id}.device)"
+            lines = f"if {name.id}.is_cuda:", f"\t{torch}.cuda.synchronize({name.id}.device)"
             return Rewrite(
                 [source.insert_before(statement, *lines)], _stays_bound(at, name, statement)
             )
@@ -85,7 +88,7 @@ def await_stream(at: Workplace, read: ast.expr, stream: ast.expr | None) -> Rewr
     if stream is None:
         raise CannotRewrite
     statement = _simple_statement(at, read)
-    require(_is_in_sight(at, stream, statement))
+    require(_is_in_sight(at, stream, statement) and is_always_stream(at, stream))
     edit = at.source.insert_before(statement, f"{ast.unparse(stream)}.synchronize()")
     return Rewrite([edit], at.proof.is_stream(stream) and _stays_bound(at, stream, statement))
 
@@ -106,16 +109,17 @@ def wait_stream(
         require(isinstance(statement, ast.With) and is_within(use, statement))
     require(not any(node is earlier for node in ast.walk(statement)))
     streams = [stream for stream in (waiter, other) if stream]
-    require(all(_is_in_sight(at, stream, statement) for stream in streams))
+    require(all(_is_in_sight(at, s, statement) and is_always_stream(at, s) for s in streams))
     first, second = (ast.unparse(stream) if stream else current for stream in (waiter, other))
     is_safe = all(at.proof.is_stream(s) and _stays_bound(at, s, statement) for s in streams)
     return Rewrite([source.insert_before(statement, f"{first}.wait_stream({second})")], is_safe)
 
 
 def record_stream(
-    at: Workplace, use: ast.expr, tensor: ast.expr, stream: ast.expr | None
+    at: Workplace, use: ast.expr, tensor: ast.expr, stream: ast.expr | None, owner: ast.expr | None
 ) -> Rewrite:
     statement = _simple_statement(at, use)
+    require(all(is_always_stream(at, each) for each in (stream, owner) if each))
     require(_is_in_sight(at, tensor, statement) and is_within(tensor, statement))
     require(not any(isinstance(each, ast.comprehension) for each in ast.walk(statement)))
     named = f"{at.scopes.spell('torch', statement)}.cuda.current_stream()"

@@ -3,6 +3,7 @@
 import ast
 from typing import NamedTuple
 
+from flake8_torchsync.knowledge.backends import Backends
 from flake8_torchsync.rewrites.proof import Proof
 from flake8_torchsync.rewrites.scopes import Scopes
 from flake8_torchsync.rewrites.source import Source
@@ -12,6 +13,7 @@ class Workplace(NamedTuple):
     source: Source
     scopes: Scopes
     proof: Proof
+    backends: Backends
 
     def parent(self, node: ast.AST) -> ast.AST:
         return self.source.parents[node]

@@ -5,11 +5,12 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from flake8_torchsync.findings import Edit, Stop
+from flake8_torchsync.knowledge.backends import Backends
 from flake8_torchsync.model.events import Cause, Event, Host, Wait
-from flake8_torchsync.model.summaries import Level, Link, Sighting, Site, unpacker
+from flake8_torchsync.model.summaries import Level, Link, ProjectFacts, Sighting, Site, unpacker
 from flake8_torchsync.rewrites.proof import Proof
 from flake8_torchsync.rewrites.scopes import Scopes
 from flake8_torchsync.rewrites.source import CannotRewrite, Rewrite, Source
@@ -26,8 +27,12 @@ _NOWHERE = nodes.Name(0, "")
 
 class Fix(NamedTuple):
     edits: tuple[Edit, ...]
-    is_safe: bool
-    private: tuple[str, ...]  # as in a finding
+    level: str
+    private: tuple[str, ...] = ()  # as in a finding
+    level_if_named: str = ""
+
+    def as_unsafe(self) -> "Fix":
+        return self._replace(level="unsafe", level_if_named=self.level_if_named and "unsafe")
 
 
 class File(NamedTuple):
@@ -41,9 +46,15 @@ class File(NamedTuple):
         return cls(Locator(path, source, top_level), notebook)
 
 
-def may_be_reported(seen: Sighting, strict: bool) -> bool:
+def worth_a_look(sightings: Sequence[Sighting], strict: bool) -> list[Sighting]:
     """A quick test, which spares most files from being parsed again."""
-    event = unpacker(lambda _: _NOWHERE)(seen.event)
+    unpack = unpacker(lambda _: _NOWHERE)
+    events = ((unpack(seen.event), seen) for seen in sightings)
+    kept = [(event, seen) for event, seen in events if _may_be_reported(event, seen, strict)]
+    return [] if all(isinstance(event, Host) for event, _ in kept) else [seen for _, seen in kept]
+
+
+def _may_be_reported(event: Event, seen: Sighting, strict: bool) -> bool:
     if seen.mode or not isinstance(event, Wait) or event.cause is Cause.WALK:
         return True
     if strict:
@@ -54,9 +65,15 @@ def may_be_reported(seen: Sighting, strict: bool) -> bool:
 
 class Analysis:
     def __init__(
-        self, path: str, sightings: Sequence[Sighting], files: Callable[[str], File]
+        self,
+        path: str,
+        sightings: Sequence[Sighting],
+        files: Callable[[str], File],
+        facts: ProjectFacts,
     ) -> None:
         self.strict = False
+        self.backends = Backends(facts.backends)
+        self.blocking_moves = facts.blocking_moves
         self.locator = files(path).locator
         self._path = path
         self._files = files
@@ -137,12 +154,24 @@ class Analysis:
         given = [self._syntax(each) if isinstance(each, Node) else each for each in arguments]
         if given[0] is None or self._files(self._path).notebook:
             return None
-        proof = Proof(self._scopes)
+        fix = self._attempt(rewrite, given, is_private=True)
+        if fix and fix.private:
+            public = self._attempt(rewrite, given, is_private=False)
+            level = public.level if public and public.edits == fix.edits else ""
+            return public if level == fix.level else fix._replace(level_if_named=level)
+        return fix
+
+    def _attempt(
+        self, rewrite: Callable[..., Rewrite], given: list[Any], is_private: bool
+    ) -> Fix | None:
+        scopes = self._scopes
+        proof = Proof(scopes, given[0], is_private)
         try:
-            edits, is_safe = rewrite(Workplace(self._scopes.source, self._scopes, proof), *given)
+            edits, is_safe = rewrite(Workplace(scopes.source, scopes, proof, self.backends), *given)
         except CannotRewrite:
             return None
-        return Fix(tuple(edits), is_safe, tuple(sorted(proof.own_functions)) * is_safe)
+        private = tuple(sorted(proof.own_functions))
+        return Fix(tuple(edits), "safe" if is_safe else "unsafe", private)
 
     def _syntax(self, node: Node) -> object:
         return self.locator.twin(node) if self.is_here(node) else None
@@ -161,6 +190,10 @@ class Analysis:
             m for m, events in self._forbidden.items() if any(e.node is node for e, _ in events)
         )
         return sum(found)
+
+    def is_in_step(self, node: Node) -> bool:
+        """Whether a clock's reading or a read on the host is in a hot loop, for some caller."""
+        return any(event.node is node for event in self.events(Host))
 
     def line(self, node: Node) -> str:
         """The node's line, with its file if that is another."""

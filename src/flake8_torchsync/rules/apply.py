@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from flake8_torchsync.findings import Finding
 from flake8_torchsync.rules import RULES
-from flake8_torchsync.rules.analysis import Analysis
+from flake8_torchsync.rules.analysis import Analysis, Fix
 from flake8_torchsync.rules.rule import Report, Rule
 
 
@@ -34,9 +34,9 @@ def _reports(analysis: Analysis) -> Iterator[tuple[Rule, Report]]:
 def _finding(analysis: Analysis, rule: Rule, report: Report) -> Finding:
     locator = analysis.locator
     line, column, end_line, end_column, scope, snippet = locator.place(report.node)
-    edits, is_safe, private = report.fix or ((), False, ())
-    level = "safe" if is_safe else "unsafe" if edits else ""
+    edits, level, private, if_named = report.fix or Fix((), "")
     span = line, column, end_line, end_column
     text = rule.code, report.problem, report.evidence, report.advice, scope, snippet
     way = analysis.way_to(report.node)
-    return Finding(*span, *text, level, edits, *way, analysis.strict, report.former, "", private)
+    finding = Finding(*span, *text, level, edits, *way, analysis.strict, report.former)
+    return finding._replace(private=private, fix_if_named=if_named)

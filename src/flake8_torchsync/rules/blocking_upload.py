@@ -1,10 +1,12 @@
 from collections.abc import Iterator
 
-from flake8_torchsync.model.events import Cause
-from flake8_torchsync.model.values import Mark
+from flake8_torchsync.model.events import Cause, Wait
+from flake8_torchsync.model.values import Device, Kind, Mark
 from flake8_torchsync.rewrites import uploads
-from flake8_torchsync.rules.analysis import Analysis
+from flake8_torchsync.rules import cures
+from flake8_torchsync.rules.analysis import Analysis, Fix
 from flake8_torchsync.rules.rule import Report, Rule
+from flake8_torchsync.syntax import nodes
 
 DOCUMENTATION = """
 Without `non_blocking=True`, `.to(device)` and `.cuda()` wait for all queued work, even from pinned
@@ -28,23 +30,56 @@ def train(model, dataset):
 
 **Measured cost.** One wait for each upload, from pinned memory too.
 
-**When to ignore it.** Each step waits for the GPU anyway, and the batches are small.
+**When to ignore it.** Each step waits for the GPU anyway, and the batches are small. On
+Apple's GPUs, `non_blocking=True` is [reported to corrupt data](fixes.md#other-accelerators).
 """
 
 
 def check(analysis: Analysis) -> Iterator[Report]:
     for wait, evidence in analysis.waits(Cause.UPLOAD):
         problem = f"uploading `{analysis.quote(wait.subject)}` waits for the GPU"
-        advice = "pass `non_blocking=True`"
-        if not (wait.value.pinned or wait.value.marks & Mark.TINY):
-            advice += ", and pin it first if it has 1 MB or more"
-        yield Report(
-            wait.node,
-            problem,
-            evidence,
-            advice,
-            analysis.fix(uploads.send_without_waiting, wait.node),
-        )
+        method = nodes.last_name(wait.node.func) if isinstance(wait.node, nodes.Call) else ""
+        advice, fix = _advice(analysis, wait, method), _fix(analysis, wait, method)
+        yield Report(wait.node, problem, evidence, advice, fix)
+
+
+def _advice(analysis: Analysis, wait: Wait, method: str) -> str:
+    value, option = wait.value, cures.not_blocking(analysis, wait.node)
+    advice = f"pass `{option}`"
+    if not method:
+        advice = f"copy it there with `.copy_(..., {option})`"
+    elif method not in ("copy_", "cuda", "to", "type"):
+        advice = f"make it on the host, and send it with `.to(device, {option})`"
+    if _may_be_own_class(analysis, wait, method):
+        advice += f", once the project's own `{method}` takes that"
+    if value.device is not Device.HOST and method != "cuda":
+        advice += ", unless this can also move data to the host"
+    if value.pinned and value.marks & Mark.STAGING:
+        return f"{advice}, and wait for the copy before you write to its source again"
+    if value.pinned or value.marks & Mark.TINY:
+        return advice
+    if wait.about:
+        return f"{advice}, and give the loader `pin_memory=True`"
+    return f"{advice}, and from 1 MB up pin it first where there is a GPU"
+
+
+def _may_be_own_class(analysis: Analysis, wait: Wait, method: str) -> bool:
+    return wait.value.kind is not Kind.TENSOR and method in analysis.blocking_moves
+
+
+def _fix(analysis: Analysis, wait: Wait, method: str) -> Fix | None:
+    """Only for what is a tensor, is on the host, and then goes without a wait."""
+    value, loader = wait.value, wait.about
+    is_batch = loader and not value.marks & Mark.MAY_BE_OBJECT
+    if not (value.kind is Kind.TENSOR or is_batch) or _may_be_own_class(analysis, wait, method):
+        return None
+    if (value.device is not Device.HOST and method != "cuda") or value.marks & Mark.STAGING:
+        return None
+    if value.pinned is not False or value.marks & Mark.TINY:
+        return analysis.fix(uploads.send_without_waiting, wait.node)
+    if loader and analysis.is_here(loader):
+        return analysis.fix(uploads.send_without_waiting, wait.node, loader)
+    return None
 
 
 RULE = Rule(

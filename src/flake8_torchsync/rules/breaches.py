@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from flake8_torchsync.knowledge.operations.waits import ASSERT_ASYNC
 from flake8_torchsync.model.events import AsyncCopy, Cause, Event, Use, Wait
 from flake8_torchsync.rules import (
     blocking_upload,
@@ -64,7 +65,7 @@ def _describe(analysis: Analysis, event: Event) -> Iterator[Report]:
 
 def _advice(wait: Wait, usual: str) -> str:
     if wait.use is Use.CHECK:
-        return "use `torch._assert_async`"
+        return f"use {ASSERT_ASYNC}"
     is_operation = wait.cause is Cause.SHAPE or (wait.cause is Cause.CHECK and wait.curable)
     removes = is_operation or wait.cause in _REMOVABLE_CAUSES or wait.use in _REMOVABLE_USES
     return usual if removes else ""

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from flake8_torchsync.model.events import Cause, Wait
 from flake8_torchsync.model.values import Mark
 from flake8_torchsync.rewrites import uploads
+from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis, Fix
 from flake8_torchsync.rules.rule import Report, Rule
 
@@ -39,16 +40,21 @@ def check(analysis: Analysis) -> Iterator[Report]:
         problem = f"`{built}` is built on the host, and its upload waits for the GPU"
         if wait.what == "index":
             problem = f"the index `{built}` is uploaded each time, which waits for the GPU"
-            advice = "use a slice, or an index tensor that stays on the GPU"
+            advice = "use an index tensor that stays on the GPU, or a slice, which gives a view"
         elif wait.what.startswith("store"):
             problem = f"storing `{built}` here uploads it, which waits for the GPU"
-            advice = "use `fill_` or `index_fill_`, or store a tensor that is on the GPU"
+            advice = "store a tensor that is on the GPU, or for one index tensor use `index_fill_`"
+            if wait.what == "store one":
+                advice = f"call `.fill_({built})` on the element"
+        elif wait.value.marks & Mark.RANDOM:
+            advice = "create it there with `device=`, which draws other random numbers"
         elif not wait.value.marks & Mark.FROM_NUMBERS:
             advice = "create it there with `device=`"
         elif wait.value.rank == 0:
-            advice = "use the plain number, or `torch.full((), value, device=...)`"
+            advice = "use `torch.full((), value, device=...)`, with the same dtype"
         else:
-            advice = "build it once, or upload it with `.to(device, non_blocking=True)`"
+            send = f".to(device, {cures.not_blocking(analysis, wait.node)})"
+            advice = f"build it once if it never changes, or send it from the host with `{send}`"
         yield Report(wait.node, problem, evidence, advice, _fix(analysis, wait))
 
 

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from flake8_torchsync.model.events import Cause
+from flake8_torchsync.model.events import Cause, Use
 from flake8_torchsync.model.summaries import Level
 from flake8_torchsync.model.values import Device, Kind
 from flake8_torchsync.rewrites import reductions
@@ -31,6 +31,14 @@ ms against 0.018 ms, and `max` 17.8 ms against 0.017 ms.
 
 **When to ignore it.** The tensor has only a few elements and lives on the host.
 """
+_METHODS = {
+    "all": "use `{}.all()`, inside `bool()` where a tensor will not do",
+    "any": "use `{}.any()`, inside `bool()` where a tensor will not do",
+    "max": "use `{}.max(0).values`",
+    "min": "use `{}.min(0).values`",
+    "sorted": "use `{}.sort(0).values`, which gives one tensor for the list",
+    "sum": "use `{}.sum(0)`",
+}
 
 
 def check(analysis: Analysis) -> Iterator[Report]:
@@ -44,23 +52,19 @@ def check(analysis: Analysis) -> Iterator[Report]:
             problem = f"{builtin}() reads `{tensor}` from the GPU one element at a time"
         else:
             problem = f"{builtin}() reads `{tensor}` one element at a time"
-        method = {"sorted": "sort().values", "sum": "sum(0)"}.get(builtin, f"{builtin}()")
-        advice = f"use `{analysis.operand(wait.subject)}.{method}`"
-        yield Report(
-            wait.node,
-            problem,
-            evidence,
-            advice,
-            analysis.fix(reductions.reduce_in_torch, wait.node, builtin),
-        )
+        advice = _METHODS[builtin].format(analysis.operand(wait.subject))
+        if wait.use is Use.ELEMENT:
+            advice = f"give it `{analysis.operand(wait.subject)}.tolist()`, for Python's numbers"
+        fix = analysis.fix(reductions.reduce_in_torch, wait.node, builtin)
+        yield Report(wait.node, problem, evidence, advice, fix)
     for wait, evidence in analysis.waits(Cause.COMPARE, Level.ONCE):
         builtin = wait.what
         if wait.value.kind is Kind.TENSOR:
             problem = f"{builtin}() waits for the GPU to compare `{analysis.quote(wait.subject)}`"
-            advice = f"use `torch.{builtin}imum`, or `.clamp()` for a fixed bound"
+            advice = f"use `torch.{builtin}imum`, or `.clamp()` for a number, which give a tensor"
         else:
             problem = f"{builtin}() waits for the GPU once for each tensor that it is given"
-            advice = f"use `torch.stack(...).{'sort' if builtin == 'sorted' else builtin}()`"
+            advice = _METHODS[builtin].format("torch.stack(...)")
         fix = analysis.fix(reductions.bound_in_torch, wait.node, wait.subject, builtin)
         yield Report(wait.node, problem, evidence, advice, fix)
 

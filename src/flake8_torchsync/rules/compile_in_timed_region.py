@@ -44,7 +44,8 @@ def check(analysis: Analysis) -> Iterator[Report]:
             model = analysis.quote(call.subject)
             problem = f"the first call of `{model}` compiles it inside a {region} region"
             evidence = f"which starts on line {analysis.line(call.start)}"
-            yield Report(call.node, problem, evidence, "warm it up with a call beforehand")
+            advice = "warm it up beforehand, with a call that changes no state you rely on"
+            yield Report(call.node, problem, evidence, advice)
 
 
 RULE = Rule(

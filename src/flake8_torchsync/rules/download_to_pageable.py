@@ -38,7 +38,10 @@ def check(analysis: Analysis) -> Iterator[Report]:
         if not copy.upload and copy.host.pinned is False:
             host = analysis.quote(copy.subject)
             problem = f"this `non_blocking` copy blocks, because `{host}` is not pinned"
-            advice = "allocate it with `pin_memory=True`, and synchronize before reading it"
+            advice = (
+                "allocate it with `pin_memory=torch.cuda.is_available()`, and synchronize before "
+                "reading it"
+            )
             if copy.host.marks & Mark.GAPS:
                 problem = f"this `non_blocking` copy blocks, because `{host}` is a view with gaps"
                 advice = "copy into a contiguous piece of pinned memory"

@@ -5,6 +5,7 @@ from flake8_torchsync.rewrites import waits
 from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
+from flake8_torchsync.syntax import nodes
 
 DOCUMENTATION = """
 A tensor's memory belongs to the stream that allocated it. Once the last reference goes, that stream
@@ -54,10 +55,12 @@ def check(analysis: Analysis) -> Iterator[Report]:
             evidence += f", since line {analysis.line(use.record)} names another stream"
         stream = cures.stream_code(analysis, use.stream)
         advice = f"call `{analysis.operand(use.subject)}.record_stream({stream})`"
-        fix = analysis.fix(waits.record_stream, use.node, use.subject, use.stream)
-        yield Report(
-            use.node, problem, evidence, advice, fix if analysis.is_here(use.stream) else None
-        )
+        if isinstance(use.subject, nodes.Call):
+            advice = f"give it a name, and call `record_stream({stream})` on that"
+        streams, fix = (use.stream, use.owner), None
+        if all(map(analysis.is_here, streams)):
+            fix = analysis.fix(waits.record_stream, use.node, use.subject, *streams)
+        yield Report(use.node, problem, evidence, advice, fix)
 
 
 RULE = Rule(

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from flake8_torchsync.model.events import Cause, Use
 from flake8_torchsync.rewrites import options
+from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
 
@@ -12,7 +13,7 @@ Others wait to check for errors, like most of `torch.linalg` and the constructor
 `torch.distributions`. `t[mask] = 0.0` does not wait.
 
 By default it is reported where the cure is mechanical: `output_size=`, `num_classes=`, `inv_ex`,
-`validate_args=False`, `rsample()`, or a mask that only feeds a reduction or an assignment. Strict
+`validate_args=False`, `rsample`, or a mask that only feeds a reduction or an assignment. Strict
 mode adds the rest. `set_default_validate_args(False)` anywhere in the project is honoured.
 
 Bad:
@@ -50,11 +51,15 @@ def check(analysis: Analysis) -> Iterator[Report]:
             wait.advice or "work on the full shape with a mask, if the code that follows allows"
         )
         if wait.what == "mask assignment":
-            advice = "use `torch.where`, or `masked_scatter_` for values that are packed"
+            advice = "use `masked_scatter_` for values that are packed, or else `torch.where`"
+            advice += f", though {cures.NAN_LEAKS}"
         elif wait.use is Use.MASKED:
             mask = analysis.operand(wait.subject) if wait.what in _MASKS else "mask"
-            advice = f"keep the full shape with `torch.where({mask}, ...)`"
-            advice += f", and for a mean divide by `{mask}.sum()`"
+            advice = (
+                f"keep the full shape with `torch.where({mask}, ...)`, lined up with the indexed "
+                "dimensions and filled with what the reduction ignores, and divide a mean by the "
+                f"number of elements kept, though {cures.NAN_LEAKS}"
+            )
         yield Report(
             wait.node, problem, evidence, advice, topic="mask" if wait.what in _MASKS else ""
         )

@@ -33,7 +33,7 @@ def train(model, batches):
 writes.
 """
 _ADVICE = {
-    "barrier": "remove it, since collectives keep the ranks in step",
+    "barrier": "remove it unless the ranks share files, since collectives keep them in step",
     "empty_cache": "remove it, since the next step reuses the cached memory",
     "synchronize": "remove it, since no timer, copy or stream in the step needs it",
 }

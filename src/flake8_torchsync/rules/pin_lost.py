@@ -30,6 +30,7 @@ weights += 1
 
 **When to ignore it.** The tensor will not be copied to or from the GPU again.
 """
+_PIN_AGAIN = "`.pin_memory()` the result `if torch.cuda.is_available()`"
 
 
 def check(analysis: Analysis) -> Iterator[Report]:
@@ -43,15 +44,15 @@ def check(analysis: Analysis) -> Iterator[Report]:
         if lost.pinned_at:
             source = f"`{analysis.quote(lost.rebound)}`" if lost.rebound else "its source"
             facts.append(f"{source} was pinned on line {analysis.line(lost.pinned_at)}")
-        advice = "work in place or with views, or pin the result"
+        advice = f"work in place if its dtype and shape allow, or {_PIN_AGAIN}"
         if lost.copied_at:
-            advice = "compute on the GPU after the copy, work with views, or pin the result"
+            advice = f"compute on the GPU after the copy, or {_PIN_AGAIN}"
             facts.append(
                 f"the `non_blocking` copy on line {analysis.line(lost.copied_at)} needs that"
             )
         fix = analysis.fix(pinning.work_in_place, lost.node)
         if fix:
-            advice = f"use `{shortened(fix.edits[0].text)}`"
+            advice = f"use `{shortened(fix.edits[0].text)}`, which also changes its aliases"
         yield Report(lost.node, problem, ", and ".join(facts), advice, fix)
 
 

@@ -43,7 +43,7 @@ def check(analysis: Analysis) -> Iterator[Report]:
             f"`{analysis.quote(read.subject)}` may not have arrived yet, so its data can be wrong"
         )
         evidence = f"its `non_blocking` download is on line {analysis.line(read.copy)}"
-        advice = f"call {cures.synchronize(read.one_gpu)} first, or drop `non_blocking=True`"
+        advice = _advice(analysis, read.one_gpu)
         if read.wait:
             evidence += f", and line {analysis.line(read.wait)} does not make the host wait for it"
         if read.stream:
@@ -55,10 +55,14 @@ def check(analysis: Analysis) -> Iterator[Report]:
     for escape in analysis.events(Escape):
         problem = f"`{analysis.quote(escape.subject)}` is handed out before its data has arrived"
         evidence = f"its `non_blocking` download is on line {analysis.line(escape.copy)}"
-        advice = "call `synchronize()` first, return an event with it, or drop `non_blocking=True`"
+        advice = f"return an event with it, {_advice(analysis, escape.one_gpu)}"
         fix = analysis.fix(waits.await_download, escape.node, escape.copy, escape.one_gpu)
         fix = cures.wait_at(analysis, escape.node, fix)
         yield Report(escape.node, problem, evidence, advice, fix)
+
+
+def _advice(analysis: Analysis, one_gpu: bool) -> str:
+    return f"drop `non_blocking=True`, or first run {cures.synchronize(analysis, one_gpu)}"
 
 
 RULE = Rule(

@@ -31,7 +31,8 @@ size would cost more than the wait.
 _ADVICE = {
     "a slice bound": "keep the bounds on the host, or use a mask",
     "an argument of `masked_fill`": "use `torch.where`, or a plain number",
-    "an index": "read all indices once with `.tolist()`, or index with a 1-D tensor",
+    "an index": "read all indices once with `.tolist()`, or index a tensor with a 1-D one, which "
+    "copies and keeps that dimension",
     "an index into a host tensor": "keep the index on the host, or `index_select` from a GPU copy",
 }
 

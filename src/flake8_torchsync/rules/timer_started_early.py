@@ -48,8 +48,7 @@ def check(analysis: Analysis) -> Iterator[Report]:
         fix = analysis.fix(waits.synchronize_before, start.node, start.work, start.one_gpu)
         if start.work:
             evidence = f"the work on line {analysis.line(start.work)} is still pending"
-
-        advice = f"call {cures.synchronize(start.one_gpu)} before reading the clock"
+        advice = cures.for_timer(analysis, start.node, start.one_gpu)
         yield Report(
             start.node, problem, evidence, advice, cures.wait_at(analysis, start.node, fix)
         )

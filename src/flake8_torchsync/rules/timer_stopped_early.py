@@ -11,7 +11,9 @@ from flake8_torchsync.syntax import nodes
 DOCUMENTATION = """
 GPU calls return as soon as they are queued, so the timer measures the queueing. It covers
 `time.time`, `perf_counter`, `monotonic`, their `_ns` forms, `timeit` and `datetime.now`. A timer
-around a loop that waits on each turn is close enough, and is not reported.
+around a loop that waits on each turn is close enough, and is not reported. Nor is a clock whose
+intervals join up, such as an ETA, a time budget or a meter from step to step: what one reading
+misses, the next one counts.
 
 Bad:
 
@@ -49,11 +51,11 @@ def check(analysis: Analysis) -> Iterator[Report]:
         if isinstance(stop.work, nodes.ClassDef):
             evidence = "the library's step is only queued"
         if stop.in_library:
-            advice = "end the timed function with `torch.cuda.synchronize()`"
+            advice = f"end the timed function with {cures.synchronize(analysis)}"
             yield Report(stop.node, problem, "the function only queues its work", advice)
             continue
         fix = analysis.fix(waits.synchronize_before, stop.node, stop.work, stop.one_gpu)
-        advice = f"call {cures.synchronize(stop.one_gpu)} first"
+        advice = cures.for_timer(analysis, stop.node, stop.one_gpu)
         yield Report(stop.node, problem, evidence, advice, cures.wait_at(analysis, stop.node, fix))
 
 

@@ -61,7 +61,8 @@ def check(analysis: Analysis) -> Iterator[Report]:
             problem = f"`{source}` has gaps, so this `non_blocking` upload blocks if it is large"
             yield Report(copy.node, problem, "", "upload contiguous pieces of pinned memory")
         else:
-            yield Report(copy.node, problem, "", "if it has 1 MB or more, `.pin_memory()` it first")
+            advice = "from 1 MB up, `.pin_memory()` it first `if torch.cuda.is_available()`"
+            yield Report(copy.node, problem, "", advice)
 
 
 RULE = Rule(

@@ -45,7 +45,7 @@ def check(analysis: Analysis) -> Iterator[Report]:
     for event, report, origin in breaches(analysis, Mode.CAPTURED):
         advice = report.advice or "keep the value on the GPU, or do this outside the capture"
         if isinstance(event, Wait) and _needs_pinning(event):
-            advice = "put it on the GPU before the capture"
+            advice, report = "put it on the GPU before the capture", report._replace(fix=None)
             if isinstance(event.node, nodes.Call) and nodes.last_name(event.node.func) == "tensor":
                 advice += ", or make a single number with `torch.full`"
         evidence = f"the capture is on line {origin}"

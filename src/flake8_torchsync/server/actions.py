@@ -52,14 +52,17 @@ class Actions:
         if data["version"] != self._draft.part.version or (data["finding"] and not chosen):
             raise Refusal("the code has changed since the fix was offered")
 
-        def wanted(texts: Mapping[int, str]) -> dict[int, list[Finding]]:
+        def checked(texts: Mapping[int, str]) -> dict[int, rounds.Checked]:
             if texts[0] == source:
-                return {0: chosen[:1] or [finding for finding, _ in self._found]}
-            return {0: [] if chosen else self._check(texts[0])}
+                found = [finding for finding, _ in self._found]
+                return {0: rounds.Checked(chosen[:1] or found, found)}
+            found = self._check(texts[0])
+            return {0: rounds.Checked([] if chosen else found, found)}
 
-        fixed = rounds.fix({0: source}, wanted, unsafe=bool(chosen))[0]
+        fixed = rounds.fix({0: source}, checked, unsafe=bool(chosen))[0]
         if fixed.source == source:
-            raise Refusal(f"the file cannot be fixed: {fixed.obstacle or 'no rewrite applies'}")
+            cause = rounds.WAIT_IS_NEEDED if fixed.held_back else "no rewrite applies"
+            raise Refusal(f"the file cannot be fixed: {fixed.obstacle or cause}")
         action.edit = self._edit(self._draft.text.edits_to(fixed.source))
         return action
 

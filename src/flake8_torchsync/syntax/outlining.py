@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from flake8_torchsync.findings import BUG, Finding, unanalysed
+from flake8_torchsync.knowledge import backends
 from flake8_torchsync.syntax import limits, nodes
 from flake8_torchsync.syntax.locator import read_once
 from flake8_torchsync.syntax.notebook import NotANotebook, python_of
@@ -33,7 +34,9 @@ def outline_of(path: str, content: Content, lower: bool, memory: Memory | None =
         if is_utf16(content) and not path.endswith(".ipynb"):
             raise limits.Unanalysable("it is UTF-16, which Python cannot run", "save it as UTF-8")
         with room_to_work():
-            tree, lines = (read if memory is None else read_once)(python_of(path, content))
+            source = python_of(path, content)
+            outline.backends = backends.named_in(source)
+            tree, lines = (read if memory is None else read_once)(source)
             _skim(tree, outline)
             if lower:
                 limits.check_shape(tree, lines)
@@ -43,7 +46,8 @@ def outline_of(path: str, content: Content, lower: bool, memory: Memory | None =
                 else:
                     _fill(outline, _lower_changes(path, tree, lines, starts, memory))
     except Exception as error:
-        return Outline(outline.imports, outline.functions, failure_of(error), lowered=True)
+        skimmed = outline.imports, outline.functions, failure_of(error), outline.backends
+        return Outline(*skimmed, lowered=True)
     return outline
 
 
@@ -79,7 +83,13 @@ def _skim(tree: ast.Module, outline: Outline) -> None:
             imports.update([module], (module + dot + a.name for a in node.names if a.name != "*"))
         elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
             functions.update((node.name, f"{scope.rpartition('.')[2]}.{node.name}".lstrip(".")))
+            if scope and node.name in ("cuda", "to") and not _takes(node.args, "non_blocking"):
+                outline.blocking_moves.append(node.name)
     outline.imports, outline.functions = sorted(imports), sorted(functions)
+
+
+def _takes(params: ast.arguments, keyword: str) -> bool:
+    return bool(params.kwarg) or any(p.arg == keyword for p in (*params.args, *params.kwonlyargs))
 
 
 def _lower(path: str, body: list[ast.stmt], source: str, starts: list[int]) -> _Lowered:

@@ -25,7 +25,7 @@ from flake8_torchsync.model.symbols import Run
 from flake8_torchsync.model.values import Mark
 from flake8_torchsync.syntax.nodes import Node
 from flake8_torchsync.timeline.queue import InFlight, Queue, join
-from flake8_torchsync.timeline.timers import Reading, Turns, judge, times_launch
+from flake8_torchsync.timeline.timers import Reading, Turns, joins_up, judge, times_launch
 
 # These keep the replay linear. Past them, a call counts as one that may wait.
 MAX_CALL_DEPTH = 8
@@ -67,6 +67,7 @@ class Replay:
         self._yield_to: list[Step] | None = None
         self._readings: dict[Node, list[Reading]] = {}  # the last two of each clock
         self._stops: dict[int, list[tuple[object, Reading]]] = {}  # by the time of their start
+        self._last_stops: dict[object, Reading] = {}  # by the place that takes the difference
         self._aliases: dict[int, Touch] = {}  # by the time of the copy that was in flight
         self._uncompiled: dict[frozenset[Node], int] = {}  # since when
         self._first_calls: deque[tuple[Touch, int, Turns]] = deque(maxlen=MAX_COLD_CALLS)
@@ -342,7 +343,9 @@ class Replay:
         if start is None or stop is None:
             return
         if elapsed.meter is Meter.CLOCK:
-            self._hazards[place] = judge(start, stop)
+            is_lap = joins_up(start, stop.turns[: len(self._turns)], self._last_stops.get(place))
+            self._hazards[place] = None if is_lap else judge(start, stop)
+            self._last_stops[place] = stop
             stops = self._stops.setdefault(start.time, [])
             stops.append((place, stop))
             for early, late in pairwise(sorted(stops[-4:], key=lambda pair: pair[1].time)):

@@ -43,6 +43,18 @@ def judge(start: Reading, stop: Reading) -> EarlyStop | EarlyStart | None:
     return None
 
 
+def joins_up(start: Reading, turns: Turns, last_stop: Reading | None) -> bool:
+    """Whether an interval that is taken in these turns leaves no time out since the last one.
+
+    Then what one reading misses the next one counts, as for an ETA or a step-to-step meter.
+    """
+    if start.turns[: len(turns)] == turns:
+        return False  # it starts and stops inside a turn
+    heavy = start.queue.heavy
+    last_busy = max(heavy.time if heavy else 0, start.queue.surely_waited)
+    return last_stop is None or last_busy < last_stop.time
+
+
 def times_launch(early: Reading, late: Reading) -> bool:
     """Two stops of one timer with only a wait between them measure the launch on purpose."""
     return late.time == early.time + 2 and late.queue.surely_waited == early.time + 1

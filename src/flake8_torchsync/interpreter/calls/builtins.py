@@ -10,7 +10,7 @@ from flake8_torchsync.interpreter.core.effects import add_up, as_number, formatt
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.interpreter.core.functions import call_function
 from flake8_torchsync.interpreter.core.iteration import element_of, look_up, piece_of, taken_in_loop
-from flake8_torchsync.model.events import Cause, Traits, Wait
+from flake8_torchsync.model.events import Cause, Traits, Use, Wait
 from flake8_torchsync.model.regions import Pace, Work
 from flake8_torchsync.model.steps import Advance, Signal
 from flake8_torchsync.model.values import (
@@ -62,7 +62,9 @@ def _reduce(frame: Frame, name: str, arguments: Arguments) -> Value:
         frame.doubt(value)
         read_on_host(frame, node, subject, value)
     if value.kind is Kind.TENSOR and not several:
-        frame.record(Wait(node, Cause.WALK, subject, Traits.of(value), name))
+        # A key, a start or an order has no twin among the tensor's methods.
+        use = Use.ELEMENT if len(arguments.all()) > 1 else Use.OTHER
+        frame.record(Wait(node, Cause.WALK, subject, Traits.of(value), name, use=use))
         if name == "sum":
             frame.launch(node, value.device)
         elif value.device is not Device.HOST:

@@ -100,7 +100,7 @@ def create(frame: Frame, op: Operation, name: str, arguments: Arguments) -> Valu
     result = result.but(
         pinned=False,
         const=exact,
-        marks=result.marks | (Mark.TINY if tiny else 0),
+        marks=result.marks | Mark.TINY * tiny | Mark.RANDOM * (name in facts.RANDOM_FACTORIES),
         built_in=frame.region.enclosing_loop() if movable else None,
     )
     if model and model.pinned and model.marks & Mark.STAGING:

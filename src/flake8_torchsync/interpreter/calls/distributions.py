@@ -19,9 +19,8 @@ def new_distribution(frame: Frame, name: str, arguments: Arguments) -> Value:
     validates &= not frame.program.modules.switches_off("set_default_validate_args")
     if tensors and validates and device is not Device.HOST:
         value, node = tensors[0]
-        frame.wait(
-            Cause.CHECK, arguments.node, node, value, f"`{name}`", "pass `validate_args=False`"
-        )
+        advice = "pass `validate_args=False`, after which a NaN or a bad value no longer raises"
+        frame.wait(Cause.CHECK, arguments.node, node, value, f"`{name}`", advice)
     return Value(Kind.DISTRIBUTION, device, const=name if tensors else None)
 
 
@@ -30,6 +29,6 @@ def call_distribution_method(
 ) -> Value:
     result = tensor(receiver.value.device)
     if (receiver.value.const, name) == ("Normal", "sample") and result.device is not Device.HOST:
-        advice = "use `rsample().detach()`"
+        advice = "call `rsample` instead, and `.detach()` its result"
         frame.wait(Cause.CHECK, arguments.node, receiver.node, result, "`Normal.sample()`", advice)
     return result

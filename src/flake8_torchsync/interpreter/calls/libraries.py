@@ -3,6 +3,7 @@
 from flake8_torchsync.interpreter.calls import creation, measuring, transfers
 from flake8_torchsync.interpreter.calls.builtins import BUILTINS, Handler, make_range, to_number
 from flake8_torchsync.interpreter.calls.distributions import new_distribution
+from flake8_torchsync.interpreter.calls.loaders import new_loader
 from flake8_torchsync.interpreter.calls.marks import MARKS
 from flake8_torchsync.interpreter.calls.operations import apply_operation
 from flake8_torchsync.interpreter.core import guards, regimes
@@ -14,7 +15,7 @@ from flake8_torchsync.interpreter.core.effects import (
     tensors_in,
 )
 from flake8_torchsync.interpreter.core.frame import Frame
-from flake8_torchsync.interpreter.core.functions import call_function, construct, link
+from flake8_torchsync.interpreter.core.functions import call_function, construct
 from flake8_torchsync.knowledge import facts, libraries, operations
 from flake8_torchsync.model.events import Cause, Traits, Wait
 from flake8_torchsync.model.regions import Mode, Regime, Work
@@ -115,7 +116,7 @@ def _call_torch(frame: Frame, name: str, last: str, arguments: Arguments) -> Val
     if name in facts.STREAM_TYPES:
         return UNKNOWN.but(const=name)
     if name.startswith("torch.distributions.") and last[0].isupper():
-        return new_distribution(frame, last, arguments)
+        return UNKNOWN if last.endswith("Transform") else new_distribution(frame, last, arguments)
     if name.split(".")[1] in facts.OTHER_BACKENDS or name.startswith("torch.backends.mps."):
         return BOOLEAN.but(guard=guards.OTHER_BACKEND) if last == "is_available" else OTHER
     if name.startswith(("torch.distributed.", "torch.ops.", "torch.utils.checkpoint.")):
@@ -193,25 +194,6 @@ def _make_graphed(frame: Frame, name: str, arguments: Arguments) -> Value:
     for value in tensors_in(given.value) if given else ():
         regimes.put_in(frame, value, Regime(Mode.CAPTURED, arguments.node))
     return given.value if given else UNKNOWN
-
-
-def _loader(frame: Frame, name: str, arguments: Arguments) -> Value:
-    dataset, collate = arguments.get("dataset", 0), arguments.keywords.get("collate_fn")
-    device = dataset.value.device if dataset and dataset.value.is_data else Device.HOST
-    pinned, marks = arguments.switch("pin_memory", 7), 0
-    collator = collate and frame.class_of(collate.value)
-    function = (
-        collator.method("__call__") if collator else collate and frame.function_of(collate.value)
-    )
-    if collate and function:
-        function.collates = True
-        batch = link(frame, collate.node, function).result
-        cls = frame.class_of(batch)
-        if cls and not (cls.method("pin_memory") or cls.imported_bases):
-            pinned, marks = False, Mark.UNPINNABLE
-        elif not pinned and any(v.pinned or v.device is Device.GPU for v in tensors_in(batch)):
-            pinned = None
-    return Value(Kind.LOADER, device, marks, pinned=pinned, origin=arguments.node)
 
 
 def _default_dict(frame: Frame, name: str, arguments: Arguments) -> Value:
@@ -295,7 +277,7 @@ _HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(facts.GRAPHERS, _make_graphed),
     **dict.fromkeys(facts.GPU_AVAILABLE, lambda *_: BOOLEAN.but(const=True, guard=ON_GPU)),
     **dict.fromkeys(facts.GPU_DEVICES, lambda *_: GPU_DEVICE),
-    **dict.fromkeys(facts.LOADERS, _loader),
+    **dict.fromkeys(facts.LOADERS, new_loader),
     **dict.fromkeys(facts.MAKES_DTYPE, lambda *_: DTYPE),
     **dict.fromkeys(facts.PASS_THROUGH, _pass_through),
     **dict.fromkeys(facts.PROFILERS, measuring.profiler),

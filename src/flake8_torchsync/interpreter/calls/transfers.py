@@ -204,9 +204,9 @@ def upload(
     else:
         built_here = value.built_in is frame.region.enclosing_loop()
         cause = Cause.BUILT if built_here else Cause.UPLOAD
-        frame.record(
-            Wait(node, cause, source.node, Traits.of(value), "move", plain_target=plain_target)
-        )
+        loader = value.origin if value.is_data and isinstance(value.origin, nodes.Call) else None
+        move = node, cause, source.node, Traits.of(value), "move"
+        frame.record(Wait(*move, about=loader, plain_target=plain_target))
         frame.steps.append(Signal.WAIT)
 
 

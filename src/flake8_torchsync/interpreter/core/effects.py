@@ -100,7 +100,7 @@ def device_of(operands: Iterable[Value]) -> Device:
 def new_on_host(node: Node, result: Value, operands: Iterable[Value]) -> Value:
     """An operation's fresh host tensor: pageable, whatever it was made from."""
     lost = built_in = None
-    tiny = Mark.TINY
+    tiny, random = Mark.TINY, 0
     from_numbers = True
     for value in map(innermost, operands):
         if value.is_data:
@@ -108,6 +108,7 @@ def new_on_host(node: Node, result: Value, operands: Iterable[Value]) -> Value:
                 lost = node, next(iter(value.sites)) if len(value.sites) == 1 else value.origin
             lost = lost or value.lost
             tiny &= value.marks
+            random |= value.marks & Mark.RANDOM
             built_in = value.built_in
             from_numbers = from_numbers and built_in is not None
     if result.rank == 0:
@@ -115,7 +116,7 @@ def new_on_host(node: Node, result: Value, operands: Iterable[Value]) -> Value:
     return result.but(
         pinned=False,
         lost=lost,
-        marks=result.marks | tiny,
+        marks=result.marks | tiny | random,
         built_in=built_in if from_numbers else None,
     )
 

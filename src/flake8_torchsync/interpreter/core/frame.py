@@ -229,17 +229,23 @@ class Frame:
                 curable = True
             else:
                 use = Use.OTHER
+        if use is Use.ELEMENT and about and nodes.dotted(about) and not self._is_tensor(about):
+            # A list or a dict of tensors has no `tolist`.
+            use, about = uses.use_of(node, subject, cause, self.statement, self.block, {})
         if use is Use.CLAMP and not self._tests_a_tensor(about):
             use, about = Use.SELECT, None
         curable &= use is not Use.NEEDED
         self.record(Wait(node, cause, subject, Traits.of(value), what, advice, curable, use, about))
         self.steps.append(Signal.WAIT)
 
+    def _is_tensor(self, name: Expression) -> bool:
+        return self.evaluate(name).kind is Kind.TENSOR
+
     def _tests_a_tensor(self, test: Node | None) -> bool:
         """In `if best > loss: best = loss`, `best` may still be a number."""
         if not isinstance(test, nodes.Comparison):
             return False
-        is_tensor = nodes.dotted(test.left) and self.evaluate(test.left).kind is Kind.TENSOR
+        is_tensor = nodes.dotted(test.left) and self._is_tensor(test.left)
         return bool(is_tensor) or isinstance(test.others[0], (nodes.Number, nodes.Unary))
 
     def launch(self, node: Node, device: Device, heavy: bool = False) -> None:

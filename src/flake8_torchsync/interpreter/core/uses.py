@@ -119,6 +119,16 @@ def _is_download(path: list[Node]) -> bool:
     return _called(path[-1]) in ("cpu", "numpy", "to") and not reads_number
 
 
+def _is_only_converted(path: list[Node]) -> bool:
+    """Nothing on the way down to a read would raise, or give another value, for a tensor."""
+    return all(
+        _called(node) in facts.SAME_VALUE
+        if isinstance(node, nodes.Call)
+        else isinstance(node, (nodes.Arg, nodes.Attribute, nodes.Binary, nodes.Name, nodes.Unary))
+        for node in path
+    )
+
+
 def _of_read(spot: _Spot, hops: int, is_download: bool) -> Found:
     statement = spot.path[0]
     for outer, inner in zip(spot.path[-2::-1], spot.path[::-1], strict=False):
@@ -132,16 +142,18 @@ def _of_read(spot: _Spot, hops: int, is_download: bool) -> Found:
             if name == "step" and owner and not isinstance(statement, nodes.Expr):
                 return Use.NEEDED, None
             if name in ("append", "extend"):
-                return Use.COLLECTED, owner
+                is_plain = _is_only_converted(spot.path[spot.path.index(outer) + 1 :])
+                return (Use.COLLECTED, owner) if is_plain else _OTHER
             if is_download and _is_host_code(outer):
                 return Use.NEEDED, None
             if not facts.LOGGING_WORDS.isdisjoint(name.lower().split("_")):
                 return Use.LOGGED, None
             if name in facts.SIZED_BY_ARGUMENTS or name in ("arange", "full", "range", "split"):
                 return Use.SIZE, None
-    if isinstance(statement, nodes.AugAssign) and statement.operator in "+-":
-        return Use.TOTAL, statement.target
-    if isinstance(statement, nodes.Assign) and isinstance(statement.value, nodes.Binary):
+    is_plain = _is_only_converted(spot.path[1:])
+    if is_plain and isinstance(statement, nodes.AugAssign) and statement.operator in "+-":
+        return Use.COLLECTED if "tolist" in map(_called, spot.path) else Use.TOTAL, statement.target
+    if is_plain and isinstance(statement, nodes.Assign) and type(statement.value) is nodes.Binary:
         terms = (node for node in nodes.walk(statement.value) if node not in spot.path)
         target = statement.targets[0]
         if statement.value.operator == "+" and any(nodes.alike(term, target) for term in terms):
@@ -154,7 +166,7 @@ def _of_read(spot: _Spot, hops: int, is_download: bool) -> Found:
     for use in (Use.NEEDED, Use.SIZE, Use.STOP, Use.CHECK, Use.TOTAL, Use.COLLECTED, Use.LOGGED):
         for each in found:
             if each[0] is use and (is_known or use in (Use.NEEDED, Use.SIZE)):
-                return each
+                return each if is_plain or use not in (Use.TOTAL, Use.COLLECTED) else _OTHER
     return _OTHER
 
 
@@ -196,9 +208,15 @@ def _is_clamp(branch: nodes.If) -> bool:
         and test.operators in (("<",), ("<=",), (">",), (">=",))
         and isinstance(first, nodes.Assign)
         and nodes.alike(first.targets[0], test.left)
-        and any(nodes.alike(node, test.others[0]) for node in nodes.walk(first.value))
-        and not isinstance(first.value, nodes.Binary)
+        and nodes.alike(_unwrapped(first.value), test.others[0])
     )
+
+
+def _unwrapped(value: Expression) -> Expression:
+    """The `limit` of `torch.tensor(limit)`."""
+    if isinstance(value, nodes.Call) and value.args and _called(value) in facts.FROM_DATA:
+        return value.args[0].value
+    return value
 
 
 def _only_works_on_mask(branch: nodes.If) -> bool:

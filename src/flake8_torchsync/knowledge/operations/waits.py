@@ -5,14 +5,17 @@ Transfers, indexing and tensors passed as numbers are not here: the analysis kno
 
 from .model import Parameter, Wait
 
+ASSERT_ASYNC = "`torch._assert_async`, whose failure comes later and cannot be recovered from"
 _DEFER = "keep the value on the GPU, or read it less often"
-_MASK = "keep the full shape and mask with `torch.where(mask, a, b)`"
+_MASK = "keep the full shape with `torch.where(mask, a, b)`, if the code that follows allows"
 _RARELY = "call it less often, or once on a whole batch"
-_STATIC = "use `torch.nonzero_static` with a fixed `size=`"
+_STATIC = "use `torch.nonzero_static` with a fixed `size=`, which pads with -1 and drops the rest"
+_COUNT = "count into a tensor of fixed size with `scatter_add_`"
+_SINGULAR = "which does not raise for a matrix that it cannot handle"
 
 
 def _use(replacement: str) -> Wait:
-    return Wait("check", f"use `{replacement}`", curable=True)
+    return Wait("check", f"use `{replacement}`, {_SINGULAR}", curable=True)
 
 
 def _check_if(name: str, position: int | None, values: tuple[object, ...], advice: str) -> Wait:
@@ -24,50 +27,60 @@ def _check_if(name: str, position: int | None, values: tuple[object, ...], advic
 # A bare name stands for the function in `torch` and the method alike.
 _GROUPS: dict[str, Wait] = {
     "Tensor.item Tensor.tolist is_nonzero": Wait("read", _DEFER),
-    "equal": Wait("read", "keep `(a == b).all()` on the GPU"),
-    "allclose": Wait("read", "keep `torch.isclose(a, b).all()` on the GPU"),
-    "torch._assert": Wait("read", "use `torch._assert_async`"),
+    "equal": Wait("read", "if their shapes are the same, keep `(a == b).all()` on the GPU"),
+    "allclose": Wait("read", "keep `torch.isclose(...).all()` on the GPU, with these arguments"),
+    "torch._assert": Wait("read", f"use {ASSERT_ASYNC}"),
     "nonzero argwhere": Wait("shape", _STATIC, selects=True),
     "torch.where": Wait("shape", _MASK, max_arguments=1, selects=True),
     "masked_select": Wait("shape", _MASK, selects=True),
-    "unique": Wait("shape", "for small integers, count into a fixed size with `scatter_add_`"),
-    "unique_consecutive": Wait("shape", "mark where runs start with `t[1:] != t[:-1]`"),
-    "bincount": Wait("shape", "count into a tensor of fixed size with `scatter_add_`"),
+    "unique": Wait("shape", f"for small integers, {_COUNT}, which also lists the absent ones"),
+    "unique_consecutive": Wait(
+        "shape", "if a mask will do, `t[1:] != t[:-1]` marks where each later run starts"
+    ),
+    "bincount": Wait("shape", f"{_COUNT}, long enough for the largest value"),
     "repeat_interleave": Wait(
         "shape",
-        "pass `output_size=`",
+        "pass the sum of the repeats as `output_size=`, if the host knows it",
         if_tensor=Parameter("repeats", 1),
         unless_given=Parameter("output_size"),
         curable=True,
     ),
     "torch.nn.functional.one_hot": Wait(
-        "shape", "pass `num_classes=`", unless_given=Parameter("num_classes", 1), curable=True
+        "shape",
+        "pass `num_classes=`, which fixes the result's width",
+        unless_given=Parameter("num_classes", 1),
+        curable=True,
     ),
-    "torch.combinations": Wait("shape", "for pairs, index with `torch.triu_indices`"),
+    "torch.combinations": Wait(
+        "shape", "for pairs, use `t[torch.triu_indices(len(t), len(t), 1, device=t.device).T]`"
+    ),
     "Tensor.to_sparse Tensor.to_sparse_coo Tensor.to_sparse_csr Tensor.to_sparse_csc "
     "Tensor.to_sparse_bsr Tensor.to_sparse_bsc": Wait("shape", "convert once and keep the result"),
     "Tensor.coalesce": Wait("shape", "coalesce once and keep the result"),
     "torch.segment_reduce": Wait(
         "check",
-        "pass `unsafe=True` to skip checking the lengths",
+        "pass `unsafe=True`, after which wrong lengths no longer raise",
         if_tensor=Parameter("lengths"),
         unless_given=Parameter("unsafe"),
         curable=True,
     ),
     "torch.nn.init.dirac torch.nn.init.dirac_ torch.nn.init.sparse torch.nn.init.sparse_": Wait(
-        "check", "initialize the tensor before it moves to the GPU"
+        "check", "initialize the tensor before it moves to the GPU, which draws other numbers"
     ),
-    "histc": Wait("check", "pass `min=` and `max=`", unless_given=Parameter("max", 3)),
+    "histc": Wait(
+        "check", "pass `min=` and `max=`, which fix the bins", unless_given=Parameter("max", 3)
+    ),
     "torch.normal": Wait(
         "check",
-        "use `mean + std * torch.randn_like(std)`",
+        "use `(mean + std * torch.randn_like(mean + std)).detach()`, which takes no generator "
+        "and does not raise for a negative `std`",
         if_tensor=Parameter("std", 1),
         curable=True,
     ),
     # One number among the bounds selects the overload that wants two.
     "clamp clamp_ clip clip_": Wait(
         "check",
-        "apply the number and the tensor in two calls",
+        "apply the lower and then the upper bound, in two calls",
         if_equal=(Parameter("min", 1), (0, 1, -1)),
         if_tensor=Parameter("max", 2),
         curable=True,
@@ -78,34 +91,46 @@ _GROUPS: dict[str, Wait] = {
     "torch.ctc_loss torch.nn.functional.ctc_loss": Wait("check", _RARELY),
     "torch.nn.functional.gaussian_nll_loss": Wait(
         "check",
-        "write out `0.5 * (var.log() + (input - target) ** 2 / var)`",
+        "write its formula out, without the check that `var` is not negative",
         if_tensor=Parameter("var", 2),
     ),
     "torch.nn.utils.clip_grad_norm_": _check_if(
-        "error_if_nonfinite", 3, (True,), "leave `error_if_nonfinite` off"
+        "error_if_nonfinite",
+        3,
+        (True,),
+        "drop `error_if_nonfinite=True`, after which a NaN no longer raises",
     ),
     "torch.nn.utils.rnn.pack_padded_sequence": Wait(
         "check",
-        "sort the batch by length on the host",
+        "sort the batch by falling length on the host and drop `enforce_sorted=False`, which "
+        "reorders the results",
         if_equal=(Parameter("enforce_sorted", 3), (False,)),
     ),
-    "inverse torch.linalg.inv torch.linalg.tensorinv": _use("torch.linalg.inv_ex"),
-    "cholesky torch.linalg.cholesky": _use("torch.linalg.cholesky_ex"),
-    "torch.linalg.solve torch.linalg.tensorsolve": _use("torch.linalg.solve_ex"),
-    "torch.linalg.lu_factor": _use("torch.linalg.lu_factor_ex"),
+    "inverse torch.linalg.inv": _use("torch.linalg.inv_ex(...)[0]"),
+    "torch.linalg.cholesky": _use("torch.linalg.cholesky_ex(...)[0]"),
+    "cholesky": _use("torch.linalg.cholesky_ex(a, upper=upper)[0]"),
+    "torch.linalg.solve": _use("torch.linalg.solve_ex(...)[0]"),
+    "torch.linalg.lu_factor": _use("torch.linalg.lu_factor_ex(...)[:2]"),
+    "torch.linalg.tensorinv torch.linalg.tensorsolve": Wait("check", _RARELY),
     "torch.linalg.ldl_factor torch.linalg.ldl_factor_ex torch.linalg.ldl_solve": Wait(
         "check", _RARELY
     ),
     "torch.linalg.inv_ex torch.linalg.cholesky_ex torch.linalg.solve_ex "
     "torch.linalg.lu_factor_ex": _check_if(
-        "check_errors", None, (True,), "leave `check_errors` off"
+        "check_errors",
+        None,
+        (True,),
+        "drop `check_errors=True`, after which a bad matrix no longer raises",
     ),
     "svd pinverse matrix_exp torch.svd_lowrank torch.pca_lowrank torch.lobpcg torch.nuclear_norm "
     "torch.linalg.svd torch.linalg.svdvals torch.linalg.pinv torch.linalg.cond "
     "torch.linalg.eig torch.linalg.eigvals torch.linalg.eigh torch.linalg.eigvalsh "
     "torch.linalg.lstsq torch.linalg.matrix_rank torch.linalg.matrix_exp": Wait("check", _RARELY),
     "matrix_power torch.linalg.matrix_power": _check_if(
-        "n", 1, (-1, -2, -3, -4), "invert with `torch.linalg.inv_ex` first"
+        "n",
+        1,
+        (-1, -2, -3, -4),
+        f"take the positive power of `torch.linalg.inv_ex(a)[0]`, {_SINGULAR}",
     ),
     "norm": _check_if("p", 1, ("nuc",), _RARELY),
     # With `ord=2` it waits for a matrix but not for a vector, which a call does not show.

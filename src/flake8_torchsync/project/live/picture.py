@@ -116,7 +116,8 @@ class Picture:
                 parts[other] = structs.replace(self.summaries[other], roots=[])
             parts[other].roots.append(root)
         sightings = link(parts).get(path)
-        return Verdicts({path: msgpack.encode(Verdict(sightings))} if sightings else {}, [])
+        files = {path: msgpack.encode(Verdict(sightings))} if sightings else {}
+        return Verdicts(files, [], self.read().facts())
 
     def standing_roots(self, functions: set[int]) -> list[Owned]:
         """The roots that reach one of these functions, less the guesses that real calls replace."""

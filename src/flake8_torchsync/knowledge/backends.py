@@ -1,0 +1,79 @@
+"""What differs between kinds of accelerator, and how a file shows that one may be in use.
+
+Only CUDA's row was measured. docs/fixes.md has the sources of the others.
+"""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class Drain(NamedTuple):
+    """How to wait for all queued work. Both follow `torch.`, and the test is safe on any host."""
+
+    test: str
+    call: str
+
+
+class Backend(NamedTuple):
+    drain: Drain | None = None
+    has_doubles: bool = False
+    keeps_source: bool = True  # of a `non_blocking` upload, until it has been read
+
+
+# The project leaves the choice to `torch.accelerator`, or else to a library or to its user.
+_TORCHS_CHOICE, _OPEN_CHOICE = "accelerator", "any"
+# It needs torch 2.6.
+ANY_DRAIN = Drain("accelerator.is_available()", "accelerator.synchronize()")
+_BACKENDS = {
+    # Also ROCm. `is_available` would hold in a forked worker too, where the call raises.
+    "cuda": Backend(Drain("cuda.is_initialized()", "cuda.synchronize()"), has_doubles=True),
+    "mps": Backend(Drain("backends.mps.is_available()", "mps.synchronize()"), keeps_source=False),
+    "xpu": Backend(Drain("xpu.is_available()", "xpu.synchronize()")),
+    # Other packages add these to torch, so their calls may not exist.
+    **dict.fromkeys(("hpu", "mlu", "musa", "npu", "xla"), Backend()),
+    _TORCHS_CHOICE: Backend(ANY_DRAIN, keeps_source=False),
+    _OPEN_CHOICE: Backend(keeps_source=False),
+}
+# A word to look for first, which is quick, then what must surround it, and what that shows.
+_SIGNS = (
+    *(
+        (name, rf"""["']{name}["':]|\b(torch[._]|backends\.|is_){name}\b""", name)
+        for name in _BACKENDS
+        if name not in ("cuda", _TORCHS_CHOICE, _OPEN_CHOICE)
+    ),
+    ("accelerator", r"torch\.accelerator\b|from torch import .*\baccelerator\b", _TORCHS_CHOICE),
+    ("Accelerator", r"\bAccelerator\(", _OPEN_CHOICE),
+    ("Fabric", r"\bFabric\(", _OPEN_CHOICE),
+    ("Lightning", r"\bLightning(Module|CLI)\b", _OPEN_CHOICE),
+    ("TrainingArguments", r"TrainingArguments\b", _OPEN_CHOICE),
+    ("device_map", r"""device_map\s*=\s*["']auto""", _OPEN_CHOICE),
+    ("--device", r"""["']--device["'](?![^)]*type=int)""", _OPEN_CHOICE),
+)
+
+
+def named_in(source: str) -> list[str]:
+    """Comments count, since they tell users what else to put there."""
+    return sorted(
+        {name for word, sign, name in _SIGNS if word in source and re.search(sign, source)}
+    )
+
+
+class Backends:
+    """Those that a project's device may be. CUDA is always one."""
+
+    def __init__(self, named: Iterable[str]) -> None:
+        self._names = {"cuda", *named}
+        self._rows = [row for name, row in _BACKENDS.items() if name in self._names]
+        self.is_cuda_only = len(self._rows) == 1
+        self.have_doubles = all(row.has_doubles for row in self._rows)
+        self.keep_source = all(row.keeps_source for row in self._rows)
+        self.may_be_xla = "xla" in self._names  # it queues nothing until it is told to
+
+    @property
+    def drains(self) -> list[Drain]:
+        """Empty if no calls are sure both to exist and to cover every backend."""
+        if _TORCHS_CHOICE in self._names and not self.may_be_xla:
+            return [ANY_DRAIN]
+        drains = [row.drain for row in self._rows if row.drain]
+        return drains if len(drains) == len(self._rows) else []
