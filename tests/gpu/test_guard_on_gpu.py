@@ -254,6 +254,26 @@ def test_distributed_waits_are_recorded_and_not_printed(t, backend, tmp_path, ca
         assert "a C++ thread of torch" in {sync.call for sync in syncs}
 
 
+@pytest.mark.filterwarnings("ignore:.*(barrier|device id)")
+@pytest.mark.parametrize("bound", [False, True], ids=["no device_id", "device_id"])
+@pytest.mark.parametrize("backend", [None, "nccl", "cpu:gloo,cuda:nccl"])
+def test_a_barrier_is_recorded_if_it_waits_for_the_gpu(t, backend, bound, tmp_path):
+    device = {"device_id": t.device} if bound else {}
+    distributed = torch.distributed
+    distributed.init_process_group(backend, f"file://{tmp_path}/s", rank=0, world_size=1, **device)
+    try:
+        distributed.barrier()  # the first one connects
+        queue_long_kernel()
+        with record_syncs() as syncs:
+            distributed.barrier()
+        waited = torch.cuda.current_stream().query()
+    finally:
+        distributed.destroy_process_group()
+    # Given the choice and no device, torch takes Gloo.
+    assert waited == (bound or backend != "cpu:gloo,cuda:nccl")
+    assert [sync.kind for sync in syncs] == ["synchronize"] * waited
+
+
 class Peek(torch.autograd.Function):
     @staticmethod
     def forward(context, inputs):

@@ -11,7 +11,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from types import FrameType, MethodType
 from typing import Any, TypeGuard
 
@@ -118,10 +118,13 @@ def _wrap_barrier(report: Report, undo: ExitStack) -> None:
 
     def judge(*_: object) -> Kind | None:
         caller = sys._getframe(2)
-        if caller.f_code is not barrier:
+        if caller.f_code is not barrier or caller.f_locals["opts"].device.type != "cuda":
             return None
-        on_gpu = "nccl" in torch.distributed.get_backend(caller.f_locals["group"])
-        return "synchronize" if on_gpu and caller.f_locals["opts"].device.type == "cuda" else None
+        # The group's own backend reads "undefined" if torch chose it, so ask by device.
+        with suppress(TypeError, ValueError):  # torch has no record of a hand-made group
+            if "cuda:nccl" in torch.distributed.get_backend_config(caller.f_locals["group"]):
+                return "synchronize"
+        return None
 
     if torch.distributed.is_available():
         barrier = inspect.unwrap(torch.distributed.barrier).__code__
