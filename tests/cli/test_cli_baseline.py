@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -204,6 +205,31 @@ def test_another_file_is_neither_used_nor_overwritten(torchsync, flag, content, 
     assert other.read_text() == content
 
 
+@pytest.mark.parametrize("name", ["new.py", "package/__init__.py", "package", "script"])
+def test_a_forgotten_file_name_is_refused(torchsync, name):
+    put("package/__init__.py", "")
+    put("script", "")
+    status, _, err = torchsync("check", "--write-baseline", name, "script")
+    assert status == 2
+    assert "Is the file name after --write-baseline missing?" in err
+    assert not any(file.stat().st_size for file in Path().rglob("*") if file.is_file())
+
+
+def test_an_empty_file_and_an_empty_baseline_are_replaced(accept):
+    put("known.json", "")
+    put("a.py", "")
+    assert accept() == []
+    put("a.py", CONDITION)
+    assert accept() == [("a.py", "TSY102")]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs /dev/stdout")
+def test_a_baseline_can_be_printed():
+    put("a.py", CONDITION)
+    command = [sys.executable, "-m", "flake8_torchsync", "check", "--write-baseline=/dev/stdout"]
+    assert len(json.loads(subprocess.check_output(command))["findings"]) == 1
+
+
 def test_missing_file_or_folder(torchsync):
     put("a.py", CONDITION)
     status, _, err = torchsync("check", "--baseline=known.json")
@@ -211,7 +237,7 @@ def test_missing_file_or_folder(torchsync):
     assert "create it with --write-baseline" in err
     status, _, err = torchsync("check", "--write-baseline=nowhere/known.json")
     assert status == 2
-    assert "nowhere/known.json could not be written" in err
+    assert "cannot write a file at nowhere/known.json" in err
 
 
 def test_a_baseline_of_format_1_still_accepts_its_findings(torchsync):

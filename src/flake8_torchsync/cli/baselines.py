@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
-from flake8_torchsync.cli import sources
 from flake8_torchsync.cli.jobs import Outcomes
 from flake8_torchsync.config import ConfigError
 from flake8_torchsync.findings import UNANALYSED
+from flake8_torchsync.outputs import Output
 from flake8_torchsync.reporting import baseline
 from flake8_torchsync.reporting.baseline import Baseline, Entry
 from flake8_torchsync.terminal import counted, shown, tell
@@ -14,10 +14,10 @@ from flake8_torchsync.terminal import counted, shown, tell
 STALE_SHOWN = 10
 
 
-def to_be_rewritten(file: Path) -> Baseline:
-    """An existing file must be a baseline, so that a slip cannot overwrite something else."""
-    has_content = os.path.exists(file) and os.path.getsize(file)
-    return baseline.read(file, merging=True) if has_content else {}
+def to_be_rewritten(file: Path, paths: list[str]) -> Baseline:
+    output = _output(file)
+    output.vet(paths)
+    return _read(file) if output.has_content() else {}
 
 
 def write(file: Path, old: Baseline, outcomes: Outcomes) -> None:
@@ -33,7 +33,7 @@ def write(file: Path, old: Baseline, outcomes: Outcomes) -> None:
     # To accept that a file cannot be analysed would accept whatever is put in it.
     found, kept = ([e for e in entries if e.code != UNANALYSED] for entries in (found, kept))
     try:
-        sources.write_atomically(file, baseline.text_of(found + kept).encode())
+        _output(file).write(baseline.text_of(found + kept).encode())
     except OSError as error:
         raise ConfigError(f"{shown(file)} could not be written: {error.strerror}") from None
     also = f", and kept {len(kept)} that this run did not look for" if kept else ""
@@ -55,6 +55,14 @@ def tell_stale(baselines: list[Baseline], outcomes: Outcomes) -> None:
         tell(f"  {name}: {entry.code} {entry.expression}{scope}")
     if len(stale) > STALE_SHOWN:
         tell(f"  and {len(stale) - STALE_SHOWN} more")
+
+
+def _output(file: Path) -> Output:
+    return Output("--write-baseline", file, _read)
+
+
+def _read(file: Path) -> Baseline:
+    return baseline.read(file, merging=True)
 
 
 def _unchecked(accepted: Baseline, outcomes: Outcomes) -> Baseline:

@@ -11,8 +11,8 @@ from flake8_torchsync.cli import (
     by_loop,
     ci_formats,
     formats,
+    patches,
     selection,
-    sources,
 )
 from flake8_torchsync.cli.jobs import Outcomes, Result
 from flake8_torchsync.cli.jobs import run as run_jobs
@@ -131,7 +131,7 @@ def _summarise(options: argparse.Namespace, results: list[Result]) -> None:
 def _print_patches(outcomes: Outcomes) -> int:
     changed = [(job, result) for job, result in outcomes if result.after]
     for job, result in changed:
-        patch = sources.patch(job.name, result.before, result.after)
+        patch = patches.patch(job.name, result.before, result.after)
         if not sys.stdout.isatty():
             sys.stdout.buffer.write(patch)
             continue

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from flake8_torchsync.cli import sources
 from flake8_torchsync.cli.jobs import Job, Result, check
 from flake8_torchsync.engine import Engine
 from flake8_torchsync.findings import Finding
 from flake8_torchsync.fixes import rounds
 from flake8_torchsync.fixes.rewriting import CannotFix
+from flake8_torchsync.outputs import write_atomically
 from flake8_torchsync.syntax.text import Content, Source, decode
 
 
@@ -56,5 +56,5 @@ def _save(job: Job, before: bytes, source: Source, fixed: rounds.Fixed, write: b
     if write and after != before:
         if job.path.read_bytes() != before:
             raise CannotFix("it changed during the run")
-        sources.write_atomically(job.path, after)
+        write_atomically(job.path, after)
     return after

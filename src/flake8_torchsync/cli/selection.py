@@ -34,7 +34,7 @@ def policies_for(options: argparse.Namespace) -> Policies:
         )
     )
     if file and options.write_baseline:
-        policies.baselines[file] = baselines.to_be_rewritten(file)
+        policies.baselines[file] = baselines.to_be_rewritten(file, options.paths)
     elif file:
         policies.baseline_in(file)  # a bad one is an error even if there is nothing to check
     return policies
