@@ -40,10 +40,10 @@ def fake_gpu():
 def traced(tmp_path, trace, fake_gpu):
     """Traces a program on the fake GPU. Returns its report and the finished process."""
 
-    def traced(source, *arguments):
+    def traced(source, *arguments, status=0):
         (tmp_path / "program.py").write_text(source)
         result = trace("--save=report.json", *arguments, "program.py", **fake_gpu)
-        assert result.returncode == 0, result.stderr
+        assert result.returncode == status, result.stderr
         return json.loads((tmp_path / "report.json").read_text()), result
 
     return traced

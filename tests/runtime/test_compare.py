@@ -1,6 +1,7 @@
 """`torchsync compare`."""
 
 import json
+import os
 import sys
 
 import pytest
@@ -12,7 +13,8 @@ from flake8_torchsync.runtime.reporting import report
 from flake8_torchsync.runtime.reporting.comparison import compare
 from flake8_torchsync.runtime.reporting.report import Entry, Process, Report, Steps
 
-STORED = FOLDER / "stored" / "trace-1.json"
+# Format 1 as it was first written, and with the fields for steps, libraries and processes.
+STORED, STORED_WITH_STEPS = (FOLDER / "stored" / f"trace-1{end}.json" for end in ("", "-steps"))
 
 
 def wait(source, line=1, file="/old/train.py", kind="sync", inner=None, per_step=1.0):
@@ -74,7 +76,7 @@ def test_a_librarys_waits_are_matched_by_its_own_lines():
 
 
 def test_a_report_without_library_lines_covers_all_the_lines_of_its_call():
-    whole = Report(1, None, 5.0, [Entry("/old/train.py", 1, "fit()", "sync", "lib.fit", 9, 0.1)])
+    whole = Report(1, None, 5.0, [Entry("/old/train.py", 1, "fit()", "sync", "lib.fit", 18, 0.1)])
     split = run_of(wait("fit()", 4, inner="a.item()"), wait("fit()", 5, inner="bool(b)"))
     for found in (compare(whole, split), compare(split, whole)):
         assert (found.gone, found.new, len(found.kept)) == ([], [], 2)
@@ -123,6 +125,62 @@ def test_a_new_or_more_frequent_wait_fails(command, before, after, status):
     assert len(found["new"] + found["more_often"]) == status
 
 
+def stepless(count, seconds, ranks=1, **more):
+    entry = Entry("gen.py", 4, "t.item()", "sync", None, count * ranks, by_process=[count] * ranks)
+    return Report(1, None, seconds, [entry], **more)
+
+
+def uncounted(seen):
+    return Steps("SGD.step()", seen, 0, 0, None, None)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "verdict"),
+    [
+        (stepless(6, 3.8), stepless(6000, 34), "more_often"),
+        (stepless(100, 9), stepless(200, 9), "more_often"),
+        (stepless(6000, 34), stepless(6, 3.8), "less_often"),
+        (stepless(100, 9), stepless(100, 3), "kept"),
+        (stepless(100, 3), stepless(110, 9), "kept"),
+        (stepless(1, 9), stepless(2, 9), "kept"),
+        (stepless(100, 9), stepless(100, 9, ranks=8), "kept"),
+        (stepless(100, 10), stepless(1000, 100), "with_length"),
+        (stepless(1000, 100), stepless(100, 10), "with_length"),
+        (stepless(20, 10, cuda_seconds=2), stepless(120, 20, cuda_seconds=12), "with_length"),
+        (stepless(6, 3, cuda_seconds=0.0005), stepless(6000, 3.5, cuda_seconds=0.5), "more_often"),
+        (stepless(3, 9, steps=uncounted(3)), stepless(9, 9, steps=uncounted(9)), "with_length"),
+        (run_of(wait("t.item()")), stepless(6000, 34), "more_often"),
+        (stepless(6000, 34), run_of(wait("t.item()")), "less_often"),
+    ],
+)
+def test_without_steps_counts_are_held_against_the_runs_length(command, old, new, verdict):
+    found = compare(old, new)._asdict()
+    assert found.pop("length")
+    assert [name for name, waits in found.items() if waits] == [verdict]
+    assert command(old, new)[0] == (verdict == "more_often")
+
+
+def test_a_verdict_without_steps_says_what_it_rests_on(command):
+    runs = stepless(6, 4), stepless(6000, 34)
+    text = command(*runs)[1]
+    assert "1 grew, 0 stayed" in text and "sync, 6,000 times, was 6 times" in text
+    assert "8.50 times as long, by the time with start-up" in text
+    length = json.loads(command(*runs, "--format=json")[1])["length"]
+    assert length == {"ratio": 8.5, "by": "seconds"}
+
+
+def test_a_count_that_follows_the_runs_length_is_shown_and_has_not_stayed(command):
+    text = command(stepless(6, 4), stepless(600, 400))[1]
+    assert "1 changed with the run's length, 0 stayed" in text and "600 times, was 6 times" in text
+
+
+@pytest.mark.parametrize(("written", "warns"), [(2**31 - 1, True), (0, False)])
+def test_a_report_that_a_crash_left_in_place_is_pointed_out(tmp_path, command, written, warns):
+    (tmp_path / "new.crashed.json").touch()
+    os.utime(tmp_path / "new.crashed.json", (written, written))
+    assert ("not of the latest run" in command(run_of(), run_of())[1]) == warns
+
+
 def test_the_users_text_cannot_drive_the_terminal(command):
     text = command(run_of(), run_of(wait("\x1b[2J", file="a\udcff\n.py"), name="\x07"))[1]
     assert text.replace("\n", "").isprintable() and r"a\udcff\n.py" in text
@@ -134,11 +192,15 @@ def test_a_stored_report_of_format_1_opens(command, encoding):
     assert status == 0 and "0 waits went, 0 came, 3 stayed" in text
 
 
-def test_every_field_of_format_1_is_still_written():
-    stored, written = (
-        json.loads(STORED.read_text()),
-        json.loads(report.as_json(report.load(STORED))),
-    )
+def test_a_stored_report_with_steps_is_compared_by_them(command):
+    status, text = command(STORED_WITH_STEPS.read_bytes(), STORED_WITH_STEPS.read_bytes())
+    assert status == 0 and "0 came, 2 stayed\nA step took 66.0 ms" in text
+    assert "judged by their counts" not in text
+
+
+@pytest.mark.parametrize("file", [STORED, STORED_WITH_STEPS], ids=lambda file: file.name)
+def test_every_field_of_format_1_is_still_written(file):
+    stored, written = json.loads(file.read_text()), json.loads(report.as_json(report.load(file)))
     for old, new in zip(stored.pop("syncs"), written.pop("syncs"), strict=True):
         assert old.items() <= new.items()
     assert stored.items() <= written.items()
@@ -153,6 +215,7 @@ def test_every_field_of_format_1_is_still_written():
         (b'{"version": 1, "rank": null, "seconds": 1}', "`syncs`"),
         (b'{"version": 2}', "has format 2"),
         (Report(1, None, 1.0, [], watched=False), "no GPU work was watched"),
+        (Report(1, None, 1.0, [], False, crash="it raised OSError"), "crashed (it raised OSError)"),
     ],
 )
 def test_what_cannot_be_compared_is_an_error(command, content, cause):

@@ -8,6 +8,12 @@ import pytest
 TRACE = [sys.executable, "-m", "flake8_torchsync", "trace"]
 # These programs do not import torch.
 HEADING = "torchsync trace: no GPU work was watched"
+CRASHES = {
+    "status": "it exited with status 7",
+    "message": "it exited with status 1",
+    "exception": "it raised ValueError: bad",
+    "own hook": "it raised ZeroDivisionError: division by zero",
+}
 
 PROGRAMS = {
     "surroundings": "import sys\n"
@@ -17,6 +23,7 @@ PROGRAMS = {
     "exception": "def step():\n    raise ValueError('bad')\nstep()",
     "own hook": "import sys\nsys.excepthook = lambda *_: print('hooked')\n1 / 0",
     "warning": "import warnings\nwarnings.warn('mine')\nwarnings.simplefilter('error')",
+    "pickled": "import os, pickle\nprint(len(pickle.dumps([os.kill, os._exit])))",
     "redirected": "import io, sys\nsys.stderr = io.StringIO()\nsys.stdout.close()",
     "late work": "import atexit, pickle, threading\nclass Mine: pass\n"
     "atexit.register(lambda: print(pickle.dumps(Mine())))\n"
@@ -27,16 +34,17 @@ PROGRAMS = {
 }
 
 
-@pytest.mark.parametrize("source", PROGRAMS.values(), ids=PROGRAMS)
-def test_output_and_status_are_those_of_python(tmp_path, run, trace, source):
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_output_and_status_are_those_of_python(tmp_path, run, trace, name):
     (tmp_path / "code").mkdir()
     script = tmp_path / "code" / "program.py"
-    script.write_text(source)
+    script.write_text(PROGRAMS[name])
     plain = run(sys.executable, script, "--seconds", "-h")
     traced = trace(script, "--seconds", "-h")
     assert (traced.returncode, traced.stdout) == (plain.returncode, plain.stdout)
-    assert traced.stderr.startswith(plain.stderr + HEADING)
-    assert traced.stderr.count(HEADING) == 1
+    crashed = f"torchsync trace: the program crashed: {CRASHES.get(name)}\n"
+    assert traced.stderr.startswith(plain.stderr + (crashed if name in CRASHES else HEADING))
+    assert traced.stderr.count("torchsync trace") == 1
 
 
 @pytest.mark.parametrize("name", ["package", "package.module"])
@@ -53,6 +61,36 @@ def test_the_report_follows_ctrl_c(tmp_path, trace):
     result = trace("program.py")
     assert result.returncode == 130
     assert f"KeyboardInterrupt\n{HEADING}" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import sys\ntry: raise KeyboardInterrupt\nexcept KeyboardInterrupt: sys.exit(1)",
+        "import sys; sys.exit(130)",
+        "from torch.distributed.elastic.multiprocessing.api import SignalException\n"
+        "import signal; raise SignalException('got a signal', signal.SIGINT)",
+    ],
+    ids=["as Lightning does", "own handler", "as torchrun does"],
+)
+def test_ctrl_c_is_no_crash_however_the_program_leaves(tmp_path, trace, source):
+    (tmp_path / "program.py").write_text(source)
+    result = trace("program.py")
+    assert result.returncode and HEADING in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("start", "limit"),
+    [
+        ("", ["--seconds=1"]),
+        ("import torch; torch.cuda.init()", ["--steps=3", "--step=program.py:4"]),
+    ],
+)
+def test_an_error_on_the_way_out_of_a_stop_is_no_crash(traced, start, limit):
+    source = (
+        f"{start}\ntry:\n    while True:\n        __import__('time').sleep(0.01)\nfinally: 1 / 0"
+    )
+    assert traced(source, *limit, status=1)[0]["crash"] is None
 
 
 def test_seconds_ends_the_program_and_lets_it_clean_up(tmp_path, trace):

@@ -47,6 +47,7 @@ def test_a_limit_stops_the_workers_and_their_launcher(traced, limit):
     start = "torch.multiprocessing.spawn(work, (10**6,), nprocs=2); time.sleep(999)"
     report, _ = traced(program(start), *limit)
     assert len(report["processes"]) == 2 and min(counts(report)["all"]) >= 4
+    assert report["crash"] is None
 
 
 def test_a_launcher_is_found_on_the_path(tmp_path, trace, fake_gpu):
@@ -79,6 +80,53 @@ def test_what_was_not_watched_gets_no_all_clear(traced, start, said):
     report, result = traced(program(start))
     assert not report["watched"]
     assert said in result.stderr and "no waits" not in result.stderr
+
+
+def child(kind, end):
+    """A program that pays no heed to how its child ends."""
+    starts = {
+        "subprocess": "subprocess.run([sys.executable, __file__, 'child'])",
+        "fork": "torch.multiprocessing.get_context('fork').Process(target=child).start()",
+        "spawn": "torch.multiprocessing.get_context('spawn').Process(target=child).start()",
+        "os.fork": "os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT) if os.fork() else child()",
+    }
+    main = f"child() if sys.argv[1:] else {starts[kind]}"
+    return program(main).replace("if __name__", f"def child():\n    work(1); {end}\n\nif __name__")
+
+
+@pytest.mark.parametrize(
+    ("kind", "end", "crash"),
+    [
+        ("subprocess", "1 / 0", "rank 1 raised ZeroDivisionError: division by zero"),
+        ("subprocess", "sys.exit(3)", "a child process exited with status 3"),
+        ("subprocess", "raise KeyboardInterrupt", None),
+        ("spawn", "1 / 0", "rank 1 raised ZeroDivisionError: division by zero"),
+        ("fork", "sys.exit(3)", "rank 1 exited with status 3"),
+        ("fork", "raise KeyboardInterrupt", None),
+        ("os.fork", "os._exit(3)", "rank 1 exited with status 3"),
+        ("os.fork", "os._exit(0)", None),
+        ("os.fork", "signal.raise_signal(9)", "a process that used the GPU died, as after a kill"),
+    ],
+)
+def test_the_crash_of_a_child_is_the_programs(traced, kind, end, crash):
+    assert traced(child(kind, end))[0]["crash"] == crash
+
+
+def test_a_later_stop_does_not_hide_that_a_rank_died(traced):
+    source = child("os.fork", "signal.raise_signal(9)") + "    work(0, 10**6)\n"
+    assert "died" in traced(source, "--steps=5", "--step=program.py:7")[0]["crash"]
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "with torch.multiprocessing.get_context('fork').Pool(1) as pool: pool.map(work, [1])",
+        "work(0); subprocess.run([sys.executable, '-c', 'import missing'])",
+    ],
+    ids=["a pool ends its workers", "a helper without CUDA fails"],
+)
+def test_what_a_program_does_on_purpose_is_no_crash(traced, start):
+    assert traced(program(start))[0]["crash"] is None
 
 
 def test_a_child_keeps_its_path_and_its_own_sitecustomize(tmp_path, run, trace):

@@ -16,7 +16,7 @@ from types import CodeType
 
 from flake8_torchsync import config
 from flake8_torchsync.config import Settings
-from flake8_torchsync.runtime.outcome import Outcome
+from flake8_torchsync.runtime import delivery
 from flake8_torchsync.runtime.reporting import merging, perfetto, report, text
 from flake8_torchsync.runtime.reporting.findings import Linter
 from flake8_torchsync.runtime.tracing import processes, program, steps
@@ -86,6 +86,11 @@ def parse(argv: list[str]) -> argparse.Namespace:
     options = parser.parse_args(argv)
     if options.program[:1] == ["--"]:
         del options.program[0]
+    options.rank = processes.rank_from_environment()
+    try:
+        options.outputs = delivery.outputs_of(options, options.rank)
+    except config.ConfigError as error:
+        parser.error(printable(str(error)))
     if not options.program:
         parser.error("name the script to run, or a module after -m")
     if not options.is_module and not os.path.isfile(options.program[0]):
@@ -97,12 +102,6 @@ def parse(argv: list[str]) -> argparse.Namespace:
         options.program[0] = launcher
     if options.seconds and os.name != "posix":
         parser.error("--seconds needs POSIX signals; stop the program with Ctrl-C")
-    files = {name: getattr(options, name) for name in ("output", "save", "timeline")}
-    for name, file in files.items():
-        if file and (file.is_dir() or not _is_writable(file)):
-            parser.error(f"--{name}: cannot write a file at {str(file)!r}")
-        if file and list(files.values()).count(file) > 1:
-            parser.error(f"--{name}: another option writes {str(file)!r} too")
     return options
 
 
@@ -114,7 +113,7 @@ def trace(options: argparse.Namespace) -> int:
         run = _Run(options, settings)
         # Registered first, it runs last: after the program's threads and its own exit handlers.
         atexit.register(run.finish)
-        return program.run(target, arguments, is_module=options.is_module)
+        return program.run(target, arguments, is_module=options.is_module, on_error=run.on_error)
     except config.ConfigError as error:
         return _refuse(str(error))
     except program.NotRunnable as error:
@@ -127,14 +126,17 @@ class _Run:
     def __init__(self, options: argparse.Namespace, settings: Settings) -> None:
         self._options, self._settings = options, settings
         # The program may change any of these, or fork.
-        self._pid, self._path, self._stderr = os.getpid(), list(sys.path), os.dup(2)
-        self._rank = processes.rank_from_environment()
+        self._pid, self._path = os.getpid(), list(sys.path)
+        self._delivery = delivery.Delivery()
         deadline = options.seconds and time.time() + options.seconds
         plan = processes.Plan(self._pid, options.steps, options.step, deadline)
         self._folder, self._member = processes.begin(plan)
         self._start = time.perf_counter()
 
-    def collect(self) -> tuple[list[Outcome], int]:
+    def on_error(self, error: BaseException) -> None:
+        self._member.on_error(error)
+
+    def collect(self) -> processes.Collected:
         self._member.hand_in()
         return processes.collect(self._folder)
 
@@ -142,42 +144,28 @@ class _Run:
         if os.getpid() != self._pid:
             return
         seconds, options = time.perf_counter() - self._start, self._options
-        outcomes, lost = self.collect()
+        outcomes, lost, crash = self.collect()
         # The linter's imports must not find the program's modules, nor trip its warning filters.
         sys.path[:] = self._path
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             merged, views = merging.merge(outcomes, lost, seconds, Linter(self._settings))
-        merged.rank = self._rank
+        merged.rank, merged.crash = options.rank, crash
+
+        def send(content: str, option: str) -> None:
+            self._delivery.send(content, options.outputs.get(option), crashed=bool(crash))
+
         if options.timeline and views:
-            self._deliver(perfetto.as_json(merged, views), options.timeline, is_report=False)
+            send(perfetto.as_json(merged, views), "timeline")
         elif options.timeline:
             merged.notes.append("No timeline was written, because no steps were profiled.")
         if options.save:
-            self._deliver(report.as_json(merged), options.save)
+            send(report.as_json(merged), "save")
         if options.format == "json":
-            self._deliver(report.as_json(merged), options.output)
+            send(report.as_json(merged), "output")
         else:
             unicode = bool(options.output) or "utf" in locale.getpreferredencoding().lower()
-            self._deliver(text.as_text(merged, views, unicode=unicode), options.output)
-
-    def _deliver(self, content: str, file: Path | None, *, is_report: bool = True) -> None:
-        if file:
-            if self._rank is not None:
-                file = file.with_name(f"{file.stem}.rank{self._rank}{file.suffix}")
-            try:
-                file.write_text(content, encoding="utf-8")
-                return
-            except OSError as error:
-                # A long run's result should not be lost.
-                cause = f"torchsync trace: cannot write {str(file)!r}: {error.strerror}\n"
-                content = cause + (content if is_report else "")
-        for stream in (sys.__stdout__, sys.__stderr__):
-            if stream is not None:
-                with contextlib.suppress(OSError, ValueError):  # the program closed it
-                    stream.flush()
-        with open(self._stderr, "w", errors="backslashreplace", closefd=False) as stderr:
-            stderr.write(content)
+            send(text.as_text(merged, views, unicode=unicode), "output")
 
 
 def _obstacle() -> str | None:
@@ -231,12 +219,6 @@ def _is_python(command: str) -> bool:
     with open(command, "rb") as file:
         start = file.read(512)
     return start.startswith(b"#!") and b"python" in b"".join(start.splitlines()[:2])
-
-
-def _is_writable(file: Path) -> bool:
-    if file.exists():
-        return os.access(file, os.W_OK)
-    return file.parent.is_dir() and os.access(file.parent, os.W_OK)
 
 
 def _refuse(cause: str) -> int:

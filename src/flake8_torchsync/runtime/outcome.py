@@ -19,3 +19,4 @@ class Outcome:
     step_seconds: list[float] = field(default_factory=list)
     profile: list[Step] = field(default_factory=list)  # a site in it is an index into `syncs`
     obstacle: str | None = None  # why there is no profile
+    cuda_seconds: float | None = None  # since CUDA started

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from difflib import SequenceMatcher
 from itertools import product
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from flake8_torchsync.runtime.reporting.report import Entry, Report
 
@@ -12,38 +12,90 @@ from flake8_torchsync.runtime.reporting.report import Entry, Report
 _EDITED = 0.85
 # A wait at the end of each epoch or every N steps falls differently into each run.
 _MORE_OFTEN = 0.5
+_MORE_IN_ALL = 2
+_GROWTH = 1.25
+# Below this, a run's time says more about chance than about its length.
+_SHORTEST_SECONDS = 1.0
+
+Pair = tuple[Entry, Entry]
+
+
+class Length(NamedTuple):
+    """How many times as long the new run was as the old one."""
+
+    ratio: float
+    by: Literal["steps", "cuda_seconds", "seconds"]
 
 
 class Comparison(NamedTuple):
     gone: list[Entry]
     new: list[Entry]
-    more_often: list[tuple[Entry, Entry]]
-    less_often: list[tuple[Entry, Entry]]
-    kept: list[tuple[Entry, Entry]]
+    more_often: list[Pair]
+    less_often: list[Pair]
+    with_length: list[Pair]  # the count changed, but no more than the run's length
+    kept: list[Pair]
+    length: Length | None  # None if no wait had to be judged by its count
 
 
 def compare(old: Report, new: Report) -> Comparison:
     gone, came = list(old.syncs), list(new.syncs)
-    pairs: list[tuple[Entry, Entry]] = []
+    pairs: list[Pair] = []
     if not old.processes or not new.processes:
         pairs += _pair_unsplit(gone, came) if not old.processes else []
         pairs += [(b, a) for a, b in _pair_unsplit(came, gone)] if not new.processes else []
     for likeness in (_same, _edited):
         pairs += _pair(gone, came, likeness)
-    more = [(before, after) for before, after in pairs if _has_grown(before, after)]
-    less = [(before, after) for before, after in pairs if _has_grown(after, before)]
-    return Comparison(gone, came, more, less, [pair for pair in pairs if pair not in more + less])
+    length = _length(old, new)
+    found = Comparison(gone, came, [], [], [], [], length)
+    for pair in pairs:
+        before, after = pair
+        if before.per_step is not None and after.per_step is not None:
+            grew = _is_more_a_step(before.per_step, after.per_step)
+            fell = _is_more_a_step(after.per_step, before.per_step)
+            changed = False
+        else:
+            # One entry of an unsplit report stands for several of the other.
+            then = sum(count_of(a) for a, b in pairs if b is after)
+            now = sum(count_of(b) for a, b in pairs if a is before)
+            grew = _is_more_in_all(then * max(1, length.ratio), now)
+            fell = _is_more_in_all(now * max(1, 1 / length.ratio), then)
+            changed = _is_more_in_all(*sorted((then, now)))
+        if grew or fell:
+            (found.more_often if grew else found.less_often).append(pair)
+        else:
+            (found.with_length if changed else found.kept).append(pair)
+    by_count = any(each.per_step is None for pair in pairs for each in pair)
+    return found if by_count else found._replace(length=None)
 
 
-def _has_grown(old: Entry, new: Entry) -> bool:
-    if old.per_step is None or new.per_step is None:
-        return False
-    return new.per_step - old.per_step >= max(_MORE_OFTEN, old.per_step / 4)
+def count_of(entry: Entry) -> int:
+    """In the process that waits there most often, so that more ranks are not more waits."""
+    return max(entry.by_process, default=entry.count)
+
+
+def _is_more_a_step(old: float, new: float) -> bool:
+    return new >= max(old + _MORE_OFTEN, old * _GROWTH)
+
+
+def _is_more_in_all(old: float, new: float) -> bool:
+    return new >= max(old + _MORE_IN_ALL, old * _GROWTH)
+
+
+def _length(old: Report, new: Report) -> Length:
+    if old.steps and old.steps.seen and new.steps and new.steps.seen:
+        return Length(new.steps.seen / old.steps.seen, "steps")
+
+    def ratio(before: float, after: float) -> float:
+        return max(after, _SHORTEST_SECONDS) / max(before, _SHORTEST_SECONDS)
+
+    if old.cuda_seconds and new.cuda_seconds:
+        return Length(ratio(old.cuda_seconds, new.cuda_seconds), "cuda_seconds")
+    return Length(ratio(old.seconds, new.seconds), "seconds")
 
 
 def _pair(
     olds: list[Entry], news: list[Entry], likeness: Callable[[Entry, Entry], float]
-) -> list[tuple[Entry, Entry]]:
+) -> list[Pair]:
     """Takes the pairs out of the lists. Lines that read the same are paired in their order."""
     candidates = [
         (score, _closeness(old, new), old, new)
@@ -59,7 +111,7 @@ def _pair(
     return pairs
 
 
-def _pair_unsplit(whole: list[Entry], split: list[Entry]) -> list[tuple[Entry, Entry]]:
+def _pair_unsplit(whole: list[Entry], split: list[Entry]) -> list[Pair]:
     """A report without `processes` has one entry for all the lines of a library."""
     pairs = []
     for part in [each for each in split if each.library]:

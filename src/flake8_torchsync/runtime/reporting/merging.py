@@ -55,6 +55,7 @@ def merge(
     found = [process.steps for process in processes if process.steps]
     steps = max(found, key=lambda each: each.seconds or 0.0, default=None)
     report = Report(VERSION, None, seconds, entries, bool(outcomes), steps, None, processes)
+    report.cuda_seconds = max(filter(None, (each.cuda_seconds for each in outcomes)), default=None)
 
     profiles = {
         index: calibrated(_renumbered(outcome.profile, sites[index]), process.steps.seconds)

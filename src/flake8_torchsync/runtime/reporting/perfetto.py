@@ -22,7 +22,8 @@ def as_json(report: Report, views: Sequence[View]) -> str:
             pid = 2 * view.process + offset + 1
             events.append({"pid": pid, **_title("process_name", _HOST, who + title)})
             events += ({"pid": pid, **event} for event in _events(lanes, view.entries))
-    return json.dumps({"traceEvents": events, "displayTimeUnit": "ms"}) + "\n"
+    about = {"otherData": {"crash": report.crash}} if report.crash else {}
+    return json.dumps({"traceEvents": events, "displayTimeUnit": "ms", **about}) + "\n"
 
 
 def _events(lanes: Lanes, entries: Sequence[Entry]) -> Iterator[dict[str, Any]]:

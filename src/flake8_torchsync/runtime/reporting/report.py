@@ -69,6 +69,8 @@ class Report:
     prediction: Prediction | None = None
     processes: list[Process] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    crash: str | None = None  # what happened, if the program crashed
+    cuda_seconds: float | None = None  # the run without its start-up: since CUDA started
 
 
 def as_json(report: Report) -> str:

@@ -27,6 +27,9 @@ def as_text(report: Report, views: Sequence[View] = (), *, unicode: bool = True)
     replayed = [entry for entry in report.syncs if entry.saves_alone is not None]
     letters = dict(zip(map(id, replayed), string.ascii_lowercase, strict=False))
     blocks = [f"{who}: {_verdict(report)}"]
+    if report.crash:
+        crash = printable(f"{who}: the program crashed: {report.crash}")
+        blocks = [f"{crash}\nUntil then: {_verdict(report)}"]
     if views and replayed:
         marks = {site: letters.get(id(entry), "*") for site, entry in enumerate(views[0].entries)}
         blocks.append("\n".join(picture.draw(views[0], marks, unicode=unicode)))

@@ -10,6 +10,7 @@ import os
 import pickle
 import shutil
 import signal
+import sys
 import tempfile
 import threading
 import time
@@ -17,7 +18,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from flake8_torchsync.runtime.outcome import Outcome
-from flake8_torchsync.runtime.tracing import program
+from flake8_torchsync.runtime.tracing import ending, program
 from flake8_torchsync.runtime.watching import watcher
 from flake8_torchsync.runtime.watching.imports import AfterImport
 
@@ -33,6 +34,12 @@ class Plan(NamedTuple):
     steps: int | None
     line: tuple[str, int] | None
     deadline: float | None  # by `time.time`
+
+
+class Collected(NamedTuple):
+    outcomes: list[Outcome]
+    lost: int  # how many processes used CUDA and handed nothing in
+    crash: str | None
 
 
 class _Stopped(SystemExit):
@@ -51,6 +58,7 @@ class Member:
         if os.name == "posix" and (plan.steps or plan.deadline):
             # A signal also ends a sleep or a join. SIGINT and SIGALRM stay the program's own.
             signal.signal(signal.SIGVTALRM, lambda *_: self._on_signal())
+        ending.Ending(folder).follow(self.on_error)
         # The program imports torch itself, because it may set variables that torch reads then.
         AfterImport("torch", self._watch).install()
 
@@ -67,21 +75,40 @@ class Member:
         """Only processes that start CUDA take part, which leaves out a loader's workers."""
         import multiprocessing.util
 
-        self._pid = os.getpid()
+        self._pid, self._enrolled = os.getpid(), time.perf_counter()
         with contextlib.suppress(OSError):  # the trace is over
             (self._folder / f"{self._pid}.began").touch()
         if self._pid != self._plan.first_pid:
             program.count_main_as_users()
-            atexit.register(self.hand_in)
+            atexit.register(self._at_exit)
             # The forks of multiprocessing end without exit handlers.
             multiprocessing.util.Finalize(None, self.hand_in, exitpriority=-100)
             self.start_timer()
+
+    def on_error(self, error: BaseException) -> None:
+        """This process ends with `error`. That of a helper without CUDA is the program's affair."""
+        if os.getpid() not in (self._pid, self._plan.first_pid):
+            return
+        if ending.is_interruption(error):
+            _settle(self._folder)
+        elif failure := ending.failure(error):
+            rank = rank_from_environment()
+            child = "a child process" if rank is None else f"rank {rank}"
+            who = "it" if os.getpid() == self._plan.first_pid else child
+            ending.Ending(self._folder).settle(f"{who} {failure}")
+
+    def _at_exit(self) -> None:
+        if (uncaught := getattr(sys, "last_value", None)) is not None:
+            self.on_error(uncaught)
+        self.hand_in()
 
     def hand_in(self) -> None:
         if self._tracer is None or self._pid != os.getpid() or self._handed_in:
             return
         self._handed_in = True
+        seconds = time.perf_counter() - self._enrolled
         outcome = self._tracer.finish()
+        outcome.cuda_seconds = seconds
         if outcome.rank is None:
             outcome.rank = rank_from_environment()
         draft = self._folder / f"{self._pid}.draft"
@@ -91,6 +118,7 @@ class Member:
 
     def start_timer(self) -> None:
         def expire() -> None:
+            _settle(self._folder)
             if self._pid != os.getpid():
                 await_others(self._folder)  # a launcher kills its workers as it exits
             self._interrupt()
@@ -119,6 +147,7 @@ class Member:
             raise _Stopped(0)
 
     def _stop(self) -> None:
+        _settle(self._folder)
         self.hand_in()
         if os.name == "posix":
             if threading.current_thread() is not threading.main_thread():
@@ -148,19 +177,21 @@ def join(folder: str) -> None:
     Member(Path(folder), Plan(first_pid, steps, line and tuple(line), deadline))
 
 
-def collect(folder: Path) -> tuple[list[Outcome], int]:
-    """End the trace. Returns the outcomes, and how many processes used CUDA and handed none in."""
+def collect(folder: Path) -> Collected:
+    """End the trace."""
     with contextlib.suppress(KeyboardInterrupt):
         await_others(folder)
+    _settle(folder)
+    crash = ending.Ending(folder).crash()
     files = sorted(folder.glob("*.outcome"), key=lambda file: int(file.stem))
     outcomes, lost = [pickle.loads(file.read_bytes()) for file in files], len(_missing(folder))
     shutil.rmtree(folder, ignore_errors=True)
-    return outcomes, lost
+    return Collected(outcomes, lost, crash)
 
 
 def await_others(folder: Path) -> None:
     until = time.monotonic() + PATIENCE_SECONDS
-    while any(map(_is_running, _missing(folder))) and time.monotonic() < until:
+    while any(map(ending.is_running, _missing(folder))) and time.monotonic() < until:
         time.sleep(0.05)
 
 
@@ -169,14 +200,12 @@ def _missing(folder: Path) -> list[int]:
     return [int(file.stem) for file in began if not file.with_suffix(".outcome").exists()]
 
 
-def _is_running(pid: int) -> bool:
-    if os.name != "posix":
-        return True  # there, the question would end the process
-    try:
-        os.kill(pid, 0)
-    except OSError:
-        return False
-    return True
+def _settle(folder: Path) -> None:
+    """The program is stopped or over. Nothing crashes from now on, but a process may have died."""
+    end = ending.Ending(folder)
+    # Asked again, because one may have handed in and left meanwhile.
+    died = set(filter(end.has_died, _missing(folder))) & set(_missing(folder))
+    end.settle("a process that used the GPU died, as after a kill" if died else None)
 
 
 def rank_from_environment() -> int | None:

@@ -5,7 +5,7 @@ import importlib.util
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType, ModuleType, TracebackType
 from typing import Any
@@ -17,7 +17,13 @@ class NotRunnable(Exception):
     """There is no such program."""
 
 
-def run(target: str, arguments: Sequence[str], *, is_module: bool) -> int:
+def run(
+    target: str,
+    arguments: Sequence[str],
+    *,
+    is_module: bool,
+    on_error: Callable[[BaseException], None],
+) -> int:
     """Run a script or module as `__main__` and return the exit status it would have had."""
     # It stays in place afterwards: spawned workers, threads and exit handlers look things up in it.
     main = sys.modules["__main__"] = ModuleType("__main__")
@@ -29,11 +35,13 @@ def run(target: str, arguments: Sequence[str], *, is_module: bool) -> int:
     except NotRunnable:
         raise
     except SystemExit as request:
+        on_error(request)
         if request.code is None or isinstance(request.code, int):
             return request.code or 0
         print(request.code, file=sys.stderr)
         return 1
     except BaseException as error:
+        on_error(error)
         traceback = _without_launcher(error.__traceback__)
         sys.excepthook(type(error), error.with_traceback(traceback), traceback)
         return 128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1
