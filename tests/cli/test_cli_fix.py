@@ -138,3 +138,18 @@ def test_file_saved_during_the_run(torchsync, monkeypatch):
     monkeypatch.setattr(fixes, "fix", lambda *args: put("a.py", "# saved\n") and fix(*args))
     put("a.py", UNPINNED)
     assert_left_alone(torchsync, "changed during the run", b"# saved\n")
+
+
+def test_a_wait_that_a_timer_in_another_file_needs_is_kept_and_named(torchsync):
+    put("pyproject.toml", "")
+    step = "import torch\ndef forward(x):\n    return x @ x, torch.eye(2).cuda()\n"
+    path = put("step.py", step)
+    put(
+        "bench.py",
+        "import time, torch\nfrom step import forward\nx = torch.ones(2, 2, device='cuda')\n"
+        "for _ in range(9):\n    start = time.time()\n    forward(x)\n"
+        "    print(time.time() - start)\n",
+    )
+    status, out, err = torchsync("check", "--fix", "--format", "concise")
+    assert (status, path.read_text()) == (1, step)
+    assert "TSY107" in out and "step.py: 1 rewrite left out, since a timer or a copy relies" in err

@@ -86,6 +86,7 @@ class EarlyReuse(Event, frozen=True):
     """The node uses memory that its own stream then takes for another tensor."""
 
     subject: Expression
+    names_tensor: bool  # or else the subject only holds it
     stream: Expression | None
     made: Node
     owner: Expression | None

@@ -64,7 +64,8 @@ def keep_on_gpu(at: Workplace, read: ast.expr, is_tensor: bool, dtype: str | Non
     else:
         require(is_float or _serves_as_float(at, uses))  # or a count would become a float
         # Python adds in doubles, and a sum of half floats would soon stop growing.
-        kept += ".detach().double()" if at.backends.have_doubles else ".detach().float()"
+        kept += "" if dtype in ("bool", "int") else ".detach()"
+        kept += ".double()" if at.backends.have_doubles else ".float()"
         number = scopes.spell("builtins.float", read)
     reads = _reads(at, addition, mentions, uses, f"{name} = {number}({name})")
     spelled_out = _not_in_place(at, addition) if len(adding) > 1 else []

@@ -75,7 +75,7 @@ def _fix(analysis: Analysis, wait: Wait, method: str) -> Fix | None:
         return None
     if (value.device is not Device.HOST and method != "cuda") or value.marks & Mark.STAGING:
         return None
-    if value.pinned is not False or value.marks & Mark.TINY:
+    if value.pinned or value.marks & Mark.TINY or (loader and value.pinned is None):
         return analysis.fix(uploads.send_without_waiting, wait.node)
     if loader and analysis.is_here(loader):
         return analysis.fix(uploads.send_without_waiting, wait.node, loader)

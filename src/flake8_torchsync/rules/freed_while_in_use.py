@@ -55,10 +55,12 @@ def check(analysis: Analysis) -> Iterator[Report]:
             evidence += f", since line {analysis.line(use.record)} names another stream"
         stream = cures.stream_code(analysis, use.stream)
         advice = f"call `{analysis.operand(use.subject)}.record_stream({stream})`"
-        if isinstance(use.subject, nodes.Call):
+        if not use.names_tensor:
+            advice = f"call `record_stream({stream})` on each GPU tensor that it holds"
+        elif isinstance(use.subject, nodes.Call):
             advice = f"give it a name, and call `record_stream({stream})` on that"
         streams, fix = (use.stream, use.owner), None
-        if all(map(analysis.is_here, streams)):
+        if use.names_tensor and all(map(analysis.is_here, streams)):
             fix = analysis.fix(waits.record_stream, use.node, use.subject, *streams)
         yield Report(use.node, problem, evidence, advice, fix)
 

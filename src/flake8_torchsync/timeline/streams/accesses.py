@@ -63,7 +63,8 @@ class Accesses:
             if use and memory.made and memory not in alive:
                 record = next(iter(memory.recorded.values()), None)
                 made = memory.made.node, memory.made.spelled
-                reuse = EarlyReuse(use.node, use.subject, use.spelled, *made, new.node, record)
+                used = use.node, use.subject, use.names_tensor, use.spelled
+                reuse = EarlyReuse(*used, *made, new.node, record)
                 if not any(getattr(h, "made", None) is made[0] for h in self.hazards.values()):
                     self.hazards.setdefault(use.node, reuse)
                 del self._lent[memory]

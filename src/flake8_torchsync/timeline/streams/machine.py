@@ -54,6 +54,7 @@ class Machine:
         self.handed_out: Expression | None = None  # what was last returned or yielded
         self.capturing: Graph | None = None
         self.fuel = fuel  # the expressions left, before it stops entering calls and loops
+        self._values: dict[Node, object] = {}  # the last of each expression
 
     @property
     def frame(self) -> Frame:
@@ -64,6 +65,7 @@ class Machine:
         handler = self.known.handlers.get(type(node))
         value = handler(self, node) if handler else Unknown()
         self.frame.held.append(value)
+        self._values[node] = value
         if node in self.known.waits:
             self.read_back(node, list(tensors_in(Operand(value, node))))
         return value
@@ -139,6 +141,8 @@ class Machine:
             for tensor, subject in uses:
                 subject = subject if site is node else self._site(node, tensor)[1]
                 access = work._replace(subject=subject, writes=is_write, part=tensor.part)
+                if as_tensor(self._values.get(subject)):
+                    access = access._replace(names_tensor=True)
                 (self.accesses.on_host if on_host else self.accesses.on_stream)(
                     tensor.memory, access
                 )

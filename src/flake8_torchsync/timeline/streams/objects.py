@@ -209,6 +209,7 @@ class Access(NamedTuple):
     writes: bool
     part: tuple[object, ...]
     conditions: Conditions
+    names_tensor: bool = False  # the subject is the tensor, not something that holds it
 
 
 class Memory(Thing):
