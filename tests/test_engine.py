@@ -72,7 +72,7 @@ def test_quoted_code_is_one_short_line_that_editors_cannot_misread():
     [finding] = check(source, Settings())
     assert finding.message.isprintable()
     assert ":2: " not in finding.message
-    assert len(finding.message) < 160
+    assert len(finding.problem) < 90
 
 
 @pytest.mark.parametrize(

@@ -81,6 +81,12 @@ WAITS = [
         "-return total\n+return total.item()",
     ),
     (
+        "use `x.mean().detach().long()` here",
+        "total = 0\nfor i in range(3):\n"
+        "-    total += int(x.mean())\n+    total += x.mean().detach().long()\n"
+        "-return total\n+return total.item()",
+    ),
+    (
         "keep `total` on the GPU, add `x.detach()` there",
         "-total = torch.zeros(6)\n+total = torch.zeros(6, device=x.device)\nfor i in range(3):\n"
         "-    total += x.detach().cpu()\n+    total += x.detach()\n"

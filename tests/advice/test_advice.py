@@ -146,7 +146,7 @@ def test_all_advice_that_names_code_has_a_case():
         ("top = x.max()\nif top > 2:\n    top = -2\nreturn top", "clamp"),
         ("top = x.max()\nif top > 2:\n    top = math.log(2)\nreturn top", "clamp"),
         ("n = 0\nfor i in range(3):\n    n += math.exp(x.max().item())", "detach"),
-        ("n = 0\nfor i in range(3):\n    n += int(x.max())", "detach"),
+        ("n = 0\nfor i in range(3):\n    n += int(x.max().item() / 2)", "detach"),
         ("out = []\nfor i in range(3):\n    out.append(round(x.max().item(), 2))", "stack"),
         ("out = []\nfor i in range(3):\n    out.append((i, x.max().item()))", "stack"),
         ("parts = [x.max(), x.min()]\nfor i in range(2):\n    use(parts[i].item())", "tolist"),

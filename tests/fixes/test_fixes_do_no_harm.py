@@ -412,8 +412,8 @@ CUDA, MPS, XPU, ANY = (f"torch.{b}.synchronize()" for b in ("cuda", "mps", "xpu"
         ("add_argument('--device', default='cuda')", {".float()"}),
     ],
 )
-def test_any_file_of_the_project_may_choose_the_backend(tmp_path, marker, elsewhere, written):
-    lay_out(tmp_path, {"steps.py": STEPS, "other.py": elsewhere}, marker)
+def test_a_caller_may_choose_the_backend(tmp_path, marker, elsewhere, written):
+    lay_out(tmp_path, {"steps.py": STEPS, "other.py": f"import steps\n{elsewhere}"}, marker)
     findings = check_files(tmp_path, ["steps.py"])["steps.py"]
     edits = "".join(edit.text for finding in findings for edit in finding.edits)
     every = ("non_blocking=True", ".double()", ".float()", CUDA, MPS, XPU, ANY)
@@ -422,9 +422,24 @@ def test_any_file_of_the_project_may_choose_the_backend(tmp_path, marker, elsewh
     assert {text for text in every if text in advice} - {ANY} == written - {ANY}
 
 
+@pytest.mark.parametrize(
+    ("steps", "main", "has_doubles"),
+    [
+        (STEPS, "import steps, devices", False),
+        (f"import devices\n{STEPS}", "", False),
+        (STEPS, "import devices", True),  # another program
+        (STEPS.replace(".cuda()", ""), "import devices", False),  # it may be loaded by its name
+    ],
+)
+def test_a_backend_counts_for_the_programs_that_name_it(tmp_path, steps, main, has_doubles):
+    lay_out(tmp_path, {"steps.py": steps, "main.py": main, "devices.py": "best = 'mps'"})
+    findings = check_files(tmp_path, ["steps.py"])["steps.py"]
+    assert any(".double()" in finding.advice for finding in findings) == has_doubles
+
+
 def test_cached_findings_follow_a_backend_that_another_file_adds(tmp_path):
     def advice(elsewhere):
-        lay_out(tmp_path, {"steps.py": STEPS, "other.py": elsewhere})
+        lay_out(tmp_path, {"steps.py": STEPS, "other.py": f"import steps\n{elsewhere}"})
         findings = check_files(tmp_path, ["steps.py"], cached=True)["steps.py"]
         return " ".join(finding.advice for finding in findings)
 

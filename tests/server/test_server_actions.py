@@ -55,7 +55,7 @@ def test_fix_all_equals_the_command(editor, project, end):
 
 
 def test_an_unsafe_fix_says_so_and_is_not_among_all(editor, project):
-    text = LOOP.replace("print(x.sum().item())", "y = torch.rand(4).to(x.device)")
+    text = LOOP.replace("print(x.sum().item())", "y = torch.linspace(0, 1, 4).to(x.device)")
     (path,) = project(train=text)
     editor.open(path)
     editor.settle()

@@ -42,6 +42,7 @@ _SIGNS = (
         for name in _BACKENDS
         if name not in ("cuda", _TORCHS_CHOICE, _OPEN_CHOICE)
     ),
+    ("cuda", r"""["']cuda["':]|\.cuda\(""", "cuda"),
     ("accelerator", r"torch\.accelerator\b|from torch import .*\baccelerator\b", _TORCHS_CHOICE),
     ("Accelerator", r"\bAccelerator\(", _OPEN_CHOICE),
     ("Fabric", r"\bFabric\(", _OPEN_CHOICE),

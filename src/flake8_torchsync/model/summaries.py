@@ -79,7 +79,7 @@ class Summary(Struct, array_like=True):
 
 
 class ProjectFacts(Struct, array_like=True, frozen=True):
-    """What any file of a project may show, and the cures in all others must allow for."""
+    """What other files show, and the cures in one file must allow for."""
 
     backends: tuple[str, ...] = ()  # as in an outline
     blocking_moves: tuple[str, ...] = ()

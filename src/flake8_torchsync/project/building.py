@@ -186,12 +186,12 @@ def _analyse(indices: list[tuple[Index, Settings]], item: tuple[int, str]) -> by
 
 def _verdicts(project: Project, analysed: dict[str, Analysed]) -> Verdicts:
     linked = link({path: result.summary for path, result in analysed.items()})
-    verdicts = {path: Verdict(sightings) for path, sightings in linked.items()}
+    verdicts = {path: Verdict(seen, None, project.facts_for(path)) for path, seen in linked.items()}
     for path, result in analysed.items():
         if failure := project.outlines[path].failure or result.failure:
             verdicts[path] = Verdict([], failure)
     encoded = {path: msgpack.encode(verdict) for path, verdict in verdicts.items()}
-    return Verdicts(encoded, idle_patterns(project), project.facts())
+    return Verdicts(encoded, idle_patterns(project))
 
 
 def idle_patterns(project: Project) -> list[str]:

@@ -1,8 +1,9 @@
 """The files that are analysed together, and which of them need how close a look."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, cached_property
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -97,11 +98,27 @@ class Project:
         others = (file for file in self.files.values() if file.path != path)
         return any(_spells(file.content, name) for file in others for name in functions)
 
-    def facts(self) -> ProjectFacts:
-        outlines = [self.outlines[path] for path in self.files]
-        named = self._backends_around().union(*(outline.backends for outline in outlines))
-        moves = {name for outline in outlines for name in outline.blocking_moves}
-        return ProjectFacts(tuple(sorted(named)), tuple(sorted(moves)))
+    def facts_for(self, path: str) -> ProjectFacts:
+        """A file that no program with a device is seen to use may serve any of them."""
+        reach = self._backends_reach
+        named = {name for name, paths in reach.items() if path in paths} or set(reach)
+        return ProjectFacts(tuple(sorted(named | self._backends_around())), self._blocking_moves)
+
+    @cached_property
+    def _backends_reach(self) -> dict[str, set[str]]:
+        """For each backend, the files of every program in which some file names it."""
+        naming = defaultdict[str, set[str]](set)
+        for path in self.files:
+            for name in self.outlines[path].backends:
+                naming[name].add(path)
+        if len(naming) < 2:
+            return naming
+        imports, importers = self._import_graph
+        return {n: _closure(_closure(paths, importers), imports) for n, paths in naming.items()}
+
+    @cached_property
+    def _blocking_moves(self) -> tuple[str, ...]:
+        return tuple(sorted({n for path in self.files for n in self.outlines[path].blocking_moves}))
 
     def _backends_around(self) -> set[str]:
         return set()
@@ -145,15 +162,21 @@ class Project:
         if len(self.spelling_torch) in (0, len(self.files)):
             self.entries = sorted(self.spelling_torch)
             return self.spelling_torch
+        imports, importers = self._import_graph
+        leading = _closure(self.spelling_torch, importers)
+        self.entries = sorted(leading)
+        return _closure(leading, imports)
+
+    @cached_property
+    def _import_graph(self) -> tuple[dict[str, set[str]], dict[str, set[str]]]:
+        """What each file imports, and what imports it."""
         resolver = resolver_over(self.files)
         imports = {p: resolver.imported_files(p, self.outlines[p].imports) for p in self.files}
         importers: dict[str, set[str]] = {path: set() for path in self.files}
         for path, imported in imports.items():
             for other in imported:
                 importers[other].add(path)
-        leading = _closure(self.spelling_torch, importers)
-        self.entries = sorted(leading)
-        return _closure(leading, imports)
+        return imports, importers
 
 
 class Script(Project):

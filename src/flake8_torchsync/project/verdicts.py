@@ -15,12 +15,12 @@ from flake8_torchsync.syntax.outline import Outline, decode_statement
 class Verdict(Struct, array_like=True):
     sightings: list[Sighting]
     failure: Finding | None = None
+    facts: ProjectFacts = ProjectFacts()
 
 
 class Verdicts(Struct, array_like=True):
     files: dict[str, bytes]  # each a Verdict, decoded only if the file is asked for
     idle_patterns: list[str]  # of `hot` and `cold`, those that match no function
-    facts: ProjectFacts = ProjectFacts()
 
     @classmethod
     def of_failure(cls, project: Project, error: Exception) -> "Verdicts":
@@ -44,11 +44,11 @@ class Reporter:
             return [verdict.failure]
         named = sorted({name for sighting in verdict.sightings for name in sighting.paths})
         contents = b"".join(project.files[name].digest for name in named)
-        key = "findings", digest(verdicts.files[path] + contents), strict, verdicts.facts
+        key = "findings", digest(verdicts.files[path] + contents), strict
         if stored := self._cache.get(*key):
             findings = msgpack.decode(stored, type=list[Finding])
         else:
-            findings = self._apply_rules(project, verdicts.facts, verdict, path, strict)
+            findings = self._apply_rules(project, verdict, path, strict)
             self._cache.put(msgpack.encode(findings), *key)
         return [
             f.with_other_callers() if f.private and project.may_call(path, f.private) else f
@@ -56,7 +56,7 @@ class Reporter:
         ]
 
     def _apply_rules(
-        self, project: Project, facts: ProjectFacts, verdict: Verdict, path: str, strict: bool
+        self, project: Project, verdict: Verdict, path: str, strict: bool
     ) -> list[Finding]:
         from flake8_torchsync.rules import analysis, apply
         from flake8_torchsync.syntax.outlining import failure_of
@@ -74,6 +74,8 @@ class Reporter:
 
         try:
             with room_to_work():
-                return apply.findings_of(analysis.Analysis(path, sightings, opened, facts), strict)
+                return apply.findings_of(
+                    analysis.Analysis(path, sightings, opened, verdict.facts), strict
+                )
         except Exception as error:
             return [failure_of(error)]

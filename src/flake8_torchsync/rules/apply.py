@@ -39,4 +39,4 @@ def _finding(analysis: Analysis, rule: Rule, report: Report) -> Finding:
     text = rule.code, report.problem, report.evidence, report.advice, scope, snippet
     way = analysis.way_to(report.node)
     finding = Finding(*span, *text, level, edits, *way, analysis.strict, report.former)
-    return finding._replace(private=private, fix_if_named=if_named)
+    return finding._replace(former_mode="", private=private, fix_if_named=if_named)

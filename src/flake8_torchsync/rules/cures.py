@@ -42,7 +42,7 @@ def for_read(analysis: Analysis, wait: Wait) -> str:
 def _for_total(analysis: Analysis, wait: Wait, kept: str, total: str) -> str:
     if wait.moves_data:
         return f"keep `{total}` on the GPU, add `{kept}` there, and move it after the loop"
-    if wait.value.dtype in ("bool", "int"):
+    if wait.what == "`int()`" or (wait.value.dtype in ("bool", "int") and "item" in wait.what):
         return f"use `{kept}.long()` here, and read `{total}` with `.item()` after the loop"
     # Python adds in doubles, and a sum of half floats would soon stop growing.
     wide = f"`{kept}.double()` here"
@@ -57,7 +57,9 @@ def _for_list(analysis: Analysis, wait: Wait, kept: str, holder: str) -> str:
     is_reduced = isinstance(made, nodes.Call) and nodes.last_name(made.func) in facts.REDUCTIONS
     if not (is_reduced or isinstance(made, (nodes.Binary, nodes.Comparison))):
         kept += ".clone()"  # or a later change in place would alter what was collected
-    if wait.moves_data:
+    if wait.what == "`int()`":
+        kept += ".long()"
+    elif wait.moves_data:
         return f"collect `{kept}`, and convert them all after the loop, if they fit on the GPU"
     return f"use `{kept}` here, and read `torch.stack({holder}).view(-1).tolist()` after the loop"
 

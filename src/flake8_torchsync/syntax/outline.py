@@ -19,7 +19,7 @@ class Outline(Struct, array_like=True):
     imports: list[str] = []
     functions: list[str] = []  # each `name` and `Class.name`
     failure: Finding | None = None
-    backends: list[str] = []  # other than CUDA, that it shows a device may be
+    backends: list[str] = []  # that it shows a device may be
     blocking_moves: list[str] = []  # `to` or `cuda`, if it defines one without `non_blocking`
     # Only a lowered outline has what follows.
     lowered: bool = False

@@ -122,7 +122,7 @@ def _is_download(path: list[Node]) -> bool:
 def _is_only_converted(path: list[Node]) -> bool:
     """Nothing on the way down to a read would raise, or give another value, for a tensor."""
     return all(
-        _called(node) in facts.SAME_VALUE
+        _called(node) in facts.SAME_VALUE or (node is path[-1] and _called(node) == "int")
         if isinstance(node, nodes.Call)
         else isinstance(node, (nodes.Arg, nodes.Attribute, nodes.Binary, nodes.Name, nodes.Unary))
         for node in path

@@ -116,8 +116,8 @@ class Picture:
                 parts[other] = structs.replace(self.summaries[other], roots=[])
             parts[other].roots.append(root)
         sightings = link(parts).get(path)
-        files = {path: msgpack.encode(Verdict(sightings))} if sightings else {}
-        return Verdicts(files, [], self.read().facts())
+        verdict = sightings and Verdict(sightings, None, self.read().facts_for(path))
+        return Verdicts({path: msgpack.encode(verdict)} if verdict else {}, [])
 
     def standing_roots(self, functions: set[int]) -> list[Owned]:
         """The roots that reach one of these functions, less the guesses that real calls replace."""
