@@ -8,6 +8,7 @@ WAITS = [
     # Builtins
     ("use `(x > 4).any()`", "-return any(x > 4)\n+return (x > 4).any()"),
     ("use `x.sum(0)`", "-return sum(x)\n+return x.sum(0)"),
+    ("use `m.sum(0)`, and add the start", "-return sum(m, 1.0)\n+return m.sum(0) + 1.0"),
     # With `x.max()`, equal elements would share the gradient.
     ("use `(x * 0).max(0).values`", "-return max(x * 0)\n+return (x * 0).max(0).values"),
     ("use `ids.sort(0).values`", "-return sorted(ids)\n+return ids.sort(0).values"),
@@ -57,13 +58,13 @@ WAITS = [
     ),
     # Reads
     (
-        "use `loss.detach().double()` here, and read `float(total)` after the loop",
+        "use `loss.detach().double()` here, and `float(total)` wherever that is read",
         "total = 0\nfor i in range(600):\n    loss = x.bfloat16().mean()\n"
         "-    total += loss.item() * 2\n+    total += loss.detach().double() * 2\n"
         "-return total\n+return float(total)",
     ),
     (
-        "use `x.max().detach().double()` here, and read `float(total)` (`int` for a count)",
+        "use `x.max().detach().double()` here, and `float(total)` (`int` for a count)",
         "total = 0\nfor i in range(3):\n"
         "-    top = x.max().item()\n+    top = x.max().detach().double()\n"
         "    total = total + top\n-return total\n+return float(total)",
@@ -75,16 +76,16 @@ WAITS = [
         "-return total\n+return float(total)",
     ),
     (
-        "use `top.detach().long()` here, and read `total` with `.item()`",
+        "use `top.detach().long()` here, and `int(total)`",
         "total = 0\nfor i in range(99):\n    top = ids.char().max()\n"
         "-    total += top.item()\n+    total += top.detach().long()\n"
-        "-return total\n+return total.item()",
+        "-return total\n+return int(total)",
     ),
     (
         "use `x.mean().detach().long()` here",
         "total = 0\nfor i in range(3):\n"
         "-    total += int(x.mean())\n+    total += x.mean().detach().long()\n"
-        "-return total\n+return total.item()",
+        "-return total\n+return int(total)",
     ),
     (
         "keep `total` on the GPU, add `x.detach()` there",
@@ -93,7 +94,7 @@ WAITS = [
         "-return total\n+return total.cpu()",
     ),
     (
-        "use `x.sum().detach()` here, and read `torch.stack(kept).view(-1).tolist()`",
+        "use `x.sum().detach()` here, and after the loop `torch.stack(kept).view(-1).tolist()`",
         "kept = []\nfor i in range(3):\n"
         "-    kept.append(x.sum().item())\n+    kept.append(x.sum().detach())\n"
         "-return kept\n+return torch.stack(kept).view(-1).tolist()",
@@ -278,7 +279,7 @@ WAITS = [
     # Tensors that are built on the host
     ("use an index tensor that stays on the GPU", "-return x[[-1]]\n+return x[-1:]"),
     (
-        "store a tensor that is on the GPU, or for one index tensor use `index_fill_`",
+        "store a tensor that is on the GPU, or for one 1-D index use `index_fill_`",
         "y = x * 1\n-y[ids] = 0.0\n+y.index_fill_(0, ids, 0.0)\nreturn y",
     ),
     ("call `.fill_(9)` on the element", "-ids[2] = 9\n+ids[2].fill_(9)\nreturn ids"),
@@ -346,7 +347,7 @@ OTHERS = [
         "+    y = batch.to(x.device, **AHEAD) / 255.0\nreturn y",
     ),
     (
-        "work in place if its dtype and shape allow, or `.pin_memory()` the result",
+        "work in place if its dtype, its shape and its aliases allow, or `.pin_memory()`",
         "host = torch.ones(6, dtype=torch.uint8, pin_memory=torch.cuda.is_available())\n"
         "host = host / 2\n+if torch.cuda.is_available():\n+    host = host.pin_memory()\n"
         "return host",

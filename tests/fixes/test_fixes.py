@@ -53,8 +53,8 @@ SAFE = {
     "return 'é', any(x)": "return 'é', bool(x.any())",
 }
 UNSAFE = {
-    "return torch.tensor(1e6, device=device, dtype=x.dtype)": (
-        "return torch.full((), 1e6, device=device, dtype=x.dtype)"
+    "return torch.tensor(600, device=device, dtype=x.dtype)": (
+        "return torch.full((), 600, device=device, dtype=x.dtype)"
     ),
     "return torch.tensor(len(x), device=device)": "return torch.full((), len(x), device=device)",
     "return x.new_tensor(2)": "return x.new_full((), 2)",
@@ -74,11 +74,7 @@ UNSAFE = {
         "return torch.tensor([1, 2]).to(device, non_blocking=True)"
     ),
     "ids[2] = 9\nreturn ids": "ids[2].fill_(9)\nreturn ids",
-    "return max(x.sum(), 0)": "return x.sum().clamp(min=0)",
-    "return min(9.0, x.sum())": "return x.sum().clamp(max=9.0)",
-    "top = x.max()\nif top > 2:\n    top = 2\nreturn top * x": (
-        "top = x.max()\ntop = top.clamp(max=2)\nreturn top * x"
-    ),
+    "return x / max((x > 9).sum(), 1)": "return x / (x > 9).sum().clamp(min=1)",
     "return [n + v.item() for n, v in enumerate(x)]": (
         "return [n + v for n, v in enumerate(x.tolist())]"
     ),
@@ -127,6 +123,19 @@ UNSAFE = {
 }
 LEFT_ALONE = [
     "return sorted(x)",
+    "return x / max(x.sum(), 1)",
+    "return round(max(ids.sum(), 99), 2)",
+    "top = x.max()\nif top > 2:\n    top = 2\nreturn top",
+    "try:\n    return max(x)\nexcept ValueError:\n    return None",
+    "return torch.tensor(-1e9, device=device, dtype=x.dtype)",
+    "y = torch.zeros(3, device=device).half()\ny[0] = -1e9",
+    "y = x.view(-1)\nfor i in range(3):\n    y[i].item()\n    x.mul_(2)",
+    "y = x.view(-1)\nfor v in y:\n    v.item()\n    x[0] += 1",
+    "w = torch.ones(3, device=device, requires_grad=True)\nfor i in range(3):\n"
+    "    w[i].item()\n    optimizer.step()",
+    "n = 0.0\nfor i in range(3):\n    try:\n        n += 1 / x.sum().item()\n"
+    "    except ZeroDivisionError:\n        pass",
+    "n = 0.0\nfor i in range(3):\n    n += WEIGHTS[i] * x.sum().item()",
     "return torch.rand(3).to(device)",
     "return torch.randint(5, (3,)).to(device)",
     "return sum(x, 1)",

@@ -181,6 +181,28 @@ NO_FIX = {
         result = positive(rows.to(device).sum()), positive(3)
         """,
     ),
+    "an index that is a number only by default": (
+        "TSY107",
+        """
+        def train_step(x: torch.Tensor, banned=0):
+            scores = torch.ones(4, device=x.device)
+            scores[banned] = 0.0
+            return scores
+
+        for step in range(9):
+            result = train_step(rows.to(device)), train_step(rows.to(device), eval("[1, 2]"))
+        """,
+    ),
+    "a value that is a number only by default": (
+        "TSY107",
+        """
+        def train_step(x: torch.Tensor, scale=1.0):
+            return x * x.new_tensor(scale)
+
+        for step in range(9):
+            result = train_step(rows.to(device)), train_step(rows.to(device), eval("[2.0] * 4"))
+        """,
+    ),
     "random numbers": (
         "TSY107",
         """
@@ -223,8 +245,16 @@ def test_an_upload_and_its_loader_change_together(device):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_a_dataset_on_the_gpu_is_not_pinned(device):
-    source = program("""
+@pytest.mark.parametrize(
+    "dataset",
+    [
+        "Resident()",
+        "torch.utils.data.Subset(Resident(), [0, 1])",
+        "torch.utils.data.random_split(rows.to(device), [4, 4])[0]",
+    ],
+)
+def test_a_dataset_on_the_gpu_is_not_pinned(dataset, device):
+    source = program(f"""
         class Resident(torch.utils.data.Dataset):
             def __init__(self):
                 self.rows = rows.to(device)
@@ -235,7 +265,7 @@ def test_a_dataset_on_the_gpu_is_not_pinned(device):
             def __getitem__(self, index):
                 return self.rows[index]
 
-        for batch in DataLoader(Resident(), 4):
+        for batch in DataLoader({dataset}, 4):
             result = model(batch.to(device))
         """)
     after = fixed(source, unsafe=True)
@@ -255,6 +285,24 @@ def test_a_pinned_copy_is_kept_only_where_it_can_be_stored(source):
     source = f"import torch\nclass Net(Base):\n    def __init__(self):\n        {source}\n"
     assert codes(source) == {"TSY206"}
     assert fixed(source, unsafe=True) == source
+
+
+@pytest.mark.parametrize(
+    "body", ["out = x[i].item()", "total += x.mean().item()"], ids=["elements", "total"]
+)
+def test_torchscript_is_not_given_what_it_cannot_compile(body):
+    def source(decorator):
+        return program(f"""
+            {decorator}
+            def work(x: torch.Tensor):
+                total = 0.0
+                for i in range(4):
+                    {body}
+                return total
+            """)
+
+    assert fixed(source("@other"), unsafe=True) != source("@other")
+    assert fixed(source("@torch.jit.script"), unsafe=True) == source("@torch.jit.script")
 
 
 STREAMS = """

@@ -183,6 +183,7 @@ EXPORT_TESTS = _words("_is_tracing is_exporting is_in_onnx_export is_tracing isE
 PROFILERS = _within("torch", "autograd.profiler.profile profiler.profile")
 
 LOADERS = _within("torch.utils.data", "DataLoader dataloader.DataLoader")
+DATASET_VIEWS = _within("torch.utils.data", "ConcatDataset Subset random_split")
 # They return their first argument, as far as inference cares.
 PASS_THROUGH = (
     _within("torch", "autograd.Variable jit.script jit.trace")

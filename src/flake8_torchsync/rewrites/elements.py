@@ -4,7 +4,8 @@ import ast
 from itertools import takewhile
 from typing import NamedTuple
 
-from flake8_torchsync.rewrites.operands import is_always_tensor
+from flake8_torchsync.knowledge import operations
+from flake8_torchsync.rewrites import operands
 from flake8_torchsync.rewrites.source import (
     COMPREHENSIONS,
     CannotRewrite,
@@ -16,7 +17,9 @@ from flake8_torchsync.rewrites.source import (
 )
 from flake8_torchsync.rewrites.workplace import Workplace
 
-_READERS = ("builtins.", "torch.")
+_READERS = ("builtins.", "math.", "torch.")
+_KEEPERS = ("append", "extend", "format", "get", "remove", "setdefault")
+_WRITTEN_OUT = (ast.Constant, ast.Dict, ast.DictComp, ast.List, ast.ListComp)
 
 
 class Element(NamedTuple):
@@ -27,7 +30,8 @@ class Element(NamedTuple):
 
 
 def read_at_once(at: Workplace, element: ast.expr, whole: ast.expr, kind: Element) -> Rewrite:
-    require(is_always_tensor(at, whole))
+    # TorchScript's `tolist` needs an annotation.
+    require(operands.is_always_tensor(at, whole) and at.proof.is_never_scripted(whole))
     if isinstance(element, ast.Compare):
         element = element.left
     if isinstance(element, ast.Name):
@@ -82,8 +86,12 @@ def _serves_as_number(at: Workplace, node: ast.expr, kind: Element) -> bool:
 
 
 def _is_changed(at: Workplace, tensor: ast.expr, loop: ast.AST) -> bool:
-    """In a way that the loop's text shows."""
+    """In a way that the loop's text shows, or through another name for its memory."""
     spelled, roots = ast.unparse(tensor), _names_in(tensor)
+    values = operands.values_of(at, tensor) if isinstance(tensor, ast.Name) else [None]
+    is_own = all(v and at.proof.is_fresh(v) and not operands.needs_gradient(v) for v in values)
+    if not is_own and any(_may_write(at, node) for node in ast.walk(loop)):
+        return True
     for node in ast.walk(loop):
         changed = isinstance(getattr(node, "ctx", None), (ast.Store, ast.Del))
         if isinstance(node, ast.Attribute) and node.attr.endswith("_"):
@@ -103,19 +111,33 @@ def _is_changed(at: Workplace, tensor: ast.expr, loop: ast.AST) -> bool:
     return False
 
 
+def _may_write(at: Workplace, node: ast.AST) -> bool:
+    """To any tensor."""
+    if isinstance(node, ast.Call) and not at.scopes.imported(node.func).startswith(_READERS):
+        name = getattr(node.func, "attr", "_")
+        return name[-1] == "_" or not (name in _KEEPERS or operations.lookup(f"Tensor.{name}"))
+    target: ast.expr | None = node.target if isinstance(node, ast.AugAssign) else None
+    if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
+        target = node.value
+    if target is None:
+        return False
+    starts = [value for value in operands.values_of(at, target) if value]
+    return not starts or not all(isinstance(value, _WRITTEN_OUT) for value in starts)
+
+
 def _loop_over_list(at: Workplace, element: ast.Name, whole: ast.expr, kind: Element) -> Rewrite:
     """`for x in t: x.item()` to `for x in t.tolist(): x`."""
     source = at.source
     loops = [loop for loop in _loops_around(at, element) if element.id in _names_in(loop[1])]
     require(loops and is_within(whole, loops[0][2]))
     loop, target, iterable = loops[0]
-    require(isinstance(whole, (ast.Call, ast.Subscript)) or not _is_changed(at, whole, loop))
+    require(at.proof.is_fresh(whole) or not _is_changed(at, whole, loop))
     listed = f"{source.operand(whole)}{'' if kind.is_scalar else '.flatten()'}.tolist()"
     tensor = at.proof.tensor(whole)
     if isinstance(loop, ast.ListComp) and iterable is whole and len(loop.generators) == 1:
         is_copy = _item_call(at, element) is loop.elt and not loop.generators[0].ifs
         if is_copy and isinstance(target, ast.Name):
-            is_safe = bool(tensor and tensor.rank == 1) and at.proof.is_never_scripted(loop)
+            is_safe = bool(tensor and tensor.rank == 1)
             return Rewrite([source.replace(loop, listed)], is_safe)
     if isinstance(loop, ast.For) and (variable := at.scopes.variable(element.id, element)):
         later = [m for m in at.scopes.mentions(variable) if m.lineno > (loop.end_lineno or 0)]
@@ -138,7 +160,7 @@ def _index_a_list(at: Workplace, element: ast.Subscript, kind: Element) -> Rewri
     loops = [
         loop for loop in _loops_around(at, element) if _names_in(loop[1]) & _names_in(element.slice)
     ]
-    counters = {name for loop in loops for name in _counters(at, loop[1], loop[2])}
+    counters = {name for loop in loops for name in operands.counters(at, loop[1], loop[2])}
     require(loops and _names_in(element.slice) <= counters)
     require(
         all(
@@ -166,9 +188,3 @@ def _index_a_list(at: Workplace, element: ast.Subscript, kind: Element) -> Rewri
     return Rewrite(
         [source.insert_before(statement, hoisted), source.replace(call or element, item)]
     )
-
-
-def _counters(at: Workplace, target: ast.expr, iterable: ast.expr) -> set[str]:
-    if at.calls(iterable, "enumerate") and isinstance(target, ast.Tuple):
-        return _names_in(target.elts[0])
-    return _names_in(target) if at.calls(iterable, "range") else set()

@@ -3,7 +3,7 @@
 import ast
 
 from flake8_torchsync.knowledge import conventions, operations
-from flake8_torchsync.rewrites.source import number_in
+from flake8_torchsync.rewrites.source import method_call, number_in
 from flake8_torchsync.rewrites.workplace import Workplace
 
 
@@ -49,6 +49,50 @@ def _needs_tensor(at: Workplace, mention: ast.Name) -> bool:
     return False
 
 
+def is_always_number(at: Workplace, node: ast.expr | None, depth: int = 4) -> bool:
+    """Python's. Inference also takes a parameter for one by its default."""
+    if node is None or not depth:
+        return False
+    if isinstance(node, ast.BinOp):
+        return all(is_always_number(at, side, depth - 1) for side in (node.left, node.right))
+    if isinstance(node, ast.Name) and (variable := at.scopes.variable(node.id, node)):
+        bindings = at.scopes.bindings(variable)
+        return bool(bindings) and all(_binds_number(at, each, depth - 1) for each in bindings)
+    is_size = isinstance(node, ast.Subscript) and getattr(node.value, "attr", "") == "shape"
+    return bool(
+        number_in(node) is not None
+        or at.calls(node, "float", "int", "len")
+        or method_call(node, "item", "numel")
+        or (method_call(node, "size") and getattr(node, "args", ()))
+        or (is_size and number_in(getattr(node, "slice", node)) is not None)
+    )
+
+
+def _binds_number(at: Workplace, binding: ast.AST, depth: int) -> bool:
+    if isinstance(binding, ast.arg):
+        declared = binding.annotation and at.scopes.imported(binding.annotation)
+        return declared in ("builtins.float", "builtins.int")
+    loop = next(each for each in at.source.above(binding) if not isinstance(each, ast.Tuple))
+    if isinstance(loop, (ast.For, ast.comprehension)):
+        return getattr(binding, "id", "") in counters(at, loop.target, loop.iter)
+    return is_always_number(at, at.scopes.value_of(binding), depth)
+
+
+def counters(at: Workplace, target: ast.expr, iterable: ast.expr) -> set[str]:
+    """Those of a loop's variables that count its turns."""
+    if at.calls(iterable, "enumerate") and isinstance(target, ast.Tuple):
+        target = target.elts[0]
+    elif not at.calls(iterable, "range"):
+        return set()
+    return {target.id} if isinstance(target, ast.Name) else set()
+
+
+def is_error_caught(at: Workplace, node: ast.AST) -> bool:
+    """Then the code may rely on which error it raises. Stopping at Ctrl-C does not."""
+    handlers = (h for outer in at.source.above(node) for h in getattr(outer, "handlers", ()))
+    return any(getattr(each.type, "id", "") != "KeyboardInterrupt" for each in handlers)
+
+
 def is_parameter(at: Workplace, node: ast.expr) -> bool:
     variable = isinstance(node, ast.Name) and at.scopes.variable(node.id, node)
     return bool(variable and any(isinstance(b, ast.arg) for b in at.scopes.bindings(variable)))
@@ -63,6 +107,11 @@ def values_of(at: Workplace, node: ast.expr) -> list[ast.expr | None]:
     elif isinstance(node, ast.Name) and (variable := at.scopes.variable(node.id, node)):
         bindings = at.scopes.bindings(variable)
     return [at.scopes.value_of(binding) for binding in bindings] or [None]
+
+
+def needs_gradient(value: ast.expr) -> bool:
+    """It makes a leaf, which an optimizer may hold."""
+    return any(word in ast.unparse(value) for word in ("Parameter", "requires_grad"))
 
 
 def is_always_stream(at: Workplace, node: ast.expr) -> bool:

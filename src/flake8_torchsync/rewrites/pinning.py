@@ -3,7 +3,7 @@
 import ast
 
 from flake8_torchsync.knowledge import facts
-from flake8_torchsync.rewrites.operands import values_of
+from flake8_torchsync.rewrites.operands import needs_gradient, values_of
 from flake8_torchsync.rewrites.source import (
     LOOPS,
     CannotRewrite,
@@ -47,7 +47,7 @@ def keep_pinned_copy(at: Workplace, call: ast.expr) -> Rewrite:
         raise CannotRewrite
     # A property may have no setter, a parameter takes no tensor, and a loop's variable is lost.
     is_data = isinstance(subject, ast.Attribute) and subject.attr == "data"
-    require(is_data or all(v and not _needs_gradient(v) for v in values_of(at, subject)))
+    require(is_data or all(v and not needs_gradient(v) for v in values_of(at, subject)))
     start = at.source.start(statement)
     edits = [at.source.edit(start, start, f"{ast.unparse(subject)} = ")]
     if owner is not subject:
@@ -68,10 +68,6 @@ def keep_pinned_copy(at: Workplace, call: ast.expr) -> Rewrite:
     return Rewrite(
         edits, bool(tensor and tensor.is_constant and is_own and is_only_read and not repeats)
     )
-
-
-def _needs_gradient(value: ast.expr) -> bool:
-    return any(word in ast.unparse(value) for word in ("Parameter", "requires_grad"))
 
 
 def _is_read(at: Workplace, mention: ast.Name) -> bool:

@@ -2,9 +2,8 @@
 
 import ast
 
-from flake8_torchsync.rewrites.operands import is_always_tensor
+from flake8_torchsync.rewrites.operands import is_always_tensor, is_error_caught
 from flake8_torchsync.rewrites.source import (
-    CannotRewrite,
     Rewrite,
     method_call,
     number_in,
@@ -37,6 +36,7 @@ def reduce_in_torch(at: Workplace, call: ast.expr, builtin: str) -> Rewrite:
         text = f"{operand}.{builtin}(0).values"
         is_exact = tensor and tensor.is_filled and tensor.dtype in ("bool", "int32", "int64")
         is_safe &= bool(is_exact) and (at.proof.is_fresh(argument) or _is_used_up(at, call))
+        require(is_safe or not is_error_caught(at, call))  # an empty tensor raises another
     return Rewrite([at.source.replace(call, text)], is_safe)
 
 
@@ -59,30 +59,16 @@ def _is_used_up(at: Workplace, node: ast.expr) -> bool:
     return method_call(at.parent(parent), "item") is node
 
 
-def bound_in_torch(at: Workplace, call: ast.expr, tensor: ast.expr, builtin: str) -> Rewrite:
-    """`max(t, 0)` to `t.clamp(min=0)`, which gives a tensor where it gave the number."""
+def bound_in_torch(at: Workplace, call: ast.expr, count: ast.expr, builtin: str) -> Rewrite:
+    """`x / max(count, 1)` to `x / count.clamp(min=1)`, where a tensor does as well as the number.
+
+    Only for integers: with floats, `clamp` lets a NaN through, also in the gradient.
+    """
     require(builtin in ("max", "min") and at.calls(call, builtin))
     first, second = plain_arguments(call, 2)
-    require(is_always_tensor(at, tensor))
-    bound = at.source.argument(second if tensor is first else first)
+    bound = number_in(second if count is first else first)
+    require(type(bound) is int and is_always_tensor(at, count))
+    user = at.parent(call)
+    require(isinstance(user, ast.BinOp) and isinstance(user.op, ast.Div) and user.right is call)
     side = "min" if builtin == "max" else "max"
-    return Rewrite([at.source.replace(call, f"{at.source.operand(tensor)}.clamp({side}={bound})")])
-
-
-def clamp(at: Workplace, test: ast.expr) -> Rewrite:
-    """`if t > limit: t = limit` to `t = t.clamp(max=limit)`, which keeps `t` a tensor."""
-    branch, source = at.parent(test), at.source
-    if not (isinstance(branch, ast.If) and isinstance(test, ast.Compare)):
-        raise CannotRewrite
-    assignment, bound = branch.body[0], test.comparators[0]
-    require(isinstance(assignment, ast.Assign) and len(assignment.targets) == 1)
-    value = getattr(assignment, "value", bound)
-    if isinstance(value, ast.Call) and at.scopes.imported(value.func) == "torch.tensor":
-        value = next(iter(value.args), value)
-    require(ast.dump(value) == ast.dump(bound) and not source.is_elif(branch))
-    require(is_always_tensor(at, test.left))
-    side = "max" if isinstance(test.ops[0], (ast.Gt, ast.GtE)) else "min"
-    name = source.text(test.left)
-    return Rewrite(
-        [source.replace(branch, f"{name} = {name}.clamp({side}={source.argument(bound)})")]
-    )
+    return Rewrite([at.source.replace(call, f"{at.source.operand(count)}.clamp({side}={bound})")])

@@ -5,7 +5,7 @@ import re
 from typing import TypeGuard
 
 from flake8_torchsync.findings import Edit
-from flake8_torchsync.rewrites.operands import is_always_tensor
+from flake8_torchsync.rewrites import operands
 from flake8_torchsync.rewrites.source import (
     LOOPS,
     CannotRewrite,
@@ -28,14 +28,13 @@ def keep_on_gpu(at: Workplace, read: ast.expr, is_tensor: bool, dtype: str | Non
     if tensor is None:
         require(at.calls(read, "float"))
         (tensor,), dtype = plain_arguments(read, 1), "float"
-        require(is_always_tensor(at, tensor))
+        require(operands.is_always_tensor(at, tensor))
     tensor = method_call(tensor, "cpu") or tensor
     tensor = method_call(tensor, "detach") or tensor
     require(is_tensor or _is_loss(at, tensor))
     addition = source.statement(read)
     total = _total_of(addition)
-    way = [each for each in source.above(read) if isinstance(each, ast.expr)]
-    require(all(isinstance(each, ast.BinOp) and isinstance(each.op, _ARITHMETIC) for each in way))
+    require(_is_plain_arithmetic(at, read, total) and not _may_be_scripted(at, read))
     variable = scopes.variable(total.id, total) if total else None
     if total is None or variable is None or not scopes.bindings(variable):
         raise CannotRewrite
@@ -50,6 +49,7 @@ def keep_on_gpu(at: Workplace, read: ast.expr, is_tensor: bool, dtype: str | Non
     starts = [value for value in values if value is not None]
     require(starts and values[0] is not None)
     uses = [m for m in mentions if source.statement(m) not in adding and not _is_reset(at, m)]
+    require(not any(isinstance(at.parent(use), ast.Attribute) for use in uses))  # NumPy's
     for outer in source.above(addition):
         # An exception would skip the read after the loop.
         if _outlives_errors(outer, at) and _has_loop_around(at, outer, addition):
@@ -70,6 +70,37 @@ def keep_on_gpu(at: Workplace, read: ast.expr, is_tensor: bool, dtype: str | Non
     reads = _reads(at, addition, mentions, uses, f"{name} = {number}({name})")
     spelled_out = _not_in_place(at, addition) if len(adding) > 1 else []
     return Rewrite([*spelled_out, source.replace(read, kept), *reads])
+
+
+def _is_plain_arithmetic(at: Workplace, read: ast.expr, total: ast.Name | None) -> bool:
+    """All that the statement does with the number, it can do with a GPU tensor."""
+    for outer in (each for each in at.source.above(read) if isinstance(each, ast.expr)):
+        if not (isinstance(outer, ast.BinOp) and isinstance(outer.op, _ARITHMETIC)):
+            return False
+        if isinstance(outer.op, ast.Div) and operands.is_error_caught(at, outer):
+            return False  # a tensor divides by zero without raising
+        other = outer.right if is_within(read, outer.left) else outer.left
+        is_total = total and getattr(other, "id", "") == total.id
+        if not (is_total or _is_factor(at, other)):
+            return False
+    return True
+
+
+def _is_factor(at: Workplace, node: ast.expr) -> bool:
+    """A number, or a setting that is taken for one. An array or a host tensor would raise."""
+    if isinstance(node, ast.BinOp):
+        return _is_factor(at, node.left) and _is_factor(at, node.right)
+    is_setting = isinstance(node, ast.Attribute) or operands.is_parameter(at, node)
+    is_kept = method_call(node, "double", "float")  # by an earlier rewrite
+    return bool(is_setting or is_kept) or operands.is_always_number(at, node)
+
+
+def _may_be_scripted(at: Workplace, node: ast.expr) -> bool:
+    """In TorchScript a variable keeps its type."""
+    function = at.scopes.scope_of(node)
+    if any("script" in ast.unparse(each) for each in getattr(function, "decorator_list", ())):
+        return True
+    return getattr(function, "name", "") == "forward" and not at.proof.is_never_scripted(node)
 
 
 def _is_loss(at: Workplace, tensor: ast.expr) -> bool:

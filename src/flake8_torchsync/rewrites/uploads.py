@@ -12,6 +12,7 @@ _EXACT_FACTORIES = frozenset({"arange", "empty", "eye", "full", "ones", "zeros"}
 _INEXACT_FACTORIES = frozenset({"hann_window", "linspace"})
 _FROM_DATA = ("torch.as_tensor", "torch.tensor")
 _LARGEST_HALF = 65504
+_WIDE_DTYPES = {f"torch.{name}" for name in "double float float32 float64 int64 long".split()}
 
 
 def build_on_device(
@@ -57,6 +58,10 @@ def _fill(at: Workplace, call: ast.Call) -> Rewrite:
     """`torch.tensor(0.5, device=d)` to `torch.full((), 0.5, device=d)`."""
     source, number = at.source, number_in(call.args[0])
     like = method_call(call, "new_tensor")
+    dtypes = [at.scopes.imported(k.value) for k in call.keywords if k.arg == "dtype"]
+    # `full` raises on a number that overflows the dtype, where `tensor` may give infinity.
+    is_wide = dtypes[0] in _WIDE_DTYPES if dtypes else not like
+    require(operands.is_always_number(at, call.args[0]) and (is_wide or _is_small(call.args[0])))
     name = f"{source.operand(like)}.new_full" if like else f"{at.scopes.spell('torch', call)}.full"
     opening = source.between(source.end(call.func), source.start(call.args[0]))
     require(opening.count("(") == 1 and ")" not in opening)
@@ -67,10 +72,14 @@ def _fill(at: Workplace, call: ast.Call) -> Rewrite:
     ]
     if number is None or isinstance(number, bool) or like or at.scopes.is_open:
         return Rewrite(edits)
-    # `full` raises on a number that overflows the dtype, where `tensor` may give infinity.
-    if any(keyword.arg == "dtype" for keyword in call.keywords):
+    if dtypes:
         return Rewrite(edits, 0 <= number < 128)
     return Rewrite(edits, abs(number) < (_LARGEST_HALF if type(number) is float else 2**62))
+
+
+def _is_small(node: ast.expr) -> bool:
+    number = number_in(node)
+    return number is not None and abs(number) < _LARGEST_HALF
 
 
 def _send_ahead(at: Workplace, call: ast.Call) -> Rewrite:
@@ -116,5 +125,8 @@ def fill_element(at: Workplace, target: ast.expr) -> Rewrite:
     statement, source = at.parent(target), at.source
     if not (isinstance(statement, ast.Assign) and len(statement.targets) == 1):
         raise CannotRewrite
+    index = getattr(target, "slice", None)
+    parts = index.elts if isinstance(index, ast.Tuple) else [index]
+    require(all(operands.is_always_number(at, p) for p in parts) and _is_small(statement.value))
     text = f"{source.operand(target)}.fill_({source.argument(statement.value)})"
     return Rewrite([source.replace(statement, text)])

@@ -59,7 +59,7 @@ def _advice(analysis: Analysis, wait: Wait, method: str) -> str:
     if value.pinned or value.marks & Mark.TINY:
         return advice
     if wait.about:
-        return f"{advice}, and give the loader `pin_memory=True`"
+        return advice + (", and give the loader `pin_memory=True`" if value.pinned is False else "")
     return f"{advice}, and from 1 MB up pin it first where there is a GPU"
 
 

@@ -32,6 +32,7 @@ class Shift(torch.nn.Module):
 **When to ignore it.** Random numbers must come from the host's generator, to be the same on every
 device.
 """
+_OVERFLOW = "which raises if the number overflows"
 
 
 def check(analysis: Analysis) -> Iterator[Report]:
@@ -43,15 +44,15 @@ def check(analysis: Analysis) -> Iterator[Report]:
             advice = "use an index tensor that stays on the GPU, or a slice, which gives a view"
         elif wait.what.startswith("store"):
             problem = f"storing `{built}` here uploads it, which waits for the GPU"
-            advice = "store a tensor that is on the GPU, or for one index tensor use `index_fill_`"
+            advice = "store a tensor that is on the GPU, or for one 1-D index use `index_fill_`"
             if wait.what == "store one":
-                advice = f"call `.fill_({built})` on the element"
+                advice = f"call `.fill_({built})` on the element, {_OVERFLOW}"
         elif wait.value.marks & Mark.RANDOM:
             advice = "create it there with `device=`, which draws other random numbers"
         elif not wait.value.marks & Mark.FROM_NUMBERS:
             advice = "create it there with `device=`"
         elif wait.value.rank == 0:
-            advice = "use `torch.full((), value, device=...)`, with the same dtype"
+            advice = f"use `torch.full((), value, device=...)` with the same `dtype`, {_OVERFLOW}"
         else:
             send = f".to(device, {cures.not_blocking(analysis, wait.node)})"
             advice = f"build it once if it never changes, or send it from the host with `{send}`"

@@ -5,6 +5,7 @@ from flake8_torchsync.model.summaries import Level
 from flake8_torchsync.model.values import Device, Kind
 from flake8_torchsync.rewrites import reductions
 from flake8_torchsync.rules.analysis import Analysis
+from flake8_torchsync.rules.cures import ALWAYS_TENSOR
 from flake8_torchsync.rules.rule import Report, Rule
 
 DOCUMENTATION = """
@@ -53,7 +54,9 @@ def check(analysis: Analysis) -> Iterator[Report]:
         else:
             problem = f"{builtin}() reads `{tensor}` one element at a time"
         advice = _METHODS[builtin].format(analysis.operand(wait.subject))
-        if wait.use is Use.ELEMENT:
+        if wait.use is Use.ELEMENT and builtin == "sum":
+            advice += ", and add the start to that"
+        elif wait.use is Use.ELEMENT:
             advice = f"give it `{analysis.operand(wait.subject)}.tolist()`, for Python's numbers"
         fix = analysis.fix(reductions.reduce_in_torch, wait.node, builtin)
         yield Report(wait.node, problem, evidence, advice, fix)
@@ -61,11 +64,13 @@ def check(analysis: Analysis) -> Iterator[Report]:
         builtin = wait.what
         if wait.value.kind is Kind.TENSOR:
             problem = f"{builtin}() waits for the GPU to compare `{analysis.quote(wait.subject)}`"
-            advice = f"use `torch.{builtin}imum`, or `.clamp()` for a number, which give a tensor"
+            advice = f"use `torch.{builtin}imum`, or for a number `.clamp()`, {ALWAYS_TENSOR}"
         else:
             problem = f"{builtin}() waits for the GPU once for each tensor that it is given"
             advice = _METHODS[builtin].format("torch.stack(...)")
-        fix = analysis.fix(reductions.bound_in_torch, wait.node, wait.subject, builtin)
+        fix = None
+        if wait.value.dtype == "int":
+            fix = analysis.fix(reductions.bound_in_torch, wait.node, wait.subject, builtin)
         yield Report(wait.node, problem, evidence, advice, fix)
 
 

@@ -5,13 +5,15 @@ from flake8_torchsync.knowledge.backends import ANY_DRAIN
 from flake8_torchsync.knowledge.operations.waits import ASSERT_ASYNC
 from flake8_torchsync.model.events import Use, Wait
 from flake8_torchsync.model.values import Kind, Mark
-from flake8_torchsync.rewrites import elements, reductions, totals
+from flake8_torchsync.rewrites import elements, totals
 from flake8_torchsync.rules.analysis import Analysis, Fix
 from flake8_torchsync.syntax import nodes
 
 FOR_LOG = "do it every N steps, or after the loop"
 FOR_SIZE = "keep that number on the host, or work at a fixed size with a mask"
 NAN_LEAKS = "a NaN on the unused side still reaches the gradient"
+ALWAYS_TENSOR = "which always gives a tensor and lets a NaN through, also in the gradient"
+_WHERE_READ = "wherever that is read, best after the loop"
 _BY_USE = {
     Use.CHECK: f"check it every N steps, or use {ASSERT_ASYNC}",
     Use.LOGGED: FOR_LOG,
@@ -43,13 +45,13 @@ def _for_total(analysis: Analysis, wait: Wait, kept: str, total: str) -> str:
     if wait.moves_data:
         return f"keep `{total}` on the GPU, add `{kept}` there, and move it after the loop"
     if wait.what == "`int()`" or (wait.value.dtype in ("bool", "int") and "item" in wait.what):
-        return f"use `{kept}.long()` here, and read `{total}` with `.item()` after the loop"
+        return f"use `{kept}.long()` here, and `int({total})` {_WHERE_READ}"
     # Python adds in doubles, and a sum of half floats would soon stop growing.
     wide = f"`{kept}.double()` here"
     if not analysis.backends.have_doubles:
         wide = f"`{kept}.float()` here, which sums in single precision"
     or_int = "" if wait.value.dtype or wait.what == "`float()`" else " (`int` for a count)"
-    return f"use {wide}, and read `float({total})`{or_int} after the loop"
+    return f"use {wide}, and `float({total})`{or_int} {_WHERE_READ}"
 
 
 def _for_list(analysis: Analysis, wait: Wait, kept: str, holder: str) -> str:
@@ -61,7 +63,8 @@ def _for_list(analysis: Analysis, wait: Wait, kept: str, holder: str) -> str:
         kept += ".long()"
     elif wait.moves_data:
         return f"collect `{kept}`, and convert them all after the loop, if they fit on the GPU"
-    return f"use `{kept}` here, and read `torch.stack({holder}).view(-1).tolist()` after the loop"
+    listed = f"torch.stack({holder}).view(-1).tolist()"
+    return f"use `{kept}` here, and after the loop `{listed}`, unless the list is empty"
 
 
 def for_test(analysis: Analysis, wait: Wait) -> str:
@@ -75,7 +78,7 @@ def _for_branch(analysis: Analysis, wait: Wait) -> str | None:
     if wait.use is Use.CLAMP and isinstance(test := wait.about, nodes.Comparison):
         side = "max" if test.operators[0] in (">", ">=") else "min"
         clamp = f"{analysis.operand(test.left)}.clamp({side}={analysis.quote(test.others[0])})"
-        return f"use `{clamp}`, which always gives a tensor"
+        return f"use `{clamp}`, {ALWAYS_TENSOR}"
     return _BY_USE.get(wait.use)
 
 
@@ -91,7 +94,7 @@ def fix_for(analysis: Analysis, wait: Wait) -> Fix | None:
         marks = wait.value.marks & (Mark.TORCH | Mark.NUMPY)
         is_tensor = wait.value.kind is Kind.TENSOR or (marks == Mark.TORCH and "item" in wait.what)
         return analysis.fix(totals.keep_on_gpu, wait.node, is_tensor, wait.value.dtype)
-    return analysis.fix(reductions.clamp, wait.about) if wait.use is Use.CLAMP else None
+    return None
 
 
 def wait_at(analysis: Analysis, node: nodes.Node, fix: Fix | None) -> Fix | None:

@@ -44,7 +44,7 @@ def check(analysis: Analysis) -> Iterator[Report]:
         if lost.pinned_at:
             source = f"`{analysis.quote(lost.rebound)}`" if lost.rebound else "its source"
             facts.append(f"{source} was pinned on line {analysis.line(lost.pinned_at)}")
-        advice = f"work in place if its dtype and shape allow, or {_PIN_AGAIN}"
+        advice = f"work in place if its dtype, its shape and its aliases allow, or {_PIN_AGAIN}"
         if lost.copied_at:
             advice = f"compute on the GPU after the copy, or {_PIN_AGAIN}"
             facts.append(

@@ -1,9 +1,8 @@
 """Calls to imported names."""
 
-from flake8_torchsync.interpreter.calls import creation, measuring, transfers
+from flake8_torchsync.interpreter.calls import creation, loaders, measuring, transfers
 from flake8_torchsync.interpreter.calls.builtins import BUILTINS, Handler, make_range, to_number
 from flake8_torchsync.interpreter.calls.distributions import new_distribution
-from flake8_torchsync.interpreter.calls.loaders import new_loader
 from flake8_torchsync.interpreter.calls.marks import MARKS
 from flake8_torchsync.interpreter.calls.operations import apply_operation
 from flake8_torchsync.interpreter.core import guards, regimes
@@ -204,11 +203,6 @@ def _default_dict(frame: Frame, name: str, arguments: Arguments) -> Value:
     return many(Kind.DICT, call_function(frame, arguments.node, function)) if function else UNKNOWN
 
 
-def _tensor_dataset(frame: Frame, name: str, arguments: Arguments) -> Value:
-    on_gpu = any(argument.value.device is Device.GPU for argument in arguments.all())
-    return Value(Kind.DATA, Device.GPU if on_gpu else Device.HOST)
-
-
 def _parameter(frame: Frame, name: str, arguments: Arguments) -> Value:
     value = refine(TENSOR, arguments.first)
     if value.kind is not Kind.TENSOR:
@@ -277,7 +271,7 @@ _HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(facts.GRAPHERS, _make_graphed),
     **dict.fromkeys(facts.GPU_AVAILABLE, lambda *_: BOOLEAN.but(const=True, guard=ON_GPU)),
     **dict.fromkeys(facts.GPU_DEVICES, lambda *_: GPU_DEVICE),
-    **dict.fromkeys(facts.LOADERS, new_loader),
+    **dict.fromkeys(facts.LOADERS, loaders.new_loader),
     **dict.fromkeys(facts.MAKES_DTYPE, lambda *_: DTYPE),
     **dict.fromkeys(facts.PASS_THROUGH, _pass_through),
     **dict.fromkeys(facts.PROFILERS, measuring.profiler),
@@ -302,7 +296,8 @@ _HANDLERS: dict[str, Handler] = {
     "torch.nn.parameter.Parameter": _parameter,
     "torch.set_default_device": _set_default_device,
     "torch.set_default_tensor_type": _set_default_device,
-    "torch.utils.data.TensorDataset": _tensor_dataset,
+    "torch.utils.data.TensorDataset": loaders.tensor_dataset,
+    **dict.fromkeys(facts.DATASET_VIEWS, loaders.view_of_datasets),
 }
 
 

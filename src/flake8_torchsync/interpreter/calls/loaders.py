@@ -1,4 +1,4 @@
-"""`DataLoader`: where its batches are, what they hold, and whether it can pin them."""
+"""Datasets and `DataLoader`: where batches are, what they hold, and if they can be pinned."""
 
 from flake8_torchsync.interpreter.core.arguments import Arguments
 from flake8_torchsync.interpreter.core.effects import tensors_in
@@ -20,9 +20,21 @@ def new_loader(frame: Frame, name: str, arguments: Arguments) -> Value:
         pinned, marks = False, marks | Mark.UNPINNABLE
     elif pinned is False:
         # Pinning would be needless, or would raise.
-        parts = (*tensors_in(batch), *tensors_in(_sample(frame, dataset) if dataset else NONE))
+        parts = (*tensors_in(batch), *_samples(frame, dataset.value if dataset else NONE))
         pinned = None if any(part.pinned or part.device is Device.GPU for part in parts) else False
     return Value(Kind.LOADER, device, marks, pinned=pinned, origin=arguments.node)
+
+
+def tensor_dataset(frame: Frame, name: str, arguments: Arguments) -> Value:
+    on_gpu = any(argument.value.device is Device.GPU for argument in arguments.all())
+    return Value(Kind.DATA, Device.GPU if on_gpu else Device.HOST)
+
+
+def view_of_datasets(frame: Frame, name: str, arguments: Arguments) -> Value:
+    """What is split off or joined stays on the GPU."""
+    parts = (part for dataset in tensors_in(arguments.first) for part in _samples(frame, dataset))
+    on_gpu = any(part.device is Device.GPU for part in parts)
+    return Value(Kind.DATA, Device.GPU) if on_gpu else UNKNOWN
 
 
 def _collated(frame: Frame, collate: Argument) -> Value:
@@ -34,10 +46,11 @@ def _collated(frame: Frame, collate: Argument) -> Value:
     return link(frame, collate.node, function).result
 
 
-def _sample(frame: Frame, dataset: Argument) -> Value:
-    cls = frame.class_of(dataset.value)
+def _samples(frame: Frame, dataset: Value) -> list[Value]:
+    """The parts of what it hands out."""
+    cls = frame.class_of(dataset)
     method = cls and (cls.method("__getitem__") or cls.method("__iter__"))
-    if not method:
-        return dataset.value
-    with frame.program.sketch():
-        return frame.program.run_of(method, (), frame.run).result
+    if method:
+        with frame.program.sketch():
+            dataset = frame.program.run_of(method, (), frame.run).result
+    return list(tensors_in(dataset))

@@ -232,6 +232,9 @@ class Frame:
         if use is Use.ELEMENT and about and nodes.dotted(about) and not self._is_tensor(about):
             # A list or a dict of tensors has no `tolist`.
             use, about = uses.use_of(node, subject, cause, self.statement, self.block, {})
+        total = self.lookup(about.value) if use is Use.TOTAL and type(about) is nodes.Name else None
+        if total and total.kind is Kind.ARRAY:
+            use, about = Use.OTHER, None
         if use is Use.CLAMP and not self._tests_a_tensor(about):
             use, about = Use.SELECT, None
         curable &= use is not Use.NEEDED
