@@ -427,31 +427,6 @@ def test_a_download_that_is_read_at_once_waits_by_itself():
     assert fixed(source, unsafe=True).count("non_blocking=False") == 1
 
 
-LIBRARY = """\
-import lightning, torch, torchmetrics, transformers
-
-
-class Model(lightning.LightningModule):
-    def __init__(self):
-        self.mean = torchmetrics.MeanMetric({})
-
-    def training_step(self, batch):
-        loss = torch.mean(batch)
-        self.mean.update(loss)
-        self.log("loss", loss, prog_bar=True{})
-
-
-transformers.TrainingArguments("out"{})
-"""
-
-
-def test_a_library_call_gets_its_curing_argument():
-    cures = 'nan_strategy="disable"', ", on_step=False, on_epoch=True"
-    after = LIBRARY.format(*cures, ", logging_nan_inf_filter=False")
-    assert fixed(LIBRARY.format("", "", ""), unsafe=True) == after
-    assert not check(after, Settings(strict=True))
-
-
 def test_only_wanted_findings_are_rewritten():
     result = fix_one(script("a = any(x)\nreturn all(x)"), wanted=lambda finding: finding.line == 8)
     assert result == (script("a = any(x)\nreturn bool(x.all())"), 1, "")

@@ -128,10 +128,9 @@ def test_gaps_in_a_view_are_found(view, has_gaps):
 
 
 @pytest.mark.parametrize("known", cures.KNOWN, ids=lambda known: known.callers[0][1])
-def test_each_cure_is_reached_and_its_model_still_has_the_words(known):
+def test_each_cure_is_reached(known):
     callers = [LibraryLine("", 1, f"{package}.f", code) for package, code in known.callers]
-    assert cures.cure_for(callers) == cures.words(known)
-    assert known.setting in cures.words(known) and "{}" not in cures.words(known)
+    assert cures.cure_for(callers) == known.words
 
 
 def test_a_cure_is_found_from_torchs_real_frames():

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from flake8_torchsync.model.events import Cause
-from flake8_torchsync.rewrites import options
+from flake8_torchsync.rewrites import libraries
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
 from flake8_torchsync.syntax import nodes
@@ -10,8 +10,8 @@ DOCUMENTATION = """
 Loggers, progress bars, metrics and trainers read tensors where the code shows no read:
 `add_scalar`, `wandb.log`, `set_postfix`, `logger.info("%s", t)`, Lightning's
 `self.log(prog_bar=True)`, `MeanMetric.update`, `GradScaler.get_scale()`. The message names the
-argument or setting that cures it. [Libraries](libraries.md) lists them all, with those that only
-strict mode reports.
+argument or setting that cures it, and what else that changes. [Libraries](libraries.md) lists them
+all, with those that only strict mode reports.
 
 Bad:
 
@@ -52,7 +52,7 @@ def check(analysis: Analysis) -> Iterator[Report]:
             problem,
             evidence,
             wait.advice,
-            analysis.fix(options.follow_advice, call, wait.advice),
+            analysis.fix(libraries.apply_cure, call, wait.advice),
         )
 
 

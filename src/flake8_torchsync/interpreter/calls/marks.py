@@ -4,6 +4,7 @@ from flake8_torchsync.interpreter.calls.builtins import Handler
 from flake8_torchsync.interpreter.core.arguments import Arguments
 from flake8_torchsync.interpreter.core.effects import device_of, tensors_in, train
 from flake8_torchsync.interpreter.core.frame import Frame
+from flake8_torchsync.knowledge.libraries.cures import Cure
 from flake8_torchsync.model.events import Cause, Traits, Wait
 from flake8_torchsync.model.regions import Pace, Work
 from flake8_torchsync.model.steps import Signal
@@ -31,11 +32,10 @@ def _verdict(holds: bool) -> Value:
 
 def _wait(frame: Frame, arguments: Arguments, value: Value, cure: Value) -> None:
     frame.steps.append(Signal.WAIT)
-    if cure.const:
+    if cure.name:
         node, curable = arguments.node, not arguments.flag("strict")
-        frame.record(
-            Wait(node, Cause.LIBRARY, node, Traits.of(value), "", str(cure.const), curable)
-        )
+        advice = Cure[cure.name.rpartition(".")[2]].value
+        frame.record(Wait(node, Cause.LIBRARY, node, Traits.of(value), "", advice, curable))
 
 
 def _reads(frame: Frame, name: str, arguments: Arguments) -> Value:
@@ -95,6 +95,18 @@ def _is_on_gpu(frame: Frame, name: str, arguments: Arguments) -> Value:
     return _verdict(arguments.first.is_data and arguments.first.device is Device.GPU)
 
 
+def _is_on_host(frame: Frame, name: str, arguments: Arguments) -> Value:
+    return _verdict(all(value.device is Device.HOST for value in tensors_in(arguments.first)))
+
+
+def _has_number(frame: Frame, name: str, arguments: Arguments) -> Value:
+    return _verdict(any(value.kind is Kind.NUMBER for value in tensors_in(arguments.first)))
+
+
+def _has_integers(frame: Frame, name: str, arguments: Arguments) -> Value:
+    return _verdict(arguments.first.is_data and arguments.first.dtype in ("bool", "int"))
+
+
 def _on_gpu(frame: Frame, name: str, arguments: Arguments) -> Value:
     return _moved(arguments.first) if arguments.positional else tensor(Device.GPU)
 
@@ -113,14 +125,17 @@ def _moved(value: Value) -> Value:
 MARKS: dict[str, Handler] = {
     "batches": lambda *_: Value(Kind.LOADER, Device.GPU),
     "counter": lambda *_: COUNTER,
+    "has_integers": _has_integers,
+    "has_number": _has_number,
     "holds": _holds,
     "idles": _idles,
     "is_called_by": _is_called_by,
     "is_none_of": _compare,
-    "is_number": lambda frame, name, arguments: _verdict(arguments.first.kind is Kind.NUMBER),
     "is_on_gpu": _is_on_gpu,
+    "is_on_host": _is_on_host,
     "is_one_of": _compare,
     "on_gpu": _on_gpu,
+    "on_host": lambda *_: Value(Kind.UNKNOWN, Device.HOST),
     "queues": _queues,
     "reads": _reads,
     "trains": _trains,

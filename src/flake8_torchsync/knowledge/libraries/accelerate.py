@@ -3,6 +3,7 @@
 import logging
 from typing import Any
 
+from flake8_torchsync.knowledge.libraries.cures import Cure
 from flake8_torchsync.knowledge.libraries.marks import mark
 
 get_logger = logging.getLogger
@@ -22,21 +23,27 @@ class Accelerator:
         mark.queues(tensor)
         return mark.on_gpu(tensor)
 
-    gather_for_metrics = reduce = gather
+    reduce = gather
+
+    def gather_for_metrics(self, input_data: Any, use_gather_object: Any = False) -> Any:
+        if mark.is_one_of(use_gather_object, True):
+            gather_object(input_data)
+            return mark.unknown()
+        return self.gather(input_data)
 
     def clip_grad_norm_(self) -> Any:
         return mark.on_gpu()
 
     def pad_across_processes(self, tensor: Any) -> Any:
-        mark.waits("pad to a fixed length instead", strict=True)
+        mark.waits(Cure.FIXED_LENGTH, strict=True)
         return mark.on_gpu(tensor)
 
     def log(self, values: Any) -> None:
-        mark.reads(values, "log every N steps")
+        mark.reads(values, Cure.EVERY_N_STEPS)
 
     def wait_for_everyone(self) -> None:
         mark.idles()
 
 
 def gather_object(value: Any) -> None:
-    mark.waits("gather a tensor with `accelerator.gather`", strict=True)
+    mark.waits(Cure.SEND_TENSORS, strict=True)

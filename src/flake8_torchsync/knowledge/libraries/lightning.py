@@ -2,9 +2,43 @@
 
 from typing import Any
 
+from flake8_torchsync.knowledge.libraries.cures import Cure
 from flake8_torchsync.knowledge.libraries.marks import mark
 
-_QUIET_BAR = "drop `prog_bar=True`, or pass `on_step=False, on_epoch=True`"
+
+def _in_training_step() -> bool:
+    """The hooks in which `on_step` is true by default."""
+    return mark.is_called_by(
+        "backward",
+        "clip_gradients",
+        "configure_gradient_clipping",
+        "on_after_backward",
+        "on_before_backward",
+        "on_before_optimizer_step",
+        "on_before_zero_grad",
+        "on_train_batch_end",
+        "on_train_batch_start",
+        "optimizer_step",
+        "optimizer_zero_grad",
+        "training_step",
+    )
+
+
+def _in_evaluation_step() -> bool:
+    """Here the logger gets every step, whatever `log_every_n_steps` says."""
+    return mark.is_called_by(
+        "on_test_batch_end",
+        "on_test_batch_start",
+        "on_validation_batch_end",
+        "on_validation_batch_start",
+        "test_step",
+        "validation_step",
+    )
+
+
+def _read(value: Any, cure: Cure) -> None:
+    mark.reads(value, cure)
+    mark.waits(cure)  # whatever else can be logged, such as a metric, is read as well
 
 
 class _Hooks:
@@ -20,6 +54,7 @@ class _Hooks:
         for _ in range(9):
             self.on_train_epoch_start()
             for batch in mark.batches():
+                self.on_before_batch_transfer(mark.on_host(), 0)
                 self.on_after_batch_transfer(batch, 0)
                 self._train_on(batch, mark.counter())
             self.on_validation_start()
@@ -43,11 +78,32 @@ class _Hooks:
         self.teardown("fit")
 
 
+class _Logs(_Hooks):
+    def log(
+        self, name: str, value: Any, prog_bar: Any = False, logger: Any = None, on_step: Any = None
+    ) -> None:
+        each_step = mark.is_one_of(on_step, True) or (
+            mark.is_one_of(on_step, None) and _in_training_step()
+        )
+        is_read = each_step and not mark.is_on_host(value)
+        if is_read and _in_evaluation_step() and mark.is_one_of(logger, None, True):
+            _read(value, Cure.EPOCH_ONLY)
+        elif is_read and mark.is_one_of(prog_bar, True):
+            _read(value, Cure.NO_BAR)
+        elif mark.has_number(value):
+            mark.waits(Cure.LOG_A_TENSOR, strict=True)
+
+    def log_dict(
+        self, dictionary: Any, prog_bar: Any = False, logger: Any = None, on_step: Any = None
+    ) -> None:
+        self.log("", dictionary, prog_bar, logger, on_step)
+
+
 class LightningDataModule(_Hooks):
     pass
 
 
-class LightningModule(_Hooks):
+class LightningModule(_Logs):
     def _train_on(self: Any, batch: Any, index: int) -> None:
         self.on_train_batch_start(batch, index)
         loss = self.training_step(batch, index)
@@ -59,6 +115,7 @@ class LightningModule(_Hooks):
         self.on_after_backward()
         self.on_before_optimizer_step()
         self.configure_gradient_clipping()
+        self.clip_gradients()
         self.optimizer_step(mark.counter(), index)
         self.on_train_batch_end(mark.on_gpu(loss), batch, index)
 
@@ -77,30 +134,8 @@ class LightningModule(_Hooks):
     def manual_backward(self, loss: Any) -> None:
         mark.trains()
 
-    def log(
-        self, name: str, value: Any, prog_bar: Any = False, logger: Any = None, on_step: Any = None
-    ) -> None:
-        if mark.is_called_by("validation_step", "test_step"):
-            if mark.is_one_of(on_step, True):
-                mark.reads(value, "pass `on_step=False`")
-        elif mark.is_one_of(prog_bar, True) and (
-            mark.is_one_of(on_step, True)
-            or (
-                mark.is_one_of(on_step, None)
-                and mark.is_called_by("training_step", "on_train_batch_end")
-            )
-        ):
-            mark.reads(value, _QUIET_BAR)
-        elif mark.is_number(value):
-            mark.waits("log a tensor that is on the GPU, or log it less often", strict=True)
 
-    def log_dict(
-        self, dictionary: Any, prog_bar: Any = False, logger: Any = None, on_step: Any = None
-    ) -> None:
-        self.log("", dictionary, prog_bar, logger, on_step)
-
-
-class Callback(_Hooks):
+class Callback(_Logs):
     def _train_on(self: Any, batch: Any, index: int) -> None:
         trainer, module = Trainer(), LightningModule()
         self.on_train_batch_start(trainer, module, batch, index)
@@ -124,14 +159,21 @@ class Callback(_Hooks):
 
 
 class Trainer:
-    def __init__(self, *, precision: Any = None, detect_anomaly: Any = False) -> None:
+    def __init__(
+        self,
+        *,
+        precision: Any = None,
+        detect_anomaly: Any = False,
+        log_every_n_steps: Any = 50,
+        logger: Any = None,
+    ) -> None:
         for _ in mark.batches():
             if mark.is_one_of(detect_anomaly, True):
-                mark.waits("drop `detect_anomaly=True` when you are not debugging")
+                mark.waits(Cure.NO_ANOMALY)
             elif mark.is_one_of(precision, 16, "16", "16-mixed"):
-                mark.waits(
-                    'use `precision="bf16-mixed"`, which needs no gradient scaler', strict=True
-                )
+                mark.waits(Cure.BF16_MIXED, strict=True)
+            elif mark.is_one_of(log_every_n_steps, 1) and not mark.is_one_of(logger, False):
+                mark.waits(Cure.LOG_INTERVAL, strict=True)
 
     @property
     def global_step(self) -> int:
@@ -139,4 +181,4 @@ class Trainer:
 
     def fit(self, model: Any) -> None:
         model.__drive__()
-        mark.waits("")
+        mark.waits()

@@ -2,18 +2,19 @@
 
 from typing import Any
 
+from flake8_torchsync.knowledge.libraries.cures import Cure
 from flake8_torchsync.knowledge.libraries.marks import mark
 
 
 def info(*values: Any) -> None:
-    mark.reads(values, "log it every N steps, or at the `debug` level")
+    mark.reads(values, Cure.LOG_LESS)
 
 
 def debug(*values: Any) -> None:
     pass
 
 
-critical = error = warning = info
+critical = error = exception = warning = info
 
 
 class Logger:
@@ -23,7 +24,7 @@ class Logger:
     def debug(self, *values: Any) -> None:
         pass
 
-    critical = error = warning = info
+    critical = error = exception = warning = info
 
 
 def getLogger() -> Logger:

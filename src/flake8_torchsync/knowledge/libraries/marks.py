@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from typing import Any, Protocol
 
+from flake8_torchsync.knowledge.libraries.cures import Cure
+
 
 class _Marks(Protocol):
-    def reads(self, value: Any, cure: str, strict: bool = False) -> None:
+    def reads(self, value: Any, cure: Cure, strict: bool = False) -> None:
         """The call waits if `value` is or holds a tensor that may be on the GPU."""
 
-    def waits(self, cure: str, strict: bool = False) -> None:
+    def waits(self, cure: Cure | None = None, strict: bool = False) -> None:
         """The call waits, which is reported if it has a cure.
 
         In a loop over `batches()`, it makes each step of the program wait.
@@ -31,7 +33,11 @@ class _Marks(Protocol):
 
     def is_none_of(self, value: Any, *constants: Any) -> bool: ...
 
-    def is_number(self, value: Any) -> bool: ...
+    def has_number(self, value: Any) -> bool:
+        """It is or holds a Python number."""
+
+    def has_integers(self, value: Any) -> bool:
+        """It is a tensor of them."""
 
     def holds(self, container: Any, cls: type) -> bool:
         """Whether an instance of this very class is among the items."""
@@ -40,11 +46,17 @@ class _Marks(Protocol):
 
     def is_on_gpu(self, value: Any) -> bool: ...
 
+    def is_on_host(self, value: Any) -> bool:
+        """With all that it holds."""
+
     def is_called_by(self, *hooks: str) -> bool:
         """Directly, or through the user's other functions."""
 
     def on_gpu(self, value: Any = None) -> Any:
         """The same models, loaders or tensors on the GPU. Without any, a tensor there."""
+
+    def on_host(self) -> Any:
+        """A batch that has not been moved yet."""
 
     def batches(self) -> Iterator[Any]:
         """A loop over these is a step loop. They are on the GPU."""

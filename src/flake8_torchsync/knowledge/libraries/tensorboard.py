@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from flake8_torchsync.knowledge.libraries.cures import Cure
 from flake8_torchsync.knowledge.libraries.marks import mark
 
 
 class SummaryWriter:
     def add_scalar(self, *values: Any, **named: Any) -> None:
-        mark.reads((values, named), "write it every N steps")
+        mark.reads((values, named), Cure.EVERY_N_STEPS)
 
     def add_scalars(self, *values: Any, **named: Any) -> None:
         self.add_scalar(*values, **named)
@@ -15,4 +16,5 @@ class SummaryWriter:
     def add_histogram(self, *values: Any, **named: Any) -> None:
         self.add_scalar(*values, **named)
 
-    add_embedding = add_image = add_images = add_histogram
+    add_audio = add_embedding = add_pr_curve = add_histogram
+    add_image = add_image_with_boxes = add_images = add_histogram

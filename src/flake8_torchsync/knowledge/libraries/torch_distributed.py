@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from flake8_torchsync.knowledge.libraries.cures import Cure
 from flake8_torchsync.knowledge.libraries.marks import mark
 
 
@@ -10,6 +11,7 @@ def all_reduce(*values: Any, **named: Any) -> Any:
 
 
 all_gather = all_gather_into_tensor = broadcast = reduce_scatter_tensor = all_reduce
+all_to_all = all_to_all_single = gather = reduce = reduce_scatter = scatter = all_reduce
 
 
 def barrier() -> None:
@@ -17,7 +19,7 @@ def barrier() -> None:
 
 
 def all_gather_object() -> None:
-    mark.waits("send a tensor instead, or exchange the objects once after the loop")
+    mark.waits(Cure.SEND_TENSORS)
 
 
-broadcast_object_list = gather_object = all_gather_object
+broadcast_object_list = gather_object = scatter_object_list = all_gather_object

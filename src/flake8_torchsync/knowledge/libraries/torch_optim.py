@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from flake8_torchsync.knowledge.libraries.cures import Cure
 from flake8_torchsync.knowledge.libraries.marks import mark
 
 
@@ -18,24 +19,44 @@ class _Fused(Optimizer):
     is_fused = True
 
 
+class _Fusable(Optimizer):
+    pass
+
+
+class _ReadsItsStep(Optimizer):
+    def step(self, closure: Any = None) -> Any:
+        mark.waits(Cure.CAPTURABLE)
+        return super().step(closure)
+
+
 class Adam(Optimizer):
+    def __new__(cls, *, fused: Any = None) -> Any:
+        return _Fusable() if mark.is_one_of(fused, None, False) else _Fused()
+
+
+class SGD(Optimizer):
     def __new__(cls, *, fused: Any = None) -> Any:
         return Optimizer() if mark.is_one_of(fused, None, False) else _Fused()
 
 
-AdamW = SGD = Adam
-ASGD = Adadelta = Adafactor = Adagrad = Adamax = NAdam = RAdam = RMSprop = Rprop = Optimizer
+class ASGD(Optimizer):
+    def __new__(cls, *, capturable: Any = False) -> Any:
+        return _ReadsItsStep() if mark.is_one_of(capturable, False) else Optimizer()
 
 
 class LBFGS(Optimizer):
     def step(self, closure: Any = None) -> Any:
-        mark.waits("")
+        mark.waits()
         return super().step(closure)
+
+
+AdamW, Adafactor, Adagrad = Adam, LBFGS, SGD
+Adadelta = Adamax = NAdam = RAdam = RMSprop = Rprop = Optimizer
 
 
 class ReduceLROnPlateau:
     def step(self, metrics: Any) -> None:
-        mark.reads(metrics, "step it once an epoch, with the mean of the losses")
+        mark.reads(metrics, Cure.PLATEAU)
 
 
 class GradScaler:
@@ -47,13 +68,15 @@ class GradScaler:
 
     def step(self, optimizer: Any) -> None:
         mark.updates()
-        if mark.is_one_of(optimizer.is_fused, False):
-            mark.waits("create the optimizer with `fused=True`", strict=True)
+        if mark.holds(optimizer, _Fusable):
+            mark.waits(Cure.FUSED, strict=True)
+        elif mark.is_one_of(optimizer.is_fused, False):
+            mark.waits(Cure.BFLOAT16, strict=True)
         elif not mark.is_one_of(optimizer.is_fused, True):
-            mark.waits("")
+            mark.waits()
 
     def get_scale(self) -> float:
-        mark.waits("read the scale every N steps")
+        mark.waits(Cure.SCALE_LESS)
         return 1.0
 
 

@@ -2,20 +2,27 @@
 
 from typing import Any
 
+from flake8_torchsync.knowledge.libraries.cures import Cure
 from flake8_torchsync.knowledge.libraries.marks import mark
 
 
 def nms(boxes: Any) -> Any:
-    mark.reads(boxes, "call it once for a whole batch", strict=True)
+    mark.reads(boxes, Cure.ONE_NMS, strict=True)
     return boxes.long()
 
 
-batched_nms = remove_small_boxes = nms
+batched_nms = nms
 
 
-def normalize(tensor: Any) -> Any:
-    if mark.is_on_gpu(tensor):
-        mark.waits("keep the mean and the deviation on the GPU, and write `(x - mean) / std`")
+def remove_small_boxes(boxes: Any) -> Any:
+    mark.reads(boxes, Cure.BOX_MASK, strict=True)
+    return boxes.long()
+
+
+def normalize(tensor: Any, mean: Any = None) -> Any:
+    # With a mean on the GPU the old function still waits, but that of `v2` does not.
+    if mark.is_on_gpu(tensor) and not mark.is_on_gpu(mean):
+        mark.waits(Cure.NORMALIZE)
     return tensor - 0
 
 
@@ -29,15 +36,16 @@ class Compose:
         return Normalize() if mark.holds(transforms, Normalize) else mark.unknown()
 
 
-def make_grid(tensor: Any, *, normalize: Any = False) -> Any:
-    if mark.is_on_gpu(tensor) and mark.is_one_of(normalize, True):
-        mark.waits("make it every N steps, or scale the images yourself")
+def make_grid(tensor: Any, *, normalize: Any = False, value_range: Any = None) -> Any:
+    finds_range = mark.is_one_of(normalize, True) and mark.is_one_of(value_range, None)
+    if mark.is_on_gpu(tensor) and finds_range:
+        mark.waits(Cure.VALUE_RANGE)
     return tensor - 0
 
 
 def save_image(tensor: Any) -> None:
     if mark.is_on_gpu(tensor):
-        mark.waits("keep the images on the GPU, and save them after the loop", strict=True)
+        mark.waits(Cure.SAVE_LATER, strict=True)
 
 
 to_pil_image = save_image

@@ -3,18 +3,25 @@
 import logging
 from typing import Any
 
+from flake8_torchsync.knowledge.libraries.cures import Cure
 from flake8_torchsync.knowledge.libraries.marks import mark
 
 get_logger = logging.getLogger
 
 
 class TrainingArguments:
-    def __init__(self, *, logging_nan_inf_filter: Any = True, logging_steps: Any = 500) -> None:
+    def __init__(
+        self,
+        *,
+        logging_nan_inf_filter: Any = True,
+        logging_steps: Any = 500,
+        logging_strategy: Any = "steps",
+    ) -> None:
         for _ in mark.batches():
-            if mark.is_one_of(logging_steps, 1):
-                mark.waits("raise `logging_steps` above 1", strict=True)
+            if mark.is_one_of(logging_steps, 1) and mark.is_one_of(logging_strategy, "steps"):
+                mark.waits(Cure.LOGGING_STEPS, strict=True)
             elif mark.is_one_of(logging_nan_inf_filter, True):
-                mark.waits("pass `logging_nan_inf_filter=False`", strict=True)
+                mark.waits(Cure.NO_NAN_FILTER, strict=True)
 
 
 class Trainer:
@@ -44,12 +51,12 @@ class TrainerCallback:
                 self.on_pre_optimizer_step()
                 self.on_optimizer_step()
                 self.on_step_end()
-            mark.waits("")
+            mark.waits()
             self.on_log()
             for batch in mark.batches():
                 mark.queues(batch)
                 self.on_prediction_step()
-            mark.waits("")
+            mark.waits()
             self.on_evaluate()
             self.on_save()
             self.on_epoch_end()

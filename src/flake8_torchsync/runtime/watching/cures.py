@@ -1,61 +1,61 @@
 """The settings that cure libraries' waits, by the code that is running when they wait."""
 
-import ast
 import re
 from collections.abc import Sequence
 from itertools import starmap
 from typing import NamedTuple
 
-from flake8_torchsync.knowledge import libraries
+from flake8_torchsync.knowledge.libraries.cures import Cure
 from flake8_torchsync.runtime.records import LibraryLine
 
 
 class Known(NamedTuple):
     # Each is a package, and part of a function's dotted name or of its line. All must be callers.
     callers: tuple[tuple[str, str], ...]
-    cure: str  # `{}` stands for the words of the library's model that name `setting`
-    setting: str
+    cure: Cure
+    where: str  # the call that takes the setting, if the line that waits does not show it
+
+    @property
+    def words(self) -> str:
+        return f"in `{self.where}`, {self.cure.value}" if self.where else self.cure.value
 
 
-def _known(package: str, code: str, cure: str, setting: str = "", under: str = "") -> Known:
-    return Known(((package, code), *([(under, "")] if under else [])), cure, setting)
+def _known(package: str, code: str, cure: Cure, where: str = "", under: str = "") -> Known:
+    return Known(((package, code), *([(under, "")] if under else [])), cure, where)
 
 
-_ARGUMENTS = "in `TrainingArguments`, "
-_PIN = "give the `DataLoader` `pin_memory=True`"
+_ARGUMENTS = "TrainingArguments"
+_LOADER = "accelerate.data_loader"
 
 # The first that matches is taken.
 KNOWN = (
-    _known("lightning", 'metrics["pbar"]', "in `self.log`, {}", "prog_bar"),
-    _known("lightning", "__to_tensor", "in `self.log`, {}", "log a tensor"),
-    _known("lightning", "scalar_metrics =", "in `Trainer`, raise `log_every_n_steps`"),
-    _known("lightning", "transfer_batch_to_device", _PIN),
-    _known("transformers", "isnan(tr_loss_step)", _ARGUMENTS + "{}", "nan_inf_filter"),
-    _known("transformers", "tr_loss_scalar =", _ARGUMENTS + "{}", "logging_steps"),
-    _known("transformers", 'logs["grad_norm"] =', _ARGUMENTS + "{}", "logging_steps"),
-    _known("transformers", "input_tokens", _ARGUMENTS + "drop `include_num_input_tokens_seen`"),
-    _known(
-        "accelerate.data_loader",
-        "send_to_device(",
-        _ARGUMENTS + 'pass `accelerator_config={"non_blocking": True}`, and keep memory pinned',
-        under="transformers.trainer",
-    ),
-    _known(
-        "accelerate.data_loader",
-        "send_to_device(",
-        "in `Accelerator`, pass `dataloader_config=DataLoaderConfiguration(non_blocking=True)`, "
-        f"and {_PIN}",
-    ),
-    _known("torch.amp", "found_inf_per_device", "{}", "fused=True"),
-    _known("torch.amp", "get_scale", "{}", "read the scale"),
-    _known("torch.optim", "float(metrics)", "{}", "once an epoch"),
-    _known("torch.distributed.distributed_c10d", "_object", "{}", "send a tensor"),
-    _known("torch.distributions", "(valid)", "create the distribution with `validate_args=False`"),
-    _known("torch.nn.utils", "error_if_nonfinite", "drop `error_if_nonfinite=True`"),
-    _known("torch.nn.modules", "num_batches_tracked", "give the batch norm a `momentum`"),
-    _known("torch.nn.modules", "_detect_is_causal_mask", "pass `is_causal=True`"),
-    _known("torchmetrics", "nan_check", "{}", "nan_strategy"),
-    _known("torchmetrics", "tensor_validation", "{}", "validate_args"),
+    _known("lightning", 'metrics["pbar"]', Cure.NO_BAR, "self.log"),
+    _known("lightning", "__to_tensor", Cure.LOG_A_TENSOR, "self.log"),
+    _known("lightning", "update_eval_step_metrics", Cure.EPOCH_ONLY, "self.log"),
+    _known("lightning", "update_train_step_metrics", Cure.LOG_INTERVAL, "Trainer"),
+    _known("lightning", "transfer_batch_to_device", Cure.PIN),
+    _known("transformers", "isnan(tr_loss_step)", Cure.NO_NAN_FILTER, _ARGUMENTS),
+    # Before Python 3.12, that test counts as the first line of its condition.
+    _known("transformers.trainer", "if (", Cure.NO_NAN_FILTER, _ARGUMENTS),
+    _known("transformers", "tr_loss_scalar =", Cure.LOGGING_STEPS, _ARGUMENTS),
+    _known("transformers", 'logs["grad_norm"] =', Cure.LOGGING_STEPS, _ARGUMENTS),
+    _known("transformers.trainer", "input_tokens", Cure.NO_TOKEN_COUNT, _ARGUMENTS),
+    _known(_LOADER, "send_to_device(", Cure.TRAINER_UPLOADS, _ARGUMENTS, "transformers.trainer"),
+    _known(_LOADER, "send_to_device(", Cure.LOADER_UPLOADS, "Accelerator"),
+    # Lightning refuses to clip the gradients of a fused optimizer, and shows hooks scaled ones.
+    _known("torch.amp", "found_inf_per_device", Cure.BF16_MIXED, "Trainer", "lightning.pytorch"),
+    _known("torch.amp", "found_inf_per_device", Cure.FUSED),
+    _known("torch.amp", "get_scale", Cure.SCALE_LESS),
+    _known("torch.optim", "float(metrics)", Cure.PLATEAU),
+    _known("torch.optim.asgd", "_get_value(", Cure.CAPTURABLE),
+    _known("torch.distributed.distributed_c10d", "_object", Cure.SEND_TENSORS),
+    _known("torch.distributions", "(valid)", Cure.NO_CHECKS),
+    _known("torch.nn.utils", "error_if_nonfinite", Cure.NO_FINITE_CHECK),
+    _known("torch.nn.modules", "num_batches_tracked", Cure.MOMENTUM),
+    _known("torch.nn.modules", "_detect_is_causal_mask", Cure.CAUSAL),
+    _known("torchmetrics", "nans.any()", Cure.KEEP_NANS),
+    _known("torchmetrics", "tensor_validation", Cure.NO_VALIDATION),
+    _known("torchmetrics", "torch.bincount(", Cure.ONCE_AN_EPOCH),
 )
 
 
@@ -67,18 +67,9 @@ def cure_for(callers: Sequence[LibraryLine]) -> str | None:
             for each in callers
         )
 
-    return next((words(each) for each in KNOWN if all(starmap(runs, each.callers))), None)
-
-
-def words(known: Known) -> str | None:
-    if not known.setting:
-        return known.cure
-    model = libraries.model_for(known.callers[0][0]) or ""
-    for node in ast.walk(ast.parse(libraries.source_of(model))):
-        if isinstance(node, ast.Constant) and known.setting in str(node.value):
-            return known.cure.format(node.value)
-    return None
+    return next((each.words for each in KNOWN if all(starmap(runs, each.callers))), None)
 
 
 def _canonical(function: str) -> str:
-    return re.sub(r"^(pytorch_lightning|lightning_fabric)\.", "lightning.", function)
+    function = re.sub(r"^pytorch_lightning\.", "lightning.pytorch.", function)
+    return re.sub(r"^lightning_fabric\.", "lightning.fabric.", function)

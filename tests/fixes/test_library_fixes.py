@@ -1,0 +1,141 @@
+"""Where a library's curing argument is written, and where it is not. advice/ runs the results."""
+
+import inspect
+import textwrap
+
+import pytest
+import torch
+from fixing import fixed
+
+from flake8_torchsync.config import Settings
+from flake8_torchsync.engine import check
+
+MODULE = """\
+import lightning, torch, torchmetrics, transformers
+
+
+class Model(lightning.LightningModule):
+    def __init__(self):
+        self.total = torchmetrics.SumMetric({})
+        self.accuracy = torchmetrics.Accuracy("binary"{})
+
+    def training_step(self, batch):
+        loss = torch.mean(batch)
+        self.total.update(loss)
+        self.accuracy(batch, batch)
+        self.log("loss", loss, prog_bar={})
+
+
+transformers.TrainingArguments("out"{})
+"""
+
+
+def test_a_library_call_gets_its_curing_argument():
+    cures = 'nan_strategy="disable"', ", validate_args=False", False
+    after = MODULE.format(*cures, ", logging_nan_inf_filter=False")
+    before = MODULE.format("", "", True, "")
+    assert fixed(before) == before
+    assert fixed(before, unsafe=True) == after
+    assert not check(after, Settings(strict=True))
+
+
+def module(step, rest=""):
+    return f"""\
+import lightning, torch, torchmetrics, transformers
+from torch.distributions import Exponential, Normal
+
+
+class Model(lightning.LightningModule):
+    def training_step(self, batch, stage, options):
+        loss = torch.mean(batch)
+{textwrap.indent(step, " " * 8)}
+
+{textwrap.indent(rest, " " * 4)}
+"""
+
+
+BAR = 'self.log("loss", loss, prog_bar=True)'
+MEAN = "mean = torchmetrics.MeanMetric()\nmean.update(loss)\n"
+VALIDATION = "def validation_step(self, batch):\n    self.log({})"
+
+FIXED = {
+    "another name": module(f'{BAR}\nself.log("loss_scale", 1.0, prog_bar=True)'),
+    "another ending": module(f'{BAR}\nself.log(f"{{stage}}_rate", 1.0, prog_bar=True)'),
+    "another hook": module(BAR, VALIDATION.format('"loss", batch.mean(), prog_bar=True')),
+    "a logger": module('self.log("loss", loss, prog_bar=True, logger=True)'),
+    "a mean in plain sight": module(f"{MEAN}mean(loss)\nmean.compute(), mean.reset()"),
+    "a namesake in another function": module(MEAN, "def other(self):\n    mean = 1"),
+    "one parameter": module("Exponential(loss)"),
+    "two parameters": module("Normal(loss, loss)"),
+}
+LEFT = {
+    "the same name in another branch": module(
+        f'if stage:\n    {BAR}\nelse:\n    self.log("loss", 0.0, prog_bar=True)'
+    ),
+    "a name that may be the same": module(f"{BAR}\nself.log(stage, 0.0, prog_bar=True)"),
+    "a helper with the same name": module(
+        BAR, 'def note(self, options):\n    self.log("loss", 0.0, **options)'
+    ),
+    "a bar that is read": module(f'{BAR}\nself.trainer.progress_bar_metrics["loss"]'),
+    "only a bar": module('self.log("loss", loss, prog_bar=True, logger=False)'),
+    "a bar by position": module('self.log("loss", loss, True)'),
+    "a bar by a variable": module('shown = True\nself.log("loss", loss, prog_bar=shown)'),
+    "an own log": module(
+        'self.log("loss", loss)',
+        "def log(self, name, value):\n    super().log(name, value, prog_bar=True)",
+    ),
+    "a name that would lose _epoch": module(
+        "pass", VALIDATION.format('"loss", batch.mean(), on_step=True')
+    ),
+    "a weight in this call": module("mean = torchmetrics.MeanMetric()\nmean(loss, 2)"),
+    "a weight in another call": module(f"{MEAN}mean.update(1.0, weight=2)"),
+    "a weight that may be unpacked": module(f"{MEAN}mean(*options)"),
+    "a mean that is handed on": module(f"{MEAN}stage(mean)"),
+    "a mean with two names": module("mean = self.mean = torchmetrics.MeanMetric()\nmean(loss)"),
+    "a mean that other files can reach": module(
+        "self.mean(loss)", "def __init__(self):\n    self.mean = torchmetrics.MeanMetric()"
+    ),
+    "a chosen strategy": module('total = torchmetrics.SumMetric("ignore")\ntotal(loss)'),
+    "a strategy by position": module('total = torchmetrics.SumMetric("warn")\ntotal(loss)'),
+    "chosen validation": module(
+        'torchmetrics.functional.recall(loss, loss, "binary", validate_args=True)'
+    ),
+    "validation by position": module(
+        "from torchmetrics.functional.classification import binary_recall\n"
+        'binary_recall(loss, loss, 0.5, "global", None, True)'
+    ),
+    "validation that is relied on": module(
+        'try:\n    torchmetrics.functional.recall(loss, loss, "binary")\nexcept OSError:\n    pass'
+    ),
+    "a collection": module(
+        'both = torchmetrics.MetricCollection([torchmetrics.Recall("binary")])\nboth(loss, loss)'
+    ),
+    "a chosen filter": module("transformers.TrainingArguments(logging_nan_inf_filter=True)"),
+    "a distribution's check by position": module("Exponential(loss, stage)"),
+}
+
+
+def fixes_in(source):
+    found = check(source, Settings(strict=True))
+    return {each.fix for each in found if each.code in ("TSY106", "TSY109")}
+
+
+@pytest.mark.parametrize("source", FIXED.values(), ids=FIXED)
+def test_a_fix_is_offered(source):
+    assert "unsafe" in fixes_in(source)
+
+
+@pytest.mark.parametrize("source", LEFT.values(), ids=LEFT)
+def test_a_finding_has_no_fix(source):
+    assert fixes_in(source) == {""}
+
+
+def test_no_distribution_is_given_validate_args_twice():
+    calls = []
+    for name in torch.distributions.__all__:
+        made = getattr(torch.distributions, name)
+        parameters = list(inspect.signature(made).parameters) if inspect.isclass(made) else []
+        if "validate_args" in parameters:
+            given = ", ".join(["loss"] * (parameters.index("validate_args") + 1))
+            calls.append(f"torch.distributions.{name}({given})")
+    assert fixes_in(module("\n".join(calls))) == {""}
