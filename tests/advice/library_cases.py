@@ -399,6 +399,22 @@ CASES = {
         )
         for name in ("RMSprop", "SGD")
     },
+    "Accelerate's scaler": Case(
+        Cure.BFLOAT16,
+        loop(
+            """
+            import accelerate
+            accelerator = accelerate.Accelerator(mixed_precision="<<fp16|bf16>>")
+            optimizer = torch.optim.SGD(model.parameters(), 0.001)
+            model, optimizer = accelerator.prepare(model, optimizer)
+            """,
+            update="accelerator.backward(model(x).mean())\noptimizer.step()",
+        ),
+        linted=False,
+        traced="cuda",
+        needs_gpu=True,
+        tolerance=0.005,
+    ),
     "the scale": Case(
         Cure.SCALE_LESS,
         loop(

@@ -68,13 +68,12 @@ class Cure(Enum):
     BOX_MASK = "keep all boxes and a mask of the large ones, if the code that follows allows"
     SAVE_LATER = "keep the images on the GPU, and convert or save them after the loop"
 
-    # torch
-    # Fused SGD is left out: if the scaler skips its first step, its momentum is never initialized.
+    # torch. Fused SGD is left out: if a scaler skips its first step, its momentum is garbage.
     FUSED = (
         "give an Adam or AdamW `fused=True` and no `foreach`, which rounds differently; "
         "with another optimizer, train in bfloat16 without a scaler, which rounds more coarsely"
     )
-    BFLOAT16 = "autocast to `torch.bfloat16` and drop the scaler, which rounds more coarsely"
+    BFLOAT16 = "train in bfloat16 without a scaler, which rounds more coarsely"
     SCALE_LESS = "if it is only logged, read the scale every N steps"
     CAPTURABLE = "on a GPU, create the optimizer with `capturable=True`"
     PLATEAU = "step it once an epoch with the mean loss, which makes `patience` count epochs"

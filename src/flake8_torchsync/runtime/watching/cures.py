@@ -42,8 +42,9 @@ KNOWN = (
     _known("transformers.trainer", "input_tokens", Cure.NO_TOKEN_COUNT, _ARGUMENTS),
     _known(_LOADER, "send_to_device(", Cure.TRAINER_UPLOADS, _ARGUMENTS, "transformers.trainer"),
     _known(_LOADER, "send_to_device(", Cure.LOADER_UPLOADS, "Accelerator"),
-    # Lightning refuses to clip the gradients of a fused optimizer, and shows hooks scaled ones.
-    _known("torch.amp", "found_inf_per_device", Cure.BF16_MIXED, "Trainer", "lightning.pytorch"),
+    # With a fused optimizer Lightning refuses to clip, and Accelerate misses skipped steps.
+    _known("torch.amp", "found_inf_per_device", Cure.BF16_MIXED, under="lightning"),
+    _known("torch.amp", "found_inf_per_device", Cure.BFLOAT16, under="accelerate"),
     _known("torch.amp", "found_inf_per_device", Cure.FUSED),
     _known("torch.amp", "get_scale", Cure.SCALE_LESS),
     _known("torch.optim", "float(metrics)", Cure.PLATEAU),
@@ -71,5 +72,4 @@ def cure_for(callers: Sequence[LibraryLine]) -> str | None:
 
 
 def _canonical(function: str) -> str:
-    function = re.sub(r"^pytorch_lightning\.", "lightning.pytorch.", function)
-    return re.sub(r"^lightning_fabric\.", "lightning.fabric.", function)
+    return re.sub(r"^(pytorch_lightning|lightning_fabric)\.", "lightning.", function)
