@@ -77,15 +77,24 @@ def test_the_cured_program_computes_the_same(case, device):
 @each_case(lambda case: case.linted)
 def test_the_finding_goes(case):
     (finding,) = findings_in(case.before)
-    assert (finding.advice, finding.fix) == (case.cure.value, "unsafe" if case.fixed else "")
+    assert finding.advice == case.cure.value
     # Strict mode also reports what is left after the loop, or on every Nth step.
     assert all(each.strict and not each.loops for each in findings_in(case.after))
+
+
+def with_fix(case):
+    return fix_one(case.before, unsafe=True, wanted=lambda each: each.code == "TSY109").source
+
+
+@each_case(lambda case: case.linted and not case.fixed)
+def test_there_is_no_fix_that_is_not_run(case):
+    assert with_fix(case) == case.before
 
 
 @each_device
 @each_case(lambda case: case.fixed)
 def test_the_fix_computes_the_same(case, device):
-    fixed = fix_one(case.before, unsafe=True, wanted=lambda each: each.code == "TSY109").source
+    fixed = with_fix(case)
     assert not findings_in(fixed)
     assert_same(case, fixed, device)
 

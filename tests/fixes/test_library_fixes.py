@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 import torch
-from fixing import fixed
+from fixing import fix_one, fixed
 
 from flake8_torchsync.config import Settings
 from flake8_torchsync.engine import check
@@ -115,19 +115,23 @@ LEFT = {
 }
 
 
-def fixes_in(source):
-    found = check(source, Settings(strict=True))
-    return {each.fix for each in found if each.code in ("TSY106", "TSY109")}
+def is_wanted(finding):
+    return finding.code in ("TSY106", "TSY109")
+
+
+def assert_found_and_left(source):
+    assert any(map(is_wanted, check(source, Settings(strict=True))))
+    assert fix_one(source, unsafe=True, wanted=is_wanted) == (source, 0, "")
 
 
 @pytest.mark.parametrize("source", FIXED.values(), ids=FIXED)
 def test_a_fix_is_offered(source):
-    assert "unsafe" in fixes_in(source)
+    assert fix_one(source, unsafe=True, wanted=is_wanted).rewrites
 
 
 @pytest.mark.parametrize("source", LEFT.values(), ids=LEFT)
 def test_a_finding_has_no_fix(source):
-    assert fixes_in(source) == {""}
+    assert_found_and_left(source)
 
 
 def test_no_distribution_is_given_validate_args_twice():
@@ -138,4 +142,4 @@ def test_no_distribution_is_given_validate_args_twice():
         if "validate_args" in parameters:
             given = ", ".join(["loss"] * (parameters.index("validate_args") + 1))
             calls.append(f"torch.distributions.{name}({given})")
-    assert fixes_in(module("\n".join(calls))) == {""}
+    assert_found_and_left(module("\n".join(calls)))
