@@ -26,6 +26,8 @@ SHARING = [
     "tests/runtime/test_compiled_unchanged.py",
     "tests/gpu/test_operations_on_gpu.py",
     "tests/fixes",
+    "tests/advice",
+    "tests/knowledge/test_library_models.py",
 ]
 
 PAGE = """\

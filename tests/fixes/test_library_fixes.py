@@ -121,7 +121,7 @@ def is_wanted(finding):
 
 def assert_found_and_left(source):
     assert any(map(is_wanted, check(source, Settings(strict=True))))
-    assert fix_one(source, unsafe=True, wanted=is_wanted) == (source, 0, "")
+    assert fix_one(source, unsafe=True, wanted=is_wanted) == (source, 0, "", 0)
 
 
 @pytest.mark.parametrize("source", FIXED.values(), ids=FIXED)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from flake8_torchsync.knowledge import conventions
 from flake8_torchsync.knowledge.libraries.cures import Cure
-from flake8_torchsync.rewrites.options import require_no_handler
+from flake8_torchsync.rewrites.operands import is_error_caught
 from flake8_torchsync.rewrites.source import CannotRewrite, Rewrite, method_call, require
 from flake8_torchsync.rewrites.workplace import Workplace
 
@@ -91,7 +91,7 @@ def _gives_no_weight(at: Workplace, metric: ast.expr) -> bool:
 
 
 def _skip_validation(at: Workplace, call: ast.Call) -> Rewrite:
-    require_no_handler(at, call)
+    require(not is_error_caught(at, call))
     is_function = at.scopes.imported(call.func).startswith("torchmetrics.")
     target = call if is_function else _constructor_of(at, call)
     name = at.scopes.imported(target.func)

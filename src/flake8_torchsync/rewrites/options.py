@@ -3,11 +3,12 @@
 import ast
 import re
 
+from flake8_torchsync.rewrites.operands import is_error_caught
 from flake8_torchsync.rewrites.source import CannotRewrite, Rewrite, require
 from flake8_torchsync.rewrites.workplace import Workplace
 
 _OPTION = re.compile(r"pass `(\w+)=([^`,]+)`")
-_QUIET_TWIN = re.compile(r"use `(torch\.linalg\.(?:inv|cholesky|solve)_ex)`")
+_QUIET_TWIN = re.compile(r"use `(torch\.linalg\.(?:inv|cholesky|solve)_ex)\(\.\.\.\)\[0\]`")
 # `validate_args` is the second parameter of these distributions, and at least the third of others.
 _ONE_PARAMETER = frozenset("Chi2 Dirichlet Exponential HalfCauchy HalfNormal Poisson".split())
 
@@ -15,8 +16,8 @@ _ONE_PARAMETER = frozenset("Chi2 Dirichlet Exponential HalfCauchy HalfNormal Poi
 def follow_advice(at: Workplace, call: ast.expr, advice: str) -> Rewrite:
     if not isinstance(call, ast.Call):
         raise CannotRewrite
-    require_no_handler(at, call)
-    if twin := _QUIET_TWIN.fullmatch(advice):
+    require(not is_error_caught(at, call))  # the cure turns an error off
+    if twin := _QUIET_TWIN.match(advice):
         return _call_twin(at, call, twin[1])
     option = _OPTION.match(advice)
     if option is None:
@@ -24,11 +25,6 @@ def follow_advice(at: Workplace, call: ast.expr, advice: str) -> Rewrite:
     name = at.scopes.imported(call.func).rpartition(".")[2]
     position = 2 if name and name not in _ONE_PARAMETER else 1
     return Rewrite([at.source.add_keyword(call, option[1], option[2], position)])
-
-
-def require_no_handler(at: Workplace, call: ast.Call) -> None:
-    """Code in a `try` may rely on the error that a cure turns off."""
-    require(not any(getattr(each, "handlers", ()) for each in at.source.above(call)))
 
 
 def _call_twin(at: Workplace, call: ast.Call, twin: str) -> Rewrite:
