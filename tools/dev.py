@@ -1,7 +1,7 @@
 """Make an environment in .venv, and run a task in it. It needs nothing but Python 3.10 or newer.
 
 python tools/dev.py demo            lint the examples
-python tools/dev.py test [ARGS]     run the tests; ARGS go to pytest
+python tools/dev.py test [ARGS]     run the tests on all cores; ARGS go to pytest
 python tools/dev.py lint            run ruff, mypy and import-linter
 """
 
@@ -16,7 +16,7 @@ PYTHON = ROOT / ".venv" / ("Scripts/python.exe" if os.name == "nt" else "bin/pyt
 # What each task installs, and the commands that it runs.
 TASKS = {
     "demo": (".", [["flake8", "--select=TSY", "--exit-zero", "examples"]]),
-    "test": (".[test]", [["pytest", *sys.argv[2:]]]),
+    "test": (".[test]", [["pytest", "-n", "auto", *sys.argv[2:]]]),
     "lint": (
         ".[test,lint]",
         [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]],
