@@ -58,9 +58,6 @@ class Finding(NamedTuple):
     loops: tuple[Stop, ...] = ()
     calls: tuple[Stop, ...] = ()  # from the first of them, outermost first
     strict: bool = False  # the default mode does not report it
-    former: str = ""  # of a TSY5 finding, the code that its wait has outside such a region
-    former_mode: str = "default"  # the one that would report it under that code; empty if none
-
     private: tuple[str, ...] = ()  # the fix is safe only if no other file names these functions
     fix_if_named: str = ""  # what it is if one does
 

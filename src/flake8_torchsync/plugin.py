@@ -8,15 +8,13 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from flake8.options.manager import OptionManager  # type: ignore[import-untyped]
-from flake8.style_guide import Decision, DecisionEngine, StyleGuideManager  # type: ignore[import-untyped]
+from flake8.style_guide import Decision, DecisionEngine  # type: ignore[import-untyped]
 
 from flake8_torchsync.config import ConfigError, Loader, Settings, absolute
 from flake8_torchsync.findings import CODES, UNANALYSED, Finding
-from flake8_torchsync.reporting.codes import Codes, codes_of
 
 if TYPE_CHECKING:
     from flake8_torchsync.engine import Engine
-    from flake8_torchsync.reporting.comments import Comment
 
 # The settings that name functions, and what each says of them.
 NAME_PATTERNS = {"hot": "run on every step", "cold": "run rarely", "no-sync": "must never wait"}
@@ -25,7 +23,6 @@ NAME_PATTERNS = {"hot": "run on every step", "cold": "run rarely", "no-sync": "m
 class Plugin:
     selected = True
     options: argparse.Namespace
-    guides: Any = None  # flake8's selection for each file, made on demand
     loader: Loader | None = None  # None under --isolated
     overrides: ClassVar[dict[str, Any]] = {}  # the settings that flake8 was given
     engine: "Engine"
@@ -34,7 +31,6 @@ class Plugin:
         # Asking for `tree` is what makes flake8 run a plugin once for each file.
         self.lines = lines
         self.filename = filename
-        self._is_strict = False
 
     @staticmethod
     def add_options(manager: OptionManager) -> None:
@@ -69,7 +65,7 @@ class Plugin:
 
     @classmethod
     def parse_options(cls, options: argparse.Namespace) -> None:
-        cls.options, cls.guides, cls.overrides = options, None, {}
+        cls.options, cls.overrides = options, {}
         for name in Settings._fields:
             value = getattr(options, f"torchsync_{name}")
             if value is not None:
@@ -93,25 +89,11 @@ class Plugin:
         from flake8_torchsync.reporting.comments import comments_in
 
         comments = [] if self.options.disable_noqa else comments_in("".join(self.lines))
+        # flake8 applies `noqa` itself, and other plugins watch it to find unused ones.
+        ours = [comment for comment in comments if not comment.is_noqa]
         for finding in findings:
-            if code := self._code_for(finding, comments):
-                yield finding.line, finding.column, f"{code} {finding.message}", type(self)
-
-    def _code_for(self, finding: Finding, comments: "list[Comment]") -> str | None:
-        """The code under which flake8, which knows only one, does what the user asked."""
-        for comment in comments:
-            for code in codes_of(finding):
-                if comment.silences(finding.line, code):
-                    # flake8 applies `noqa` itself, and other plugins watch it to find unused ones.
-                    return code if comment.is_noqa else None
-        shown = self._codes().shown(finding, self._is_strict) if finding.former else finding
-        return shown.code if shown else None
-
-    def _codes(self) -> Codes:
-        Plugin.guides = Plugin.guides or StyleGuideManager(self.options, formatter=None)
-        decisions = Plugin.guides.style_guide_for(self.filename).decider
-        selected = (code for code in CODES if decisions.decision_for(code) is Decision.Selected)
-        return Codes.of(selected, decisions.ignored)
+            if not any(comment.silences(finding.line, finding.code) for comment in ours):
+                yield finding.line, finding.column, f"{finding.code} {finding.message}", type(self)
 
     def _findings(self) -> list[Finding]:
         from flake8_torchsync.engine import Document
@@ -129,5 +111,4 @@ class Plugin:
             failure = Finding(1, 0, 1, 0, UNANALYSED, problem, str(error), "correct it")
             return [failure] if spells_torch(source) else []
         settings = settings._replace(**self.overrides)
-        self._is_strict = settings.strict
         return self.engine.check([Document(path, source, settings)])[0]

@@ -44,18 +44,3 @@ def test_a_pattern_declares_it_too(codes):
     assert codes() == [(6, "TSY103")]
     put("pyproject.toml", '[tool.torchsync]\nno-sync = ["Decoder.*"]\n')
     assert codes() == [(5, "TSY503"), (6, "TSY503")]
-
-
-def test_the_old_code_still_silences_it(torchsync, codes):
-    assert codes("--ignore=TSY103") == [(5, "TSY503")]
-    put("decoder.py", DECODER.format(""))
-    torchsync("check", "--write-baseline=known.json")
-    put("decoder.py", DECODER.format("  # torchsync: no-sync"))
-    assert codes("--baseline=known.json") == [(5, "TSY503")]
-    put("sampling.py", SAMPLING.format("  # noqa: TSY103"))
-    assert codes() == [(5, "TSY503")]
-
-
-def test_selecting_the_old_codes_gives_what_they_gave(codes):
-    assert codes("--select=TSY1") == [(6, "TSY103")]
-    assert codes("--select=TSY1", "--strict") == [(5, "TSY106"), (6, "TSY103")]

@@ -1,14 +1,9 @@
-"""`# torchsync: ignore`, unused comments, and findings that have a former code."""
+"""`# torchsync: ignore`, unused comments, and what does not silence a crash."""
 
-import json
-from pathlib import Path
 
 import pytest
 from cli_samples import CONDITION, TWO_FAULTS, UNPINNED, configure, notebook, put
 from flake8.main import cli as flake8_cli
-
-from flake8_torchsync.engine import Engine
-from flake8_torchsync.findings import Finding
 
 # Two functions, with findings on lines 7 and 9, and 16 and 18.
 TWICE = TWO_FAULTS + TWO_FAULTS.replace("train", "fit")
@@ -122,62 +117,33 @@ def test_unused_comments_in_notebooks_and_files_without_torch(findings, torchsyn
     assert UNUSED in torchsync("check", "--select=TSY002").err
 
 
-@pytest.fixture
-def moved(monkeypatch):
-    """Every file has a TSY501 on its first line that used to be a TSY101."""
-    finding = Finding(1, 0, 1, 6, "TSY501", "it waits", "", "stop", "", "any(t)", former="TSY101")
-    monkeypatch.setattr(Engine, "check", lambda _, documents: [[finding] for _ in documents])
-    return put("a.py", "any(t)\n")
+CAPTURED = """\
+import torch
+x = torch.ones(3, device="cuda")
+for step in range(9):
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        x.sum().item(){}
+"""
 
 
 @pytest.mark.parametrize(
-    ("select", "ignore", "per_file", "shown"),
+    ("comment", "shown"),
     [
-        ("", "", "", "TSY501"),
-        ("TSY5", "", "", "TSY501"),
-        ("TSY1", "", "", "TSY101"),
-        ("TSY2", "", "", ""),
-        ("", "TSY101", "", ""),
-        ("", "TSY1", "", ""),
-        ("", "TSY102", "TSY2", "TSY501"),
-        ("", "", "TSY101", ""),
-        ("TSY101,TSY5", "TSY1", "", "TSY501"),
-        ("TSY501", "TSY", "", "TSY501"),
-        # To turn the new code off is to have what one had without it.
-        ("", "TSY5", "", "TSY101"),
-        ("", "", "TSY501", "TSY101"),
-        ("TSY1", "", "TSY101", ""),
+        ("noqa: TSY103", ["TSY501"]),
+        ("torchsync: ignore[TSY1]", ["TSY501"]),
+        ("noqa: TSY501", []),
+        ("torchsync: ignore[TSY5]", []),
     ],
 )
-def test_selection_knows_the_former_code(moved, findings, flake8, select, ignore, per_file, shown):
-    def listed(codes):
-        return codes.replace(",", " ").split()
-
-    configure(
-        f"select = {listed(select or 'TSY')}\nignore = {listed(ignore)}\n"
-        f"per-file-ignores = {{'a.py' = {listed(per_file)}, 'b.py' = ['TSY1']}}"
-    )
-    flags = {"select": select, "extend-ignore": ignore}
-    flags["per-file-ignores"] = "b.py:TSY1" + (per_file and f" a.py:{per_file}")
-    arguments = [f"--{flag}={value}" for flag, value in flags.items() if value]
-    assert findings(fields="code") == flake8(*arguments) == shown.split()
+def test_a_comment_for_a_slow_line_hides_no_crash(findings, flake8, comment, shown):
+    put("a.py", CAPTURED.format(f"  # {comment}"))
+    assert findings(fields="code") == flake8("--select=TSY") == shown
 
 
-@pytest.mark.parametrize("select", ["--select=TSY", "--select=TSY1", "--select=TSY5"])
-@pytest.mark.parametrize("comment", ["noqa: TSY101", "noqa: TSY501", "torchsync: ignore[TSY1]"])
-def test_a_comment_may_name_either_code(moved, findings, flake8, comment, select):
-    moved.write_text(f"any(t)  # {comment}\n")
-    assert findings(UNUSED, select) == flake8(select) == []
-    assert len(flake8(select, "--disable-noqa")) == 1
-
-
-@pytest.mark.parametrize("flag", ["--select=TSY", "--select=TSY1", "--ignore=TSY101"])
-@pytest.mark.parametrize("code", ["TSY101", "TSY501"])
-def test_a_baseline_entry_may_name_either_code(moved, torchsync, code, flag):
-    entry = {"path": "a.py", "code": code, "scope": "", "expression": "any(t)", "source": ""}
-    put("b.json", json.dumps({"version": 1, "findings": [entry]}))
-    status, _, err = torchsync("check", "--baseline=b.json", flag)
-    assert status == 0
-    assert "stale" not in err
-    torchsync("check", "--write-baseline=b.json", flag)
-    assert len(json.loads(Path("b.json").read_text())["findings"]) == 1
+def test_nor_does_an_ignored_code_or_a_baseline_entry(findings, flake8, torchsync):
+    put("a.py", CAPTURED.format("").replace("torch.cuda.graph(", "other("))
+    assert findings(fields="code") == ["TSY103"]
+    torchsync("check", "--write-baseline=b.json")
+    put("a.py", CAPTURED.format(""))
+    assert findings("--baseline=b.json", fields="code") == ["TSY501"]
+    assert findings("--ignore=TSY1", fields="code") == flake8("--extend-ignore=TSY1") == ["TSY501"]

@@ -103,8 +103,7 @@ def _warn(options: argparse.Namespace, outcomes: Outcomes) -> None:
             if report.finding.code == UNANALYSED:
                 tell(f"warning: {job.name}: {report.finding.message}")
     hidden = sum(
-        not result.analysed and UNANALYSED not in job.policy.codes.selected
-        for job, result in outcomes
+        not result.analysed and UNANALYSED not in job.policy.codes for job, result in outcomes
     )
     if hidden:
         tell(f"warning: {counted(hidden, 'file')} could not be analysed; {UNANALYSED} says why")

@@ -8,7 +8,6 @@ from flake8_torchsync.cli import baselines
 from flake8_torchsync.cli.jobs import Job
 from flake8_torchsync.config import ConfigError, Settings
 from flake8_torchsync.project import discovery
-from flake8_torchsync.reporting.codes import Codes
 from flake8_torchsync.reporting.policy import Flags, Policies, Policy
 from flake8_torchsync.terminal import shown
 
@@ -46,7 +45,7 @@ def jobs_for(options: argparse.Namespace, policies: Policies) -> list[Job]:
 
     if options.paths == ["-"]:
         path = discovery.named(options.stdin_filename or "stdin")
-        nothing = Policy(path, shown(path), Settings(), Codes(), accepted=[])
+        nothing = Policy(path, shown(path), Settings(), frozenset(), accepted=[])
         policy = nothing if excluded(path) else policies.of(path)
         return [Job(policy, _read_stdin())]
     paths = discovery.find(options.paths, policies.exclusions, excluded)

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from flake8_torchsync.config import ConfigError, absolute, decode
-from flake8_torchsync.reporting.codes import codes_of
 from flake8_torchsync.reporting.reports import Report
 from flake8_torchsync.terminal import shown
 
@@ -57,11 +56,9 @@ def compare(
         for entry in unused:
             waiting[key(entry)].append(entry)
         for index, report in list(new.items()) if unused else ():
-            for code in codes_of(report.finding):
-                if matches := waiting[key(Entry.of(report)._replace(code=code))]:
-                    matches.pop()
-                    del new[index]
-                    break
+            if matches := waiting[key(Entry.of(report))]:
+                matches.pop()
+                del new[index]
         unused = [entry for matches in waiting.values() for entry in matches]
     accepted = [report for index, report in enumerate(reports) if index not in new]
     return list(new.values()), accepted, sorted(unused)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from flake8_torchsync.config import Config, Loader, Settings
 from flake8_torchsync.project.patterns import Patterns, from_setting
 from flake8_torchsync.reporting import baseline
-from flake8_torchsync.reporting.codes import Codes
+from flake8_torchsync.reporting.codes import chosen, without
 from flake8_torchsync.terminal import shown
 
 
@@ -30,7 +30,7 @@ class Policy(NamedTuple):
     path: Path  # absolute
     name: str  # as shown to the user
     settings: Settings
-    codes: Codes
+    codes: frozenset[str]  # those selected
     accepted: list[baseline.Entry]
     report_unused: bool = False
 
@@ -83,17 +83,17 @@ class Policies:
     def _config(self, folder: Path) -> Config:
         return Config() if self._flags.isolated else self._loader.for_folder(folder)
 
-    def _codes(self, path: Path, config: Config) -> Codes:
+    def _codes(self, path: Path, config: Config) -> frozenset[str]:
         flags = self._flags
         if flags.select:
-            codes = Codes.chosen(flags.select, flags.ignore)
+            codes = chosen(flags.select, flags.ignore)
         else:
-            codes = Codes.chosen(config.select, config.ignore).without(flags.ignore)
+            codes = without(chosen(config.select, config.ignore), flags.ignore)
         for pattern, prefixes in config.per_file_ignores:
             # As in Ruff, a leading `!` means every other file.
             patterns = _patterns(config, (pattern.removeprefix("!"),), "per-file-ignores")
             if patterns.cover(path) != pattern.startswith("!"):
-                codes = codes.without(prefixes)
+                codes = without(codes, prefixes)
         return codes
 
 

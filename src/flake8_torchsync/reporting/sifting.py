@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from flake8_torchsync.findings import UNANALYSED, Finding, unanalysed
 from flake8_torchsync.reporting import baseline
-from flake8_torchsync.reporting.codes import codes_of
 from flake8_torchsync.reporting.comments import comments_in
 from flake8_torchsync.reporting.policy import Policy
 from flake8_torchsync.reporting.reports import Report
@@ -35,14 +34,14 @@ def sift(policy: Policy, content: Content, findings: list[Finding]) -> Sifted:
     reports, idle, analysed = _unsilenced(policy, content, findings)
     asked, others = [], []
     for report in reports:
-        finding = policy.codes.shown(report.finding, policy.settings.strict)
-        if finding and (policy.settings.strict or not finding.strict):
-            asked.append(report._replace(finding=finding))
+        finding = report.finding
+        if finding.code in policy.codes and (policy.settings.strict or not finding.strict):
+            asked.append(report)
         else:
             others.append(report)
     new, accepted, left = baseline.compare(asked, policy.accepted)
     missing = baseline.compare(others, left)[2] if analysed else []
-    stale = [entry for entry in missing if entry.code in policy.codes.selected]
+    stale = [entry for entry in missing if entry.code in policy.codes]
     for entry in stale:
         left.remove(entry)
     if idle and analysed:
@@ -79,7 +78,7 @@ def _unsilenced(
     reports = [
         placed(finding)
         for finding in findings
-        if not any(c.silences(finding.line, code) for c in comments for code in codes_of(finding))
+        if not any(comment.silences(finding.line, finding.code) for comment in comments)
     ]
     broken = [Report(name, *cell) for cell in notebook.broken] if notebook else []
     idle = unused(comments, findings, policy.codes) if policy.report_unused else ()

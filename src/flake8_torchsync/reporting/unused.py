@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from flake8_torchsync.findings import CODES, Finding
-from flake8_torchsync.reporting.codes import Codes, codes_of
 from flake8_torchsync.reporting.comments import Comment
 
 # It is about comments, not code, so it has no place among the engine's rules.
@@ -21,14 +20,14 @@ the file is also checked as part of another project. Add TSY002 to the comment's
 
 
 def unused(
-    comments: Sequence[Comment], findings: Sequence[Finding], codes: Codes
+    comments: Sequence[Comment], findings: Sequence[Finding], codes: frozenset[str]
 ) -> Iterator[Finding]:
     """`findings` are all that strict mode finds, whatever is selected."""
     for comment in comments:
-        if comment.place is None or CODE in comment.prefixes or not codes.selected:
+        if comment.place is None or CODE in comment.prefixes or not codes:
             continue
         line, column, end = comment.place
-        found = {code for f in findings for code in codes_of(f) if comment.silences(f.line, code)}
+        found = {f.code for f in findings if comment.silences(f.line, f.code)}
         idle = [
             prefix
             for prefix in dict.fromkeys(comment.prefixes)
@@ -36,7 +35,7 @@ def unused(
             if prefix.startswith("TSY") or not comment.is_noqa
             if not any(code.startswith(prefix) for code in found)
             # A run cannot speak for the rules that it was told to leave out.
-            if all(code in codes.selected for code in CODES if code.startswith(prefix))
+            if all(code in codes for code in CODES if code.startswith(prefix))
         ]
         if not idle:
             continue

@@ -10,18 +10,14 @@ from flake8_torchsync.rules.rule import Report, Rule
 
 def findings_of(analysis: Analysis, strict: bool) -> list[Finding]:
     findings: list[Finding] = []
-    seen: dict[object, int] = {}  # the index of the finding that stands for each key
+    seen: set[object] = set()
     for analysis.strict in (False, True) if strict else (False,):
         for rule, report in _reports(analysis):
             # One finding for a node, and one for what a statement does several times over.
             keys = report.node, (analysis.statement(report.node), report.topic or report.problem)
-            index = next((seen[key] for key in keys if key in seen), None)
-            if index is None:
-                seen.update(dict.fromkeys(keys, len(findings)))
+            if seen.isdisjoint(keys):
+                seen.update(keys)
                 findings.append(_finding(analysis, rule, report))
-            elif findings[index].former == rule.code and not findings[index].former_mode:
-                mode = "strict" if analysis.strict else "default"
-                findings[index] = findings[index]._replace(former_mode=mode)
     return sorted(findings, key=lambda finding: finding[:8])
 
 
@@ -38,5 +34,4 @@ def _finding(analysis: Analysis, rule: Rule, report: Report) -> Finding:
     span = line, column, end_line, end_column
     text = rule.code, report.problem, report.evidence, report.advice, scope, snippet
     way = analysis.way_to(report.node)
-    finding = Finding(*span, *text, level, edits, *way, analysis.strict, report.former)
-    return finding._replace(former_mode="", private=private, fix_if_named=if_named)
+    return Finding(*span, *text, level, edits, *way, analysis.strict, private, if_named)

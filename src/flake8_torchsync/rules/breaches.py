@@ -53,14 +53,13 @@ def _describe(analysis: Analysis, event: Event) -> Iterator[Report]:
     if isinstance(event, AsyncCopy):
         host = analysis.quote(event.subject)
         problem = f"`{host}` is not pinned, so this `non_blocking` copy goes through the host"
-        former = "TSY203" if event.upload else "TSY202"
-        yield Report(event.node, problem, "", f"pin `{host}` beforehand", former=former)
+        yield Report(event.node, problem, "", f"pin `{host}` beforehand")
     elif isinstance(event, Wait) and (rule := _RULES.get(event.cause)):
         for report in rule.check(analysis):
-            yield report._replace(advice=_advice(event, report.advice), former=rule.code)
+            yield report._replace(advice=_advice(event, report.advice))
     else:
         problem = f"`{analysis.quote(event.node)}` waits for the GPU"
-        yield Report(event.node, problem, "", "", former="TSY110" * isinstance(event, Wait))
+        yield Report(event.node, problem, "", "")
 
 
 def _advice(wait: Wait, usual: str) -> str:

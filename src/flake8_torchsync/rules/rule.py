@@ -15,7 +15,6 @@ class Report(NamedTuple):
     fix: Fix | None = None
     # Of the reports in one statement with the same topic, or else problem, the first is enough.
     topic: str = ""
-    former: str = ""  # the code that it would have, if this rule did not overrule that
 
 
 class Rule(NamedTuple):

@@ -10,7 +10,6 @@ from flake8_torchsync.config import ConfigError
 from flake8_torchsync.findings import UNANALYSED, Finding
 from flake8_torchsync.live_engine import Document, LiveEngine
 from flake8_torchsync.project.discovery import SKIPPED_FOLDERS
-from flake8_torchsync.reporting.codes import Codes
 from flake8_torchsync.reporting.policy import Policies, Policy
 from flake8_torchsync.reporting.reports import Report
 from flake8_torchsync.reporting.sifting import sift
@@ -125,4 +124,4 @@ class Desk:
             return None
         policy = self._policies.of(path)
         # An excluded file is still a caller.
-        return policy._replace(codes=Codes()) if self._policies.excludes(path, top) else policy
+        return policy._replace(codes=frozenset()) if self._policies.excludes(path, top) else policy
