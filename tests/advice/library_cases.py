@@ -426,11 +426,6 @@ CASES = {
             update=_SCALED_UPDATE,
         ),
     ),
-    "ASGD": Case(
-        Cure.CAPTURABLE,
-        loop("optimizer = torch.optim.ASGD(model.parameters()<<|, capturable=True>>)"),
-        needs_gpu=True,
-    ),
     "a plateau": Case(
         Cure.PLATEAU,
         loop(

@@ -75,7 +75,6 @@ class Cure(Enum):
     )
     BFLOAT16 = "train in bfloat16 without a scaler, which rounds more coarsely"
     SCALE_LESS = "if it is only logged, read the scale every N steps"
-    CAPTURABLE = "on a GPU, create the optimizer with `capturable=True`"
     PLATEAU = "step it once an epoch with the mean loss, which makes `patience` count epochs"
     SEND_TENSORS = "send tensors of one shape instead, or exchange the objects once after the loop"
     NO_CHECKS = "create the distribution with `validate_args=False`, which lets bad values through"

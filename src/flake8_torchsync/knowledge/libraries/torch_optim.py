@@ -23,12 +23,6 @@ class _Fusable(Optimizer):
     pass
 
 
-class _ReadsItsStep(Optimizer):
-    def step(self, closure: Any = None) -> Any:
-        mark.waits(Cure.CAPTURABLE)
-        return super().step(closure)
-
-
 class Adam(Optimizer):
     def __new__(cls, *, fused: Any = None) -> Any:
         return _Fusable() if mark.is_one_of(fused, None, False) else _Fused()
@@ -39,18 +33,14 @@ class SGD(Optimizer):
         return Optimizer() if mark.is_one_of(fused, None, False) else _Fused()
 
 
-class ASGD(Optimizer):
-    def __new__(cls, *, capturable: Any = False) -> Any:
-        return _ReadsItsStep() if mark.is_one_of(capturable, False) else Optimizer()
-
-
 class LBFGS(Optimizer):
     def step(self, closure: Any = None) -> Any:
         mark.waits()
         return super().step(closure)
 
 
-AdamW, Adafactor, Adagrad = Adam, LBFGS, SGD
+AdamW, Adagrad = Adam, SGD
+ASGD = Adafactor = LBFGS
 Adadelta = Adamax = NAdam = RAdam = RMSprop = Rprop = Optimizer
 
 

@@ -48,7 +48,6 @@ KNOWN = (
     _known("torch.amp", "found_inf_per_device", Cure.FUSED),
     _known("torch.amp", "get_scale", Cure.SCALE_LESS),
     _known("torch.optim", "float(metrics)", Cure.PLATEAU),
-    _known("torch.optim.asgd", "_get_value(", Cure.CAPTURABLE),
     _known("torch.distributed.distributed_c10d", "_object", Cure.SEND_TENSORS),
     _known("torch.distributions", "(valid)", Cure.NO_CHECKS),
     _known("torch.nn.utils", "error_if_nonfinite", Cure.NO_FINITE_CHECK),
