@@ -12,6 +12,8 @@ STEP_FUNCTIONS = _words(
     "compute_loss eval_step optimizer_step predict_step prediction_step test_step train_step "
     "training_step val_step validation_step"
 )
+# Its batch has not reached the GPU.
+HOST_HOOKS = _words("on_before_batch_transfer")
 # Their input is made, and their results are used, on the caller's stream and at once.
 CHAINED_METHODS = _words("__iter__ __next__ backward forward")
 # A hook `on_...` with one of these words runs on every step. Any other runs rarely.

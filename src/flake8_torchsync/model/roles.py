@@ -27,7 +27,7 @@ def runs_every_step(function: Function) -> bool:
     name, owner = function.name, function.owner
     if function.compiled or function.hook or name in conventions.STEP_FUNCTIONS:
         return True
-    if owner is None or function.is_model:
+    if owner is None or function.is_model or name in conventions.HOST_HOOKS:
         return False
     words = _words(name)
     return (
@@ -58,11 +58,12 @@ def level_by_name(function: Function) -> Level:
 
 
 def prepares_data(function: Function) -> bool:
-    """It runs in a DataLoader, on the host."""
+    """It runs on the host, in a DataLoader or just after it."""
     owner = function.owner
     return (
         function.collates
         or "collate" in function.name
+        or function.name in conventions.HOST_HOOKS
         or (owner is not None and owner.derives_from("Dataset", "Collator"))
         or (owner is not None and owner.derives_from("Sampler") and "__iter__" in owner.members)
         or (function.name == "__getitem__" and owner is not None and "__len__" in owner.members)

@@ -135,7 +135,6 @@ MARKS: dict[str, Handler] = {
     "is_on_host": _is_on_host,
     "is_one_of": _compare,
     "on_gpu": _on_gpu,
-    "on_host": lambda *_: Value(Kind.UNKNOWN, Device.HOST),
     "queues": _queues,
     "reads": _reads,
     "trains": _trains,

@@ -54,7 +54,6 @@ class _Hooks:
         for _ in range(9):
             self.on_train_epoch_start()
             for batch in mark.batches():
-                self.on_before_batch_transfer(mark.on_host(), 0)
                 self.on_after_batch_transfer(batch, 0)
                 self._train_on(batch, mark.counter())
             self.on_validation_start()

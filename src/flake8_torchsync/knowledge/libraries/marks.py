@@ -55,9 +55,6 @@ class _Marks(Protocol):
     def on_gpu(self, value: Any = None) -> Any:
         """The same models, loaders or tensors on the GPU. Without any, a tensor there."""
 
-    def on_host(self) -> Any:
-        """A batch that has not been moved yet."""
-
     def batches(self) -> Iterator[Any]:
         """A loop over these is a step loop. They are on the GPU."""
 
