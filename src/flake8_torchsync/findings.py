@@ -61,7 +61,7 @@ class Finding(NamedTuple):
     former: str = ""  # of a TSY5 finding, the code that its wait has outside such a region
     former_mode: str = "default"  # the one that would report it under that code; empty if none
 
-    private: tuple[str, ...] = ()  # the fix is safe only if no other file names these functions
+    private: tuple[str, ...] = ()  # if another file names one, the fix is a level worse, or goes
 
     @property
     def severity(self) -> str:

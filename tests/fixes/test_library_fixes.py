@@ -134,6 +134,12 @@ def test_a_finding_has_no_fix(source):
     assert_found_and_left(source)
 
 
+def test_a_bar_that_another_file_reads_is_left():
+    reader = 'def show(trainer):\n    print(trainer.progress_bar_metrics["loss"])\n'
+    assert fixed(module(BAR), unsafe=True) != module(BAR)
+    assert fixed(module(BAR), unsafe=True, beside=reader) == module(BAR)
+
+
 def test_no_distribution_is_given_validate_args_twice():
     calls = []
     for name in torch.distributions.__all__:

@@ -28,6 +28,12 @@ class Verdicts(Struct, array_like=True):
         return cls(dict.fromkeys(project.spelling_torch, msgpack.encode(verdict)), [])
 
 
+def _demoted(finding: Finding) -> Finding:
+    if finding.fix == "safe":
+        return finding._replace(fix="unsafe")
+    return finding._replace(fix="", edits=())
+
+
 class Reporter:
     def __init__(self, cache: Cache, outline_of: Callable[[File], Outline]) -> None:
         self._cache = cache
@@ -50,8 +56,7 @@ class Reporter:
             findings = self._apply_rules(project, verdict, path, strict)
             self._cache.put(msgpack.encode(findings), *key)
         return [
-            f._replace(fix="unsafe") if f.private and project.may_call(path, f.private) else f
-            for f in findings
+            _demoted(f) if f.private and project.may_call(path, f.private) else f for f in findings
         ]
 
     def _apply_rules(

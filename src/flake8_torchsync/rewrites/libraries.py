@@ -11,7 +11,7 @@ from flake8_torchsync.rewrites.source import CannotRewrite, Rewrite, method_call
 from flake8_torchsync.rewrites.workplace import Workplace
 
 _LOGS = ("log", "log_dict")
-_READS_THE_BAR = ("get_metrics", "progress_bar_dict", "progress_bar_metrics")
+READS_THE_BAR = ("get_metrics", "progress_bar_dict", "progress_bar_metrics")
 _TAKE_NO_WEIGHTS = ("CatMetric", "MaxMetric", "MinMetric", "SumMetric")
 _TASK = re.compile("binary|multiclass|multilabel", re.IGNORECASE)
 
@@ -28,7 +28,7 @@ def _leave_the_bar(at: Workplace, call: ast.Call) -> Rewrite:
     logger = _keyword(call, "logger")
     require(logger is None or ast.unparse(logger) == "True")  # or else it would show nowhere
     require(_keyword(call, "prog_bar"))
-    require(at.scopes.attributes.isdisjoint(_READS_THE_BAR))
+    require(at.scopes.attributes.isdisjoint(READS_THE_BAR))
     methods = (n for n in at.source.parents if isinstance(n, ast.FunctionDef))
     require(not any(method.name in _LOGS for method in methods))  # the file's own override
     # Lightning raises if one hook logs a name twice with different options.

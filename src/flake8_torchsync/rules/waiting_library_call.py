@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from flake8_torchsync.knowledge.libraries.cures import Cure
 from flake8_torchsync.model.events import Cause
 from flake8_torchsync.rewrites import libraries
 from flake8_torchsync.rules.analysis import Analysis
@@ -47,13 +48,10 @@ def check(analysis: Analysis) -> Iterator[Report]:
         problem = f"`{name}` makes the host wait for the GPU"
         if wait.subject is not call:
             problem = f"`{name}` waits for the GPU to read `{analysis.quote(wait.subject)}`"
-        yield Report(
-            call,
-            problem,
-            evidence,
-            wait.advice,
-            analysis.fix(libraries.apply_cure, call, wait.advice),
-        )
+        fix = analysis.fix(libraries.apply_cure, call, wait.advice)
+        if fix and wait.advice == Cure.NO_BAR.value:
+            fix = fix._replace(private=libraries.READS_THE_BAR)
+        yield Report(call, problem, evidence, wait.advice, fix)
 
 
 RULE = Rule(
