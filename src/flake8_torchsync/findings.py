@@ -58,7 +58,7 @@ class Finding(NamedTuple):
     loops: tuple[Stop, ...] = ()
     calls: tuple[Stop, ...] = ()  # from the first of them, outermost first
     strict: bool = False  # the default mode does not report it
-    private: tuple[str, ...] = ()  # the fix is safe only if no other file names these functions
+    private: tuple[str, ...] = ()  # `fix` holds only if no other file spells one of these names
     fix_if_named: str = ""  # what it is if one does
 
     def with_other_callers(self) -> "Finding":

@@ -1,6 +1,5 @@
 """`# torchsync: ignore`, unused comments, and what does not silence a crash."""
 
-
 import pytest
 from cli_samples import CONDITION, TWO_FAULTS, UNPINNED, configure, notebook, put
 from flake8.main import cli as flake8_cli

@@ -28,7 +28,9 @@ def _leave_the_bar(at: Workplace, call: ast.Call) -> Rewrite:
     logger = _keyword(call, "logger")
     require(logger is None or ast.unparse(logger) == "True")  # or else it would show nowhere
     require(_keyword(call, "prog_bar"))
-    require(at.scopes.attributes.isdisjoint(_READS_THE_BAR))
+    require(
+        at.scopes.attributes.isdisjoint(_READS_THE_BAR) and at.proof.is_unnamed(*_READS_THE_BAR)
+    )
     methods = (n for n in at.source.parents if isinstance(n, ast.FunctionDef))
     require(not any(method.name in _LOGS for method in methods))  # the file's own override
     # Lightning raises if one hook logs a name twice with different options.

@@ -102,8 +102,7 @@ def values_of(at: Workplace, node: ast.expr) -> list[ast.expr | None]:
     """All that this file assigns to a variable, or to any attribute of that name."""
     bindings: list[ast.AST] = []
     if isinstance(node, ast.Attribute):
-        alike = (n for n in at.source.parents if getattr(n, "attr", "") == node.attr)
-        bindings = [each for each in alike if isinstance(getattr(each, "ctx", None), ast.Store)]
+        bindings = at.scopes.stores.get(node.attr, [])
     elif isinstance(node, ast.Name) and (variable := at.scopes.variable(node.id, node)):
         bindings = at.scopes.bindings(variable)
     return [at.scopes.value_of(binding) for binding in bindings] or [None]

@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Callable
-from functools import cached_property
 
 from flake8_torchsync.knowledge import facts, operations
 from flake8_torchsync.knowledge.operations.model import Operation
@@ -22,7 +21,7 @@ _MAX_STEPS = 2000
 
 class Proof:
     def __init__(self, scopes: Scopes, site: ast.AST, is_private: bool) -> None:
-        """For the code at `site`. If `is_private`, no other file uses this one's functions."""
+        """For the code at `site`. If `is_private`, it assumes that other files name nothing."""
         self._scopes = scopes
         self._is_private = is_private
         self._site: ast.AST | None = site
@@ -30,8 +29,7 @@ class Proof:
         self._assumed: dict[Variable, Tensor | None] = {}
         self._open: list[object] = []
         self._steps = 0
-        # The proof holds only if no other file names these functions.
-        self.own_functions: set[str] = set()
+        self.assumed_unnamed: set[str] = set()
 
     def tensor(self, node: ast.expr | None) -> Tensor | None:
         self._steps += 1
@@ -75,11 +73,15 @@ class Proof:
 
     def is_never_scripted(self, node: ast.expr) -> bool:
         """TorchScript gives some builtins and methods another meaning."""
-        if self._scopes.scope_of(node) is not self._scopes.source.tree:
-            if not self._is_private:
-                return False
-            self.own_functions.add("jit.script")
-        return not any("jit" in line for line in self._scopes.source.lines)
+        is_top_level = self._scopes.scope_of(node) is self._scopes.source.tree
+        return not self._scopes.source.mentions_jit and (
+            is_top_level or self.is_unnamed("jit.script")
+        )
+
+    def is_unnamed(self, *names: str) -> bool:
+        """By any other file of the project, which is looked up once the findings are known."""
+        self.assumed_unnamed.update(names)
+        return self._is_private
 
     def _is_made_by(
         self, node: ast.expr, makers: tuple[str, ...], test: Callable[[ast.expr], bool]
@@ -116,12 +118,11 @@ class Proof:
         """A method, or a function that is decorated or handed on, has callers out of sight."""
         if not isinstance(function, ast.FunctionDef) or function.decorator_list:
             return []
-        if not self._is_private:
-            return []
         home = self._scopes.scope_of(function), function.name
         if self._scopes.bindings(home) != [function] or not self._scopes.is_only_name(home):
             return []
-        self.own_functions.add(function.name)
+        if not self.is_unnamed(function.name):
+            return []
         positional = [*function.args.posonlyargs, *function.args.args]
         if param not in (*positional, *function.args.kwonlyargs):
             return []
@@ -155,7 +156,7 @@ class Proof:
         del self._assumed[variable]
         self._site = site
         is_left_alone = all(map(self._leaves_alone, mentions))
-        return found if is_left_alone and not self._reshapes_in_place else found and Tensor()
+        return found if is_left_alone and not self._scopes.reshapes_in_place else found and Tensor()
 
     def _before_site(self, variable: Variable) -> list[ast.Name]:
         """Its mentions, less those that cannot have run yet."""
@@ -168,14 +169,6 @@ class Proof:
         loops = [each for each in around if isinstance(each, LOOPS)]
         end = (loops[-1] if loops else scopes.source.statement(site)).end_lineno or 0
         return [m for m in mentions if m.lineno <= end or scopes.scope_of(m) is not variable[0]]
-
-    @cached_property
-    def _reshapes_in_place(self) -> bool:
-        """Anywhere in the file, since that tensor may be another name for ours."""
-        found = (node for node in self._parents if isinstance(node, ast.Attribute))
-        stored = {node.attr for node in found if isinstance(node.ctx, ast.Store)}
-        reshapers = facts.RESHAPE_IN_PLACE | facts.RESIZE_IN_PLACE
-        return bool(stored & {"data", "requires_grad"} or self._scopes.attributes & reshapers)
 
     def _leaves_alone(self, mention: ast.Name) -> bool:
         """Whether the tensor keeps its shape, its dtype and its lack of a gradient here."""

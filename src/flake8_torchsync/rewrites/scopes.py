@@ -4,7 +4,9 @@ import ast
 import builtins
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 
+from flake8_torchsync.knowledge import facts
 from flake8_torchsync.rewrites.source import CannotRewrite, Source
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
@@ -20,16 +22,33 @@ class Scopes:
         self._bindings = defaultdict[Variable, list[ast.AST]](list)
         self._names = defaultdict[str, list[ast.Name]](list)
         self._shared: set[str] = set()  # declared global or nonlocal somewhere
-        for node in source.parents:
+        self._imported: dict[str, None] = {}
+        self.attributes: set[str] = set()
+        self.stores = defaultdict[str, list[ast.AST]](list)  # by the attribute's name
+        self._scope_of = dict[ast.AST, ast.AST]({source.tree: source.tree})
+        self.mentions = cache(self._mentions)
+        for node in ast.walk(source.tree):
+            for child in ast.iter_child_nodes(node):
+                self._scope_of[child] = self._scope_below(node, child)
             if isinstance(node, ast.Name):
                 self._names[node.id].append(node)
             elif isinstance(node, (ast.Global, ast.Nonlocal)):
                 self._shared.update(node.names)
+            elif isinstance(node, ast.Attribute):
+                self.attributes.add(node.attr)
+                if isinstance(node.ctx, ast.Store):
+                    self.stores[node.attr].append(node)
             if name := _bound_by(node):
                 self._bindings[self.scope_of(node), name].append(node)
+                if isinstance(node, ast.alias) and name != "*":
+                    self._imported[name] = None
         # Then any name may be something else.
         self.is_open = (source.tree, "*") in self._bindings
-        self.attributes = {node.attr for node in source.parents if isinstance(node, ast.Attribute)}
+        # Then no tensor's shape is known, since that one may be another name for it.
+        self.reshapes_in_place = bool(
+            self.stores.keys() & {"data", "requires_grad"}
+            or self.attributes & (facts.RESHAPE_IN_PLACE | facts.RESIZE_IN_PLACE)
+        )
         # Then any variable may be set, and any function called, in a way that we do not see.
         self.is_reflective = not _REFLECTION.isdisjoint(self._names) or (
             "sys" in self._names and "modules" in self.attributes
@@ -44,16 +63,18 @@ class Scopes:
         return sorted(self._names[name], key=lambda node: (node.lineno, node.col_offset))
 
     def scope_of(self, node: ast.AST) -> ast.AST:
-        inner = node
-        for outer in self.source.above(node):
-            if isinstance(outer, (*FUNCTIONS, ast.ClassDef)):
-                body = outer.body if isinstance(outer.body, list) else [outer.body]
-                if inner in body or (
-                    isinstance(node, ast.arg) and self.source.parents[node] is inner
-                ):
-                    return outer
-            inner = outer
-        return self.source.tree
+        return self._scope_of[node]
+
+    def _scope_below(self, parent: ast.AST, node: ast.AST) -> ast.AST:
+        """Decorators, defaults and annotations belong to the scope around a definition."""
+        if isinstance(node, ast.arg):
+            return self.source.parents[parent]
+        if isinstance(parent, ast.Lambda):
+            return parent if node is parent.body else self._scope_of[parent]
+        if isinstance(parent, ast.arg):
+            return self._scope_of[self._scope_of[parent]]
+        is_body = isinstance(parent, (*FUNCTIONS, ast.ClassDef)) and isinstance(node, ast.stmt)
+        return parent if is_body else self._scope_of[parent]
 
     def variable(self, name: str, at: ast.AST) -> Variable | None:
         """None for a builtin."""
@@ -75,7 +96,7 @@ class Scopes:
             else self._bindings[variable]
         )
 
-    def mentions(self, variable: Variable) -> list[ast.Name]:
+    def _mentions(self, variable: Variable) -> list[ast.Name]:
         """In source order."""
         names = self._sorted(variable[1])
         return [node for node in names if self.variable(node.id, node) == variable]
@@ -112,8 +133,7 @@ class Scopes:
 
     def spell(self, dotted: str, at: ast.stmt | ast.expr) -> str:
         """The name by which code at a node reaches a module or a builtin."""
-        candidates = (name for _, name in self._bindings if name != "*")
-        for name in (dotted.rpartition(".")[2], *candidates):
+        for name in (dotted.rpartition(".")[2], *self._imported):
             variable = self.variable(name, at)
             if self.imported(ast.Name(name), at) == dotted and self._has_run(variable, at):
                 return name

@@ -36,6 +36,20 @@ class Source:
     def parents(self) -> dict[ast.AST, ast.AST]:
         return {child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)}
 
+    @cached_property
+    def mentions_jit(self) -> bool:
+        return any("jit" in line for line in self.lines)
+
+    @cached_property
+    def _code_ends(self) -> set[int]:
+        """A line that ends a string may look like a comment."""
+        return {getattr(node, "end_lineno", 0) for node in self.parents}
+
+    @cached_property
+    def _first_indent(self) -> str:
+        indents = (line[: -len(line.lstrip())] for line in self.lines if line.strip())
+        return next(filter(None, indents), "")
+
     def above(self, node: ast.AST) -> Iterator[ast.AST]:
         while node in self.parents:
             node = self.parents[node]
@@ -134,10 +148,12 @@ class Source:
     def insert_before(self, statement: ast.stmt, *lines: str) -> Edit:
         """Above its comments too, since one may be meant for the line below it."""
         require(not hasattr(statement, "decorator_list") and not self.is_elif(statement))
-        ends = (getattr(node, "end_lineno", 0) for node in ast.walk(self.parents[statement]))
         line = statement.lineno
-        code_ends = max((end for end in ends if end and end < line), default=0)
-        while line - 1 > code_ends and self.lines[line - 2].lstrip().startswith("#"):
+        while (
+            line > 1
+            and line - 1 not in self._code_ends
+            and self.lines[line - 2].lstrip().startswith("#")
+        ):
             line -= 1
         return Edit(line, 0, line, 0, self._block(statement, lines) + "\n")
 
@@ -151,8 +167,7 @@ class Source:
         """A tab at the start of one of `lines` stands for a level of the file's indentation."""
         indent = self._indent_of(beside)
         require(indent is not None)
-        indents = (line[: -len(line.lstrip())] for line in self.lines if line.strip())
-        level = "\t" if "\t" in (indent or next(filter(None, indents), "")) else "    "
+        level = "\t" if "\t" in (indent or self._first_indent) else "    "
         return "\n".join(f"{indent}{line.replace(chr(9), level, 1)}" for line in lines)
 
     def is_elif(self, node: ast.stmt) -> bool:

@@ -80,6 +80,7 @@ class Analysis:
         self._homes: dict[Node, str] = {}
         self._waits = defaultdict[Cause, list[tuple[Wait, Sighting]]](list)
         self._others: list[Event] = []
+        self._in_steps: set[Node] = set()
 
         self._reached: dict[Node, list[Sighting]] = {}
         self._forbidden = defaultdict[int, list[tuple[Event, Sighting]]](list)
@@ -91,6 +92,8 @@ class Analysis:
                 continue
             if isinstance(event, Wait):
                 self._waits[event.cause].append((event, sighting))
+            elif isinstance(event, Host):
+                self._in_steps.add(event.node)
             else:
                 self._others.append(event)
 
@@ -170,7 +173,7 @@ class Analysis:
             edits, is_safe = rewrite(Workplace(scopes.source, scopes, proof, self.backends), *given)
         except CannotRewrite:
             return None
-        private = tuple(sorted(proof.own_functions))
+        private = tuple(sorted(proof.assumed_unnamed)) * is_private
         return Fix(tuple(edits), "safe" if is_safe else "unsafe", private)
 
     def _syntax(self, node: Node) -> object:
@@ -193,7 +196,7 @@ class Analysis:
 
     def is_in_step(self, node: Node) -> bool:
         """Whether a clock's reading or a read on the host is in a hot loop, for some caller."""
-        return any(event.node is node for event in self.events(Host))
+        return node in self._in_steps
 
     def line(self, node: Node) -> str:
         """The node's line, with its file if that is another."""
