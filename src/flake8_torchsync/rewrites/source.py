@@ -1,6 +1,7 @@
 """A file's tree and text, and the ways to edit it."""
 
 import ast
+import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -38,7 +39,7 @@ class Source:
 
     @cached_property
     def mentions_jit(self) -> bool:
-        return any("jit" in line for line in self.lines)
+        return any(re.search(r"\bjit\b", line) for line in self.lines)
 
     @cached_property
     def _code_ends(self) -> set[int]:
