@@ -37,6 +37,7 @@ class Engine:
         self._jobs = jobs
         self._run = run
         self._cache = Cache(cache_folder() if cached else None)
+        self._cache.try_out(tell)  # here, so that flake8's workers do not each say it
         self._workspace = Workspace(self._notify)
         self._reporter = Reporter(self._cache, self._outline_of)
         self._builder: Builder | None = None

@@ -13,6 +13,7 @@ CODES = (
 
 UNANALYSED = "TSY001"
 BUG = "please report it, with the file"
+NO_MEMORY = "allow it more memory, or split the file"
 
 
 class Edit(NamedTuple):
@@ -73,6 +74,11 @@ class Finding(NamedTuple):
     def message(self) -> str:
         evidence = f" ({self.evidence})" if self.evidence else ""
         return f"{self.problem}{evidence}; {self.advice}"
+
+
+def may_pass(failure: Finding | None) -> bool:
+    """The cause need not lie in the file, so another run has to try again."""
+    return failure is not None and failure.advice in (BUG, NO_MEMORY)
 
 
 def unanalysed(reason: str, advice: str, line: int = 1, what: str = "file") -> Finding:

@@ -37,6 +37,7 @@ class LiveEngine:
         self._watcher = watcher
         self._notify = notify
         self._cache = Cache(cache_folder() if cached else None)
+        self._cache.try_out(notify)
         self._builder = LiveBuilder(self._cache, jobs, watcher, careful)
         self._findings = Recent(_FINDINGS_KEPT)
         self._workspace = LiveWorkspace(notify, None)

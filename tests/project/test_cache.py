@@ -1,5 +1,6 @@
 """The cache saves work, and whatever happens to it, the findings stay the same."""
 
+import contextlib
 import os
 import random
 import signal
@@ -81,7 +82,10 @@ def test_a_damaged_cache(project, cache_folder, seed):
 def test_a_folder_that_cannot_be_written(project, monkeypatch, folder):
     plain = output("--no-cache")
     monkeypatch.setenv("TORCHSYNC_CACHE_DIR", folder)
-    assert output() == plain
+    status, findings, said = output()
+    note, _, rest = said.partition("\n")
+    assert (status, findings, rest) == plain
+    assert note.startswith(f"note: the cache in {folder} cannot be used")
 
 
 def test_concurrent_runs(project):
@@ -122,3 +126,27 @@ def test_the_size_is_bounded(cache_folder, monkeypatch):
     assert (cache_folder / "cache.sqlite").stat().st_size < 250_000
     assert (store.get(0), store.get(199)) == (None, bytes(10_000))
     store.close()
+
+
+@pytest.mark.parametrize("command", [COMMAND, [sys.executable, "-m", "flake8", "-j2"]])
+def test_a_cache_that_cannot_be_locked_is_named_once(project, cache_folder, command):
+    with contextlib.closing(sqlite3.connect(cache_folder / "cache.sqlite")) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        locked = subprocess.run(command, capture_output=True, text=True)
+    free = subprocess.run(command, capture_output=True, text=True)
+    assert locked.stdout == free.stdout
+    assert [run.stderr.count("TORCHSYNC_CACHE_DIR") for run in (locked, free)] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "stage", ["syntax.outlining._lower", "project.summarising.summarise", "rules.apply.findings_of"]
+)
+def test_a_lack_of_memory_is_not_remembered(project, monkeypatch, stage):
+    def run_out(*_):
+        raise MemoryError
+
+    with monkeypatch.context() as limited:
+        limited.setattr(f"flake8_torchsync.{stage}", run_out)
+        failed = check_files(project, FILES, cached=True)
+    assert any("memory ran out" in f.message for found in failed.values() for f in found)
+    assert check_files(project, FILES, cached=True) == check_files(project, FILES)

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct, msgpack
 
 from flake8_torchsync.config import Settings
-from flake8_torchsync.findings import BUG, Finding, unanalysed
+from flake8_torchsync.findings import BUG, Finding, may_pass, unanalysed
 from flake8_torchsync.knowledge.conventions import is_test_file
 from flake8_torchsync.model.summaries import Summary
 from flake8_torchsync.project import workers
@@ -56,7 +56,6 @@ class Builder:
         self._cache = cache
         self._jobs = jobs
         self._outlines: dict[tuple[str, bytes], Outline] = {}
-        self._crashed: set[tuple[str, bytes]] = set()
 
     def read(self, projects: Sequence[Project]) -> None:
         """Give the projects all the outlines that they need."""
@@ -64,7 +63,7 @@ class Builder:
             self._outline([need for _, need in needs])
             for project, (file, _) in needs:
                 project.outlines[file.path] = self._outlines[file.path, file.digest]
-                project.repeatable &= (file.path, file.digest) not in self._crashed
+                project.repeatable &= not may_pass(project.outlines[file.path].failure)
 
     def build(self, projects: Sequence[Project]) -> list[Verdicts]:
         self.read(projects)
@@ -96,13 +95,14 @@ class Builder:
             import flake8_torchsync.project.summarising  # noqa: F401 (once, not in each worker)
         for (number, path), result in self._run(_analyse, indices, missing, jobs, "Analysing"):
             if isinstance(result, workers.Death):
-                projects[number].repeatable = False
-                yield number, path, Analysed(Summary([], []), unanalysed(result.cause, BUG))
+                analysed = Analysed(Summary([], []), unanalysed(result.cause, BUG))
             else:
                 analysed = msgpack.decode(result, type=Analysed)
-                if self._is_worth_storing(projects[number], analysed):
-                    self._cache.put(result, *_key(projects[number], path))
-                yield number, path, analysed
+            if isinstance(result, workers.Death) or may_pass(analysed.failure):
+                projects[number].repeatable = False
+            elif self._is_worth_storing(projects[number], analysed):
+                self._cache.put(result, *_key(projects[number], path))
+            yield number, path, analysed
 
     def stored(self, project: Project, path: str) -> Analysed | None:
         stored = self._cache.get(*_key(project, path))
@@ -131,11 +131,11 @@ class Builder:
         ):
             key = file.path, file.digest
             if isinstance(result, workers.Death):
-                self._crashed.add(key)
                 self._outlines[key] = Outline(failure=unanalysed(result.cause, BUG), lowered=True)
             else:
-                self._cache.put(result, "outline", *key)
                 self._outlines[key] = msgpack.decode(result, type=Outline)
+                if not may_pass(self._outlines[key].failure):
+                    self._cache.put(result, "outline", *key)
 
     def _run(
         self, work: workers.Work, shared: object, items: list[Any], jobs: int, label: str

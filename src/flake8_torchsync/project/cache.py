@@ -6,11 +6,13 @@ import sqlite3
 import sys
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from hashlib import sha256
 from importlib.util import find_spec
 from pathlib import Path
+
+from flake8_torchsync.terminal import shown
 
 MAX_BYTES = 512 * 2**20
 _WRITE_EVERY_SECONDS = 1.0
@@ -56,6 +58,18 @@ class Cache:
         self._connection: sqlite3.Connection | None = None
         self._pending: dict[bytes, bytes] = {}
         self._written = time.monotonic()
+        self._failure = ""
+
+    def try_out(self, notify: Callable[[str], None]) -> None:
+        """Say so if it cannot be used at all, as in a home folder without file locks."""
+        if folder := self._folder:
+            with self._tolerating_failure(), contextlib.closing(self):
+                self._open()
+            if self._failure:
+                notify(
+                    f"note: the cache in {shown(folder)} cannot be used ({self._failure}), so "
+                    "nothing is reused; if that lasts, set TORCHSYNC_CACHE_DIR to a local folder"
+                )
 
     def get(self, *key: object) -> bytes | None:
         if self._folder is None:
@@ -146,6 +160,7 @@ class Cache:
             yield
         except (*_ERRORS, UnicodeError, MemoryError) as error:
             folder, self._folder, self._pending = self._folder, None, {}
+            self._failure = getattr(error, "strerror", None) or str(error)
             self.close()
             if folder and not isinstance(error, OSError) and "locked" not in str(error):
                 with contextlib.suppress(OSError):

@@ -85,7 +85,7 @@ class Project:
         self.files = {file.path: file for file in files}
         self.settings = settings
         self.outlines: dict[str, Outline] = {}
-        self.repeatable = True  # unless a worker died, which may not happen again
+        self.repeatable = True  # unless something failed that may not fail again
         self._reached: set[str] | None = None
         self.entries: list[str] = []
 

@@ -5,7 +5,7 @@ from functools import cache
 
 from msgspec import Struct, msgpack
 
-from flake8_torchsync.findings import BUG, Finding, unanalysed
+from flake8_torchsync.findings import BUG, Finding, may_pass, unanalysed
 from flake8_torchsync.model.summaries import ProjectFacts, Sighting
 from flake8_torchsync.project.cache import Cache, digest
 from flake8_torchsync.project.files import File, Project
@@ -49,7 +49,8 @@ class Reporter:
             findings = msgpack.decode(stored, type=list[Finding])
         else:
             findings = self._apply_rules(project, verdict, path, strict)
-            self._cache.put(msgpack.encode(findings), *key)
+            if not any(map(may_pass, findings)):
+                self._cache.put(msgpack.encode(findings), *key)
         return [
             f.with_other_callers() if f.private and project.may_call(path, f.private) else f
             for f in findings

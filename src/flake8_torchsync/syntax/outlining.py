@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from flake8_torchsync.findings import BUG, Finding, unanalysed
+from flake8_torchsync.findings import BUG, NO_MEMORY, Finding, unanalysed
 from flake8_torchsync.knowledge import backends
 from flake8_torchsync.syntax import limits, nodes
 from flake8_torchsync.syntax.locator import read_once
@@ -62,7 +62,9 @@ def failure_to_read(source: str) -> Finding | None:
 
 
 def failure_of(error: Exception) -> Finding:
-    if isinstance(error, (RecursionError, MemoryError)):
+    if isinstance(error, MemoryError):  # Python's parser also raises it for deep code
+        return unanalysed("memory ran out, or its code is nested too deeply", NO_MEMORY)
+    if isinstance(error, RecursionError):
         error = limits.too_deep()
     if isinstance(error, limits.Unanalysable):
         return unanalysed(str(error), error.advice, error.line)

@@ -59,7 +59,6 @@ class LiveBuilder(Builder):
         for key in self._outlines.keys() - used:
             if not libraries.is_model(key[0]):
                 del self._outlines[key]
-        self._crashed &= used
         self._memories = {path: m for path, m in self._memories.items() if path in edited}
 
     def _outline(self, needs: list[Need]) -> None:
