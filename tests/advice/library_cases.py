@@ -278,9 +278,7 @@ CASES = {
         traced="",
     ),
     **{
-        name: _metric(
-            Cure.KEEP_NANS, f'{name}(<<|nan_strategy="disable">>)', "loss.detach()", fixed=True
-        )
+        name: _metric(Cure.KEEP_NANS, f'{name}(<<|nan_strategy="disable">>)', "loss.detach()")
         for name in ("CatMetric", "MaxMetric", "MeanMetric", "MinMetric", "SumMetric")
     },
     "a weighted mean": Case(

@@ -87,24 +87,25 @@ UNSAFE = {
     ),
     "total = 0.0\nfor i in range(3):\n    total += (x * i).sum().item() * 2\nreturn total / 3": (
         "total = 0.0\nfor i in range(3):\n"
-        "    total += (x * i).sum().detach().double() * 2\n"
+        "    total = total + (x * i).sum().detach().double() * 2\n"
         "total = float(total)\nreturn total / 3"
     ),
     "hits = 0\nfor i in range(3):\n    hits += (x > i).sum().item()\nreturn hits": (
-        "hits = 0\nfor i in range(3):\n    hits += (x > i).sum()\nhits = int(hits)\nreturn hits"
+        "hits = 0\nfor i in range(3):\n    hits = hits + (x > i).sum()\n"
+        "hits = int(hits)\nreturn hits"
     ),
     "total = 0.0\nfor i in range(9):\n    total += x.sum().item()\n    if i % 4 == 0:\n"
     "        print(f'{total=}')\n        total = 0.0": (
-        "total = 0.0\nfor i in range(9):\n    total += x.sum().detach().double()\n"
+        "total = 0.0\nfor i in range(9):\n    total = total + x.sum().detach().double()\n"
         "    if i % 4 == 0:\n        total = float(total)\n        print(f'{total=}')\n"
         "        total = 0.0"
     ),
     "n = 0\nfor i in range(3):\n    n += x.max().item()\nprint(f'{n:.1f}')\nreturn n / 3": (
-        "n = 0\nfor i in range(3):\n    n += x.max().detach().double()\nn = float(n)\n"
+        "n = 0\nfor i in range(3):\n    n = n + x.max().detach().double()\nn = float(n)\n"
         "print(f'{n:.1f}')\nreturn n / 3"
     ),
     "n = 0\nfor i in range(99):\n    n += ids.char().max().item()\nreturn n": (
-        "n = 0\nfor i in range(99):\n    n += ids.char().max().long()\nn = int(n)\nreturn n"
+        "n = 0\nfor i in range(99):\n    n = n + ids.char().max().long()\nn = int(n)\nreturn n"
     ),
     "n = 0.0\nfor i in range(3):\n    n += x.max().item()\n    n += x[:1].item()\nreturn n": (
         "n = 0.0\nfor i in range(3):\n    n = n + x.max().detach().double()\n"
@@ -123,6 +124,9 @@ UNSAFE = {
 }
 LEFT_ALONE = [
     "return sorted(x)",
+    "n = 0\nfor i in range(3):\n    n += ids.sum()\nreturn x / max(n, 1)",
+    "y = x * 2 if len(x) else None\nfor i in range(len(x)):\n    y[i].item()",
+    "n = 0.0\nfor i in range(3):\n    n += (x * 1j).sum().item()",
     "return x / max(x.sum(), 1)",
     "return round(max(ids.sum(), 99), 2)",
     "top = x.max()\nif top > 2:\n    top = 2\nreturn top",

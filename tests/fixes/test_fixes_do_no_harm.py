@@ -305,6 +305,49 @@ def test_torchscript_is_not_given_what_it_cannot_compile(body):
     assert fixed(source("@torch.jit.script"), unsafe=True) == source("@torch.jit.script")
 
 
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_total_takes_losses_of_several_shapes_and_devices(device):
+    source = program("""
+        total, x = 0.0, rows.to(device)
+        for step in range(4):
+            loss = model(x).mean() if step > 1 else torch.tensor(0.0)
+            loss = loss.view(1) if step > 2 else loss
+            total += loss.item()
+        result = total
+        """)
+    after = fixed(source, unsafe=True)
+    assert ".item()" not in after
+    assert outcome(after, device) == outcome(source, device)
+
+
+def test_an_expanded_batch_is_not_pinned():
+    source = program("""
+        def collate(samples):
+            return torch.arange(4.0).expand(len(samples), -1)
+
+        for batch in DataLoader(rows, 4, collate_fn=collate):
+            result = model(batch.to(device))
+        """)
+    assert "pin_memory" not in fixed(source, unsafe=True)
+    assert "pin_memory" in fixed(source.replace("expand(len(samples), -1)", "neg()"), unsafe=True)
+
+
+@pytest.mark.parametrize(
+    ("call", "handler"),
+    [
+        ("torch.linalg.cholesky(x)", "torch.linalg.LinAlgError"),
+        ("torch.linalg.inv(x)", "(OSError, RuntimeError) as error"),
+        ("torch.distributions.Normal(x, x)", "ValueError"),
+    ],
+)
+def test_an_error_that_a_caller_may_catch_stays(call, handler):
+    source = f"import torch\ndef train_step(x: torch.Tensor):\n    return {call}\n"
+    caller = f"try:\n    run()\nexcept {handler}:\n    pass\n"
+    assert fixed(source, unsafe=True) != source
+    assert fixed(source, unsafe=True, beside=caller) == source
+    assert fixed(source + caller, unsafe=True) == source + caller
+
+
 STREAMS = """
     side = {}
     side.wait_stream(torch.cuda.current_stream())

@@ -16,12 +16,10 @@ import lightning, torch, torchmetrics, transformers
 
 class Model(lightning.LightningModule):
     def __init__(self):
-        self.total = torchmetrics.SumMetric({})
         self.accuracy = torchmetrics.Accuracy("binary"{})
 
     def training_step(self, batch):
         loss = torch.mean(batch)
-        self.total.update(loss)
         self.accuracy(batch, batch)
         self.log("loss", loss, prog_bar={})
 
@@ -31,9 +29,8 @@ transformers.TrainingArguments("out"{})
 
 
 def test_a_library_call_gets_its_curing_argument():
-    cures = 'nan_strategy="disable"', ", validate_args=False", False
-    after = MODULE.format(*cures, ", logging_nan_inf_filter=False")
-    before = MODULE.format("", "", True, "")
+    after = MODULE.format(", validate_args=False", False, ", logging_nan_inf_filter=False")
+    before = MODULE.format("", True, "")
     assert fixed(before) == before
     assert fixed(before, unsafe=True) == after
     assert not check(after, Settings(strict=True))
@@ -55,7 +52,6 @@ class Model(lightning.LightningModule):
 
 
 BAR = 'self.log("loss", loss, prog_bar=True)'
-MEAN = "mean = torchmetrics.MeanMetric()\nmean.update(loss)\n"
 VALIDATION = "def validation_step(self, batch):\n    self.log({})"
 
 FIXED = {
@@ -63,8 +59,6 @@ FIXED = {
     "another ending": module(f'{BAR}\nself.log(f"{{stage}}_rate", 1.0, prog_bar=True)'),
     "another hook": module(BAR, VALIDATION.format('"loss", batch.mean(), prog_bar=True')),
     "a logger": module('self.log("loss", loss, prog_bar=True, logger=True)'),
-    "a mean in plain sight": module(f"{MEAN}mean(loss)\nmean.compute(), mean.reset()"),
-    "a namesake in another function": module(MEAN, "def other(self):\n    mean = 1"),
     "one parameter": module("Exponential(loss)"),
     "two parameters": module("Normal(loss, loss)"),
 }
@@ -87,16 +81,8 @@ LEFT = {
     "a name that would lose _epoch": module(
         "pass", VALIDATION.format('"loss", batch.mean(), on_step=True')
     ),
-    "a weight in this call": module("mean = torchmetrics.MeanMetric()\nmean(loss, 2)"),
-    "a weight in another call": module(f"{MEAN}mean.update(1.0, weight=2)"),
-    "a weight that may be unpacked": module(f"{MEAN}mean(*options)"),
-    "a mean that is handed on": module(f"{MEAN}stage(mean)"),
-    "a mean with two names": module("mean = self.mean = torchmetrics.MeanMetric()\nmean(loss)"),
-    "a mean that other files can reach": module(
-        "self.mean(loss)", "def __init__(self):\n    self.mean = torchmetrics.MeanMetric()"
-    ),
-    "a chosen strategy": module('total = torchmetrics.SumMetric("ignore")\ntotal(loss)'),
-    "a strategy by position": module('total = torchmetrics.SumMetric("warn")\ntotal(loss)'),
+    # One NaN would cost the whole metric, and older versions refuse the option.
+    "a check for NaNs": module("mean = torchmetrics.MeanMetric()\nmean(loss)"),
     "chosen validation": module(
         'torchmetrics.functional.recall(loss, loss, "binary", validate_args=True)'
     ),

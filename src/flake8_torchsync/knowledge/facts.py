@@ -54,6 +54,7 @@ EVERYDAY_METHODS = (
 MOVING_METHODS = _words("copy_ cpu cuda pin_memory to type_as")
 ARRAY_METHODS = _words("all any argmax argmin cumsum max mean min nonzero sum tolist unique")
 TRANSPOSES = _words("H T mH mT movedim permute swapaxes swapdims t transpose")
+EXPANSIONS = _words("broadcast_to expand expand_as")
 HEAVY_OPERATIONS = _words(
     "addmm baddbmm bmm cdist conv1d conv2d conv3d conv_transpose1d conv_transpose2d "
     "conv_transpose3d einsum linear matmul mm scaled_dot_product_attention"

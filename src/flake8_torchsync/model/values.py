@@ -61,7 +61,8 @@ class Mark:
     HOST_NAMED = 1 << 21  # a device that is spelled as the host
     RANDOM = 1 << 22  # drawn by the host's generator
     MAY_BE_OBJECT = 1 << 23  # a batch whose collate function may put more than tensors in it
-    ANY_PATH = TORCH | NUMPY | PART | PREFIX | RING | HOST_NAMED | RANDOM | MAY_BE_OBJECT
+    REPEATS = 1 << 24  # an expanded view, which cannot be pinned
+    ANY_PATH = TORCH | NUMPY | PART | PREFIX | RING | HOST_NAMED | RANDOM | MAY_BE_OBJECT | REPEATS
     # These hold only if they hold on every path.
     TINY = 1 << 5  # too small for pinning to matter
     ITEM = 1 << 6  # taken from an iterable that we know nothing of

@@ -6,13 +6,12 @@ from collections.abc import Callable
 
 from flake8_torchsync.knowledge import conventions
 from flake8_torchsync.knowledge.libraries.cures import Cure
-from flake8_torchsync.rewrites.operands import is_error_caught
+from flake8_torchsync.rewrites.operands import may_be_caught
 from flake8_torchsync.rewrites.source import CannotRewrite, Rewrite, method_call, require
 from flake8_torchsync.rewrites.workplace import Workplace
 
 _LOGS = ("log", "log_dict")
 _READS_THE_BAR = ("get_metrics", "progress_bar_dict", "progress_bar_metrics")
-_TAKE_NO_WEIGHTS = ("CatMetric", "MaxMetric", "MinMetric", "SumMetric")
 _TASK = re.compile("binary|multiclass|multilabel", re.IGNORECASE)
 
 
@@ -66,34 +65,8 @@ def _ends_of_name(call: ast.Call) -> tuple[str, str]:
     return texts[0], texts[-1]
 
 
-def _keep_nans(at: Workplace, call: ast.Call) -> Rewrite:
-    made = _constructor_of(at, call)
-    name = at.scopes.imported(made.func).rpartition(".")[2]
-    require(name in _TAKE_NO_WEIGHTS or (name == "MeanMetric" and _is_never_weighted(at, call)))
-    return _add(at, made, "nan_strategy", '"disable"', 0)
-
-
-def _is_never_weighted(at: Workplace, call: ast.Call) -> bool:
-    """Every use of the metric is in sight: it is a variable of this scope that goes nowhere."""
-    metric = method_call(call, "update") or call.func
-    variable = at.scopes.variable(metric.id, metric) if isinstance(metric, ast.Name) else None
-    if variable is None or variable[0] is not at.scopes.scope_of(call) or at.scopes.is_reflective:
-        return False
-    uses = (use for use in at.scopes.mentions(variable) if isinstance(use.ctx, ast.Load))
-    return all(_gives_no_weight(at, use) for use in uses)
-
-
-def _gives_no_weight(at: Workplace, metric: ast.expr) -> bool:
-    callee, parent = metric, at.parent(metric)
-    if isinstance(parent, ast.Attribute) and parent.attr in ("compute", "reset", "update"):
-        callee, parent = parent, at.parent(parent)
-    if not isinstance(parent, ast.Call) or parent.func is not callee or parent.keywords:
-        return False
-    return len(parent.args) < 2 and not any(isinstance(arg, ast.Starred) for arg in parent.args)
-
-
 def _skip_validation(at: Workplace, call: ast.Call) -> Rewrite:
-    require(not is_error_caught(at, call))
+    require(not may_be_caught(at, call, "RuntimeError"))
     is_function = at.scopes.imported(call.func).startswith("torchmetrics.")
     target = call if is_function else _constructor_of(at, call)
     name = at.scopes.imported(target.func)
@@ -140,7 +113,6 @@ def _keyword(call: ast.Call, name: str) -> ast.expr | None:
 
 
 _REWRITES: dict[Cure, Callable[[Workplace, ast.Call], Rewrite]] = {
-    Cure.KEEP_NANS: _keep_nans,
     Cure.NO_BAR: _leave_the_bar,
     Cure.NO_NAN_FILTER: _drop_nan_filter,
     Cure.NO_VALIDATION: _skip_validation,

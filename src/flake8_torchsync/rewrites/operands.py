@@ -8,28 +8,44 @@ from flake8_torchsync.rewrites.workplace import Workplace
 
 
 def is_always_tensor(at: Workplace, node: ast.expr) -> bool:
-    """Inference has seen a tensor here. Another caller may pass a list or a number."""
-    return not _is_up_to_callers(at, node, set()) or at.proof.tensor(node) is not None
+    """Inference has seen a tensor here. On another path it may be a list, a number or None."""
+    return not _may_be_other(at, node, set()) or at.proof.tensor(node) is not None
 
 
-def _is_up_to_callers(at: Workplace, node: ast.AST | None, seen: set[ast.AST]) -> bool:
+def _may_be_other(at: Workplace, node: ast.AST | None, seen: set[ast.AST]) -> bool:
     if node is None or node in seen:
         return False
     seen.add(node)
+    if isinstance(node, ast.Constant):
+        return True
+    if isinstance(node, ast.IfExp):
+        return any(_may_be_other(at, side, seen) for side in (node.body, node.orelse))
     if isinstance(node, ast.Subscript):
-        return _is_up_to_callers(at, node.value, seen)
+        return _may_be_other(at, node.value, seen)
     if isinstance(node, (ast.BinOp, ast.Compare, ast.UnaryOp)):
         parts = (each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr))
-        return all(_is_up_to_callers(at, part, seen) for part in parts if number_in(part) is None)
+        return all(_may_be_other(at, part, seen) for part in parts if number_in(part) is None)
     variable = isinstance(node, ast.Name) and at.scopes.variable(node.id, node)
-    if not variable or any(_needs_tensor(at, each) for each in at.scopes.mentions(variable)):
+    if not variable:
         return False
+    is_shown = any(_needs_tensor(at, each) for each in at.scopes.mentions(variable))
     return any(
-        not _is_declared_tensor(at, binding)
+        not (is_shown or _is_declared_tensor(at, binding)) or _has_default(at, binding)
         if isinstance(binding, ast.arg)
-        else _is_up_to_callers(at, at.scopes.value_of(binding), seen)
+        else _may_be_other(at, at.scopes.value_of(binding), seen)
         for binding in at.scopes.bindings(variable)
     )
+
+
+def _has_default(at: Workplace, param: ast.arg) -> bool:
+    params = at.parent(param)
+    assert isinstance(params, ast.arguments)
+    last_first = reversed([*params.posonlyargs, *params.args])
+    pairs = (
+        *zip(last_first, reversed(params.defaults), strict=False),
+        *zip(params.kwonlyargs, params.kw_defaults, strict=True),
+    )
+    return any(each is param and default for each, default in pairs)
 
 
 def _is_declared_tensor(at: Workplace, param: ast.arg) -> bool:
@@ -91,6 +107,14 @@ def is_error_caught(at: Workplace, node: ast.AST) -> bool:
     """Then the code may rely on which error it raises. Stopping at Ctrl-C does not."""
     handlers = (h for outer in at.source.above(node) for h in getattr(outer, "handlers", ()))
     return any(getattr(each.type, "id", "") != "KeyboardInterrupt" for each in handlers)
+
+
+def may_be_caught(at: Workplace, node: ast.AST, *errors: str) -> bool:
+    """Also by a caller in any file, which would lose its fallback with the error."""
+    if is_error_caught(at, node) or at.source.mentions(rf"\bexcept\b.*({'|'.join(errors)})"):
+        return True
+    spellings = ("except {}", "except ({}", ".{}", ", {})", ", {},")
+    return not at.proof.is_unnamed(*(each.format(e) for each in spellings for e in errors))
 
 
 def is_parameter(at: Workplace, node: ast.expr) -> bool:

@@ -3,7 +3,7 @@
 import ast
 import re
 
-from flake8_torchsync.rewrites.operands import is_error_caught
+from flake8_torchsync.rewrites.operands import may_be_caught
 from flake8_torchsync.rewrites.source import CannotRewrite, Rewrite, require
 from flake8_torchsync.rewrites.workplace import Workplace
 
@@ -16,12 +16,13 @@ _ONE_PARAMETER = frozenset("Chi2 Dirichlet Exponential HalfCauchy HalfNormal Poi
 def follow_advice(at: Workplace, call: ast.expr, advice: str) -> Rewrite:
     if not isinstance(call, ast.Call):
         raise CannotRewrite
-    require(not is_error_caught(at, call))  # the cure turns an error off
     if twin := _QUIET_TWIN.match(advice):
+        require(not may_be_caught(at, call, "LinAlgError", "RuntimeError"))
         return _call_twin(at, call, twin[1])
     option = _OPTION.match(advice)
     if option is None:
         raise CannotRewrite
+    require(not may_be_caught(at, call, "ValueError"))
     name = at.scopes.imported(call.func).rpartition(".")[2]
     position = 2 if name and name not in _ONE_PARAMETER else 1
     return Rewrite([at.source.add_keyword(call, option[1], option[2], position)])

@@ -74,7 +74,7 @@ class Proof:
     def is_never_scripted(self, node: ast.expr) -> bool:
         """TorchScript gives some builtins and methods another meaning."""
         is_top_level = self._scopes.scope_of(node) is self._scopes.source.tree
-        return not self._scopes.source.mentions_jit and (
+        return not self._scopes.source.mentions(r"\bjit\b") and (
             is_top_level or self.is_unnamed("jit.script")
         )
 

@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from flake8_torchsync.findings import Edit
@@ -32,14 +32,14 @@ class Source:
     def __init__(self, tree: ast.Module, lines: Sequence[str]) -> None:
         self.tree = tree
         self.lines = lines
+        self.mentions = cache(self._mentions)
 
     @cached_property
     def parents(self) -> dict[ast.AST, ast.AST]:
         return {child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)}
 
-    @cached_property
-    def mentions_jit(self) -> bool:
-        return any(re.search(r"\bjit\b", line) for line in self.lines)
+    def _mentions(self, pattern: str) -> bool:
+        return any(re.search(pattern, line) for line in self.lines)
 
     @cached_property
     def _code_ends(self) -> set[int]:

@@ -19,6 +19,7 @@ from flake8_torchsync.rewrites.source import (
 from flake8_torchsync.rewrites.workplace import Workplace
 
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div)
+_COMPLEX = r"complex|cfloat|cdouble|fft|\dj\b"
 
 
 def keep_on_gpu(at: Workplace, read: ast.expr, is_tensor: bool, dtype: str | None) -> Rewrite:
@@ -63,13 +64,13 @@ def keep_on_gpu(at: Workplace, read: ast.expr, is_tensor: bool, dtype: str | Non
         number = scopes.spell("builtins.int", read)
     else:
         require(is_float or _serves_as_float(at, uses))  # or a count would become a float
+        require(_is_loss(at, tensor) or not source.mentions(_COMPLEX))
         # Python adds in doubles, and a sum of half floats would soon stop growing.
         kept += "" if dtype in ("bool", "int") else ".detach()"
         kept += ".double()" if at.backends.have_doubles else ".float()"
         number = scopes.spell("builtins.float", read)
     reads = _reads(at, addition, mentions, uses, f"{name} = {number}({name})")
-    spelled_out = _not_in_place(at, addition) if len(adding) > 1 else []
-    return Rewrite([*spelled_out, source.replace(read, kept), *reads])
+    return Rewrite([*_not_in_place(at, addition), source.replace(read, kept), *reads])
 
 
 def _is_plain_arithmetic(at: Workplace, read: ast.expr, total: ast.Name | None) -> bool:
@@ -139,7 +140,7 @@ def _has_loop_around(at: Workplace, block: ast.stmt, addition: ast.stmt) -> bool
 
 
 def _not_in_place(at: Workplace, addition: ast.stmt) -> list[Edit]:
-    """In place, a tensor could not take another addition's shape, nor leave inference mode."""
+    """In place, a tensor could not take another shape or device, nor leave inference mode."""
     if not isinstance(addition, ast.AugAssign):
         return []
     source, name = at.source, ast.unparse(addition.target)

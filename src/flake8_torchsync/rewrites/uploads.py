@@ -125,8 +125,9 @@ def fill_element(at: Workplace, target: ast.expr) -> Rewrite:
     statement, source = at.parent(target), at.source
     if not (isinstance(statement, ast.Assign) and len(statement.targets) == 1):
         raise CannotRewrite
-    index = getattr(target, "slice", None)
-    parts = index.elts if isinstance(index, ast.Tuple) else [index]
+    if not (isinstance(target, ast.Subscript) and operands.is_always_tensor(at, target.value)):
+        raise CannotRewrite
+    parts = target.slice.elts if isinstance(target.slice, ast.Tuple) else [target.slice]
     require(all(operands.is_always_number(at, p) for p in parts) and _is_small(statement.value))
     text = f"{source.operand(target)}.fill_({source.argument(statement.value)})"
     return Rewrite([source.replace(statement, text)])

@@ -21,7 +21,8 @@ def new_loader(frame: Frame, name: str, arguments: Arguments) -> Value:
     elif pinned is False:
         # Pinning would be needless, or would raise.
         parts = (*tensors_in(batch), *_samples(frame, dataset.value if dataset else NONE))
-        pinned = None if any(part.pinned or part.device is Device.GPU for part in parts) else False
+        if any(p.pinned or p.device is Device.GPU or p.marks & Mark.REPEATS for p in parts):
+            pinned = None
     return Value(Kind.LOADER, device, marks, pinned=pinned, origin=arguments.node)
 
 

@@ -221,6 +221,7 @@ def _on_host(frame: Frame, op: Operation, name: str, arguments: Arguments, resul
         _read_operands(frame, arguments)
         return new_on_host(node, result, [argument.value for argument in arguments.all()])
     marks = first.marks | (Mark.STRIDED if name in facts.TRANSPOSES else 0)
+    marks |= Mark.REPEATS if name in facts.EXPANSIONS else 0
     if op.result == "tensors" or name in ("narrow", "select"):
         marks |= Mark.PART
     return first.but(kind=Kind.TENSOR, rank=result.rank, dtype=result.dtype, marks=marks)
