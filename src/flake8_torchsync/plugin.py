@@ -86,7 +86,7 @@ class Plugin:
         findings = self._findings() if self.selected else []
         if not findings:
             return
-        from flake8_torchsync.reporting.comments import comments_in
+        from flake8_torchsync.selection.comments import comments_in
 
         comments = [] if self.options.disable_noqa else comments_in("".join(self.lines))
         # flake8 applies `noqa` itself, and other plugins watch it to find unused ones.

@@ -10,8 +10,8 @@ from cli_samples import CONDITION, TWO_FAULTS, configure, notebook, put
 from samples import FOLDER
 
 from flake8_torchsync.findings import Finding
-from flake8_torchsync.reporting import baseline
-from flake8_torchsync.reporting.reports import Report
+from flake8_torchsync.selection import baseline
+from flake8_torchsync.selection.reports import Report
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from cli_samples import CONDITION, PINNED, UNPINNED, put
 
-from flake8_torchsync.fixes import rounds as fixes
+from flake8_torchsync.cures import rounds as fixes
 
 forks = pytest.mark.skipif(sys.platform != "linux", reason="a patch reaches only forked workers")
 

@@ -13,7 +13,7 @@ from cli_samples import CONDITION, TWO_FAULTS, UNPINNED, notebook, put
 from flake8_torchsync.cli import ci_formats, formats
 from flake8_torchsync.cli.fingerprints import line_hashes
 from flake8_torchsync.findings import Finding
-from flake8_torchsync.reporting.reports import Report
+from flake8_torchsync.selection.reports import Report
 
 FINDING = Finding(12, 5, 12, 13, "TSY103", "it waits", "100% hot", "keep it", fix="safe")
 REPORT = Report("a, b.py", FINDING, "\t训 = t.item()  # why")

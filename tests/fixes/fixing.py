@@ -8,8 +8,8 @@ from pathlib import Path
 import torch
 
 from flake8_torchsync.config import Settings
+from flake8_torchsync.cures.rounds import Checked, fix
 from flake8_torchsync.engine import Document, Engine
-from flake8_torchsync.fixes.rounds import Checked, fix
 
 
 def fix_one(source, unsafe=False, wanted=lambda finding: True, beside=None):

@@ -7,9 +7,9 @@ from fixing import fix_one, fixed, outcome
 from samples import lay_out
 
 from flake8_torchsync.config import Settings
+from flake8_torchsync.cures.applying import CannotFix, rewrite
 from flake8_torchsync.engine import Document, Engine, check
 from flake8_torchsync.findings import Edit
-from flake8_torchsync.fixes.rewriting import CannotFix, rewrite
 
 cuda = pytest.mark.cuda
 DEVICES = ["cpu", pytest.param("cuda", marks=cuda)]

@@ -5,7 +5,7 @@ import argparse
 from flake8_torchsync.cli.formats import FORMATS
 from flake8_torchsync.config import code_prefixes
 from flake8_torchsync.engine import cores
-from flake8_torchsync.reporting import unused
+from flake8_torchsync.selection import unused
 
 
 def parse(argv: list[str]) -> argparse.Namespace:

@@ -7,8 +7,8 @@ from flake8_torchsync.cli.jobs import Outcomes
 from flake8_torchsync.config import ConfigError
 from flake8_torchsync.findings import UNANALYSED
 from flake8_torchsync.outputs import Output
-from flake8_torchsync.reporting import baseline
-from flake8_torchsync.reporting.baseline import Baseline, Entry
+from flake8_torchsync.selection import baseline
+from flake8_torchsync.selection.baseline import Baseline, Entry
 from flake8_torchsync.terminal import counted, shown, tell
 
 STALE_SHOWN = 10

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from flake8_torchsync.cli.formats import concise
 from flake8_torchsync.findings import UNANALYSED, Stop
-from flake8_torchsync.reporting.reports import Report
+from flake8_torchsync.selection.reports import Report
 from flake8_torchsync.terminal import Styled, counted, printable
 
 

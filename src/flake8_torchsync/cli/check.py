@@ -19,7 +19,7 @@ from flake8_torchsync.cli.jobs import run as run_jobs
 from flake8_torchsync.config import ConfigError
 from flake8_torchsync.engine import Engine
 from flake8_torchsync.findings import CODES, UNANALYSED
-from flake8_torchsync.reporting.reports import Report
+from flake8_torchsync.selection.reports import Report
 from flake8_torchsync.syntax.text import decode, split_lines
 from flake8_torchsync.terminal import Styled, counted, printable, tell
 

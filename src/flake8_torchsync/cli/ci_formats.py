@@ -11,7 +11,7 @@ from flake8_torchsync.cli.fingerprints import fingerprints
 from flake8_torchsync.cli.formats import dump
 from flake8_torchsync.config import absolute
 from flake8_torchsync.project.git import repository_of
-from flake8_torchsync.reporting.reports import Report
+from flake8_torchsync.selection.reports import Report
 from flake8_torchsync.terminal import Styled, printable
 
 DESCRIPTION_LIMIT = 1024  # GitHub's

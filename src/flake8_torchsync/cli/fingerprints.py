@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from flake8_torchsync.reporting.reports import Report
+from flake8_torchsync.selection.reports import Report
 
 # The parameters of GitHub's upload action. With any other hash, it warns of each finding, and the
 # alerts that it has fingerprinted itself close and open anew.

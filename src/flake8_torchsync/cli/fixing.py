@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from flake8_torchsync.cli.jobs import Job, Result, check
+from flake8_torchsync.cures import rounds
+from flake8_torchsync.cures.applying import CannotFix
 from flake8_torchsync.engine import Engine
-from flake8_torchsync.fixes import rounds
-from flake8_torchsync.fixes.rewriting import CannotFix
 from flake8_torchsync.outputs import write_atomically
 from flake8_torchsync.syntax.text import Content, Source, decode
 from flake8_torchsync.terminal import counted

@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from flake8_torchsync.reporting.reports import Report
+from flake8_torchsync.selection.reports import Report
 from flake8_torchsync.terminal import Styled, printable, width
 
 EXCERPT_BEFORE, EXCERPT_AFTER = 100, 160  # characters kept around a finding's start

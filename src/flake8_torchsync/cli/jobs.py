@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from flake8_torchsync.engine import Document, Engine
 from flake8_torchsync.findings import Finding, unanalysed
-from flake8_torchsync.reporting.policy import Policy
-from flake8_torchsync.reporting.reports import Report
-from flake8_torchsync.reporting.sifting import Unmatched, sift
+from flake8_torchsync.selection.policy import Policy
+from flake8_torchsync.selection.reports import Report
+from flake8_torchsync.selection.sifting import Unmatched, sift
 from flake8_torchsync.syntax.text import Content
 
 

@@ -8,7 +8,7 @@ from flake8_torchsync.cli import baselines
 from flake8_torchsync.cli.jobs import Job
 from flake8_torchsync.config import ConfigError, Settings
 from flake8_torchsync.project import discovery
-from flake8_torchsync.reporting.policy import Flags, Policies, Policy
+from flake8_torchsync.selection.policy import Flags, Policies, Policy
 from flake8_torchsync.terminal import shown
 
 

@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
+from flake8_torchsync.cures.proof import Proof
+from flake8_torchsync.cures.scopes import Scopes
+from flake8_torchsync.cures.source import CannotRewrite, Rewrite, Source
+from flake8_torchsync.cures.workplace import Workplace
 from flake8_torchsync.findings import Edit, Stop
 from flake8_torchsync.knowledge.backends import Backends
 from flake8_torchsync.model.events import Cause, Event, Host, Wait
 from flake8_torchsync.model.summaries import Level, Link, ProjectFacts, Sighting, Site, unpacker
-from flake8_torchsync.rewrites.proof import Proof
-from flake8_torchsync.rewrites.scopes import Scopes
-from flake8_torchsync.rewrites.source import CannotRewrite, Rewrite, Source
-from flake8_torchsync.rewrites.workplace import Workplace
 from flake8_torchsync.syntax import nodes
 from flake8_torchsync.syntax.locator import Locator, one_line
 from flake8_torchsync.syntax.nodes import Node

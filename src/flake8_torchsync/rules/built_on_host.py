@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
+from flake8_torchsync.cures import uploads
 from flake8_torchsync.model.events import Cause, Wait
 from flake8_torchsync.model.values import Mark
-from flake8_torchsync.rewrites import uploads
 from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis, Fix
 from flake8_torchsync.rules.rule import Report, Rule

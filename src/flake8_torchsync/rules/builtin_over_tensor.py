@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
+from flake8_torchsync.cures import reductions
 from flake8_torchsync.model.events import Cause, Use
 from flake8_torchsync.model.summaries import Level
 from flake8_torchsync.model.values import Device, Kind
-from flake8_torchsync.rewrites import reductions
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.cures import ALWAYS_TENSOR
 from flake8_torchsync.rules.rule import Report, Rule

@@ -1,11 +1,11 @@
 """The advice that fits what a waited-for value is used for."""
 
+from flake8_torchsync.cures import elements, totals
 from flake8_torchsync.knowledge import facts
 from flake8_torchsync.knowledge.backends import ANY_DRAIN
 from flake8_torchsync.knowledge.operations.waits import ASSERT_ASYNC
 from flake8_torchsync.model.events import Use, Wait
 from flake8_torchsync.model.values import Kind, Mark
-from flake8_torchsync.rewrites import elements, totals
 from flake8_torchsync.rules.analysis import Analysis, Fix
 from flake8_torchsync.syntax import nodes
 

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
+from flake8_torchsync.cures import pinning
 from flake8_torchsync.model.events import PinLost, PinRestored
-from flake8_torchsync.rewrites import pinning
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
 from flake8_torchsync.syntax.locator import shortened

@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
+from flake8_torchsync.cures import waits
 from flake8_torchsync.model.hazards import EarlyStop
 from flake8_torchsync.model.regions import Mode
-from flake8_torchsync.rewrites import waits
 from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule

@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
+from flake8_torchsync.cures import pinning
 from flake8_torchsync.model.events import AsyncCopy
 from flake8_torchsync.model.values import Mark
-from flake8_torchsync.rewrites import pinning
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
 

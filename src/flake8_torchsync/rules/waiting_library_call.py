@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
+from flake8_torchsync.cures import libraries
 from flake8_torchsync.model.events import Cause
-from flake8_torchsync.rewrites import libraries
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Report, Rule
 from flake8_torchsync.syntax import nodes

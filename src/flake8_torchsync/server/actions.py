@@ -8,8 +8,8 @@ from typing import Any
 from flake8.defaults import NOQA_INLINE_REGEXP  # type: ignore[import-untyped]
 from lsprotocol import types
 
+from flake8_torchsync.cures import rounds
 from flake8_torchsync.findings import UNANALYSED, Finding
-from flake8_torchsync.fixes import rounds
 from flake8_torchsync.server.drafts import Draft
 from flake8_torchsync.server.messages import FIX_ALL, Client
 from flake8_torchsync.syntax.locator import shortened

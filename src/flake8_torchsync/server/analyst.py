@@ -10,7 +10,7 @@ from lsprotocol import types
 
 from flake8_torchsync.engine import cores
 from flake8_torchsync.live_engine import LiveEngine
-from flake8_torchsync.reporting.reports import Report
+from flake8_torchsync.selection.reports import Report
 from flake8_torchsync.server import insights
 from flake8_torchsync.server.actions import Actions, Refusal
 from flake8_torchsync.server.desk import Desk

@@ -10,9 +10,9 @@ from flake8_torchsync.config import ConfigError
 from flake8_torchsync.findings import UNANALYSED, Finding
 from flake8_torchsync.live_engine import Document, LiveEngine
 from flake8_torchsync.project.discovery import SKIPPED_FOLDERS
-from flake8_torchsync.reporting.policy import Policies, Policy
-from flake8_torchsync.reporting.reports import Report
-from flake8_torchsync.reporting.sifting import sift
+from flake8_torchsync.selection.policy import Policies, Policy
+from flake8_torchsync.selection.reports import Report
+from flake8_torchsync.selection.sifting import sift
 from flake8_torchsync.server import diagnostics
 from flake8_torchsync.server.drafts import Draft, OpenFile
 from flake8_torchsync.server.messages import Buffer, Client, Closed

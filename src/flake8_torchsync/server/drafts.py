@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from flake8_torchsync.findings import Finding
-from flake8_torchsync.reporting.policy import Policy
-from flake8_torchsync.reporting.reports import Report
+from flake8_torchsync.selection.policy import Policy
+from flake8_torchsync.selection.reports import Report
 from flake8_torchsync.server.messages import Buffer, Part
 from flake8_torchsync.server.text import Text, python_in, same_lines
 from flake8_torchsync.syntax import ipython

@@ -22,9 +22,9 @@ from flake8_torchsync.model.steps import (
     Touch,
 )
 from flake8_torchsync.model.symbols import Class, Inference, Run
+from flake8_torchsync.streams.entries import find_stream_hazards
 from flake8_torchsync.timeline.queue import InFlight
 from flake8_torchsync.timeline.replay import Known, Replay
-from flake8_torchsync.timeline.streams.entries import find_stream_hazards
 
 
 def find_hazards(path: str, inference: Inference, sources: Sources) -> dict[Run, list[Event]]:

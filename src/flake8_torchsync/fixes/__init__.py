@@ -1,1 +1,0 @@
-"""Rewrites of source text."""

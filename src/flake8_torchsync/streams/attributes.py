@@ -1,0 +1,77 @@
+"""Reading and setting attributes."""
+
+from flake8_torchsync.knowledge import facts
+from flake8_torchsync.streams.functions import call_routine, member_of_module
+from flake8_torchsync.streams.machine import Machine, as_tensor
+from flake8_torchsync.streams.objects import (
+    HOST,
+    MISSING,
+    Bound,
+    Class,
+    Device,
+    Event,
+    Given,
+    Inert,
+    Instance,
+    Name,
+    Operand,
+    Routine,
+    Stream,
+    Tensor,
+    Thing,
+    Unknown,
+)
+from flake8_torchsync.streams.tensors import gradient_of
+
+
+def attribute_of(machine: Machine, owner: Operand, name: str) -> object:
+    value = owner.value
+    if isinstance(value, Name):
+        return member_of_module(machine, value, name)
+    if isinstance(value, Device):
+        return ("cpu" if value.place == HOST else "cuda") if name == "type" else Inert()
+    if isinstance(value, Stream) and name == "device":
+        return Device(value.gpu)
+    if isinstance(value, (Stream, Event)):
+        machine.lose_track(value)  # a raw handle, or a method to be called later
+    if not isinstance(value, Thing):
+        return Unknown()
+    if name in ("data", "grad") and not (name == "grad" and "own grad" in value.slots):
+        tensor = as_tensor(value, presume=name == "grad")
+        if tensor or isinstance(value, Unknown):
+            return gradient_of(machine, tensor) if tensor and name == "grad" else tensor or value
+    if isinstance(value, Tensor) and (tensor := as_tensor(value)):
+        place = tensor.memory.place
+        if name in facts.TENSOR_VIEWS or name in facts.OUTPUT_TENSORS:
+            return tensor
+        if name in ("device", "is_cuda") and place is not None:
+            return Device(place) if name == "device" else place != HOST
+    if isinstance(value, (Class, Instance)) and (
+        isinstance(value, Class) or name not in value.slots
+    ):
+        member = (value if isinstance(value, Class) else value.cls).member(name)
+        if isinstance(member, Routine) and any("property" in word for word in member.decorators):
+            return call_routine(machine, member, Given(owner.node, [owner]))
+        if member is not MISSING:
+            return bound(member, owner)
+    return value.slots.setdefault(name, Inert() if isinstance(value, Tensor) else Unknown())
+
+
+def bound(member: object, owner: Operand) -> object:
+    if not isinstance(member, Routine) or "staticmethod" in member.decorators:
+        return member
+    if "classmethod" in member.decorators:
+        cls = owner.value.cls if isinstance(owner.value, Instance) else owner.value
+        return Bound(member, Given(owner.node, [Operand(cls, owner.node)]))
+    return member if isinstance(owner.value, Class) else Bound(member, Given(owner.node, [owner]))
+
+
+def store_attribute(machine: Machine, owner: object, name: str, value: object) -> None:
+    if not isinstance(owner, (Instance, Tensor)):
+        machine.heap.give_away([value])  # we do not know who else has the owner
+    if isinstance(owner, Thing):
+        if name == "data" and isinstance(owner, (Tensor, Unknown)):
+            value = as_tensor(value, presume=True) or value
+        if name == "grad":
+            machine.heap.store(owner, "own grad", True)
+        machine.heap.store(owner, name, value)
