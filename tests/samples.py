@@ -35,11 +35,11 @@ def lay_out(folder, files, marker="pyproject.toml"):
         (folder / name).write_text(text)
 
 
-def check_files(folder, names, jobs=0, cached=False, **settings):
+def check_files(folder, names, jobs=0, cached=False, working=(), **settings):
     documents = [
         Document(folder / n, (folder / n).read_bytes(), Settings(**settings)) for n in names
     ]
-    return dict(zip(names, Engine(jobs, cached).check(documents), strict=True))
+    return dict(zip(names, Engine(jobs, cached, working).check(documents), strict=True))
 
 
 def places(found):

@@ -115,7 +115,7 @@ def test_what_cannot_be_analysed_says_why(code, line, cause):
 
 
 @pytest.mark.parametrize(
-    "part", ["rules.apply.findings_of", "project.summarising.interpret", "project.building.link"]
+    "part", ["rules.apply.findings_of", "engine.summarising.interpret", "engine.state.Linker"]
 )
 def test_a_bug_of_ours_is_one_finding(monkeypatch, part):
     monkeypatch.setattr(f"flake8_torchsync.{part}", lambda *_: {}["missing"])

@@ -2,11 +2,14 @@
 
 import argparse
 import ast
+import contextlib
 import os
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from flake8.discover_files import expand_paths  # type: ignore[import-untyped]
 from flake8.options.manager import OptionManager  # type: ignore[import-untyped]
 from flake8.style_guide import Decision, DecisionEngine  # type: ignore[import-untyped]
 
@@ -14,7 +17,7 @@ from flake8_torchsync.config import ConfigError, Loader, Settings, absolute
 from flake8_torchsync.findings import CODES, UNANALYSED, Finding
 
 if TYPE_CHECKING:
-    from flake8_torchsync.engine import Engine
+    from flake8_torchsync.engine import Document, Engine
 
 # The settings that name functions, and what each says of them.
 NAME_PATTERNS = {"hot": "run on every step", "cold": "run rarely", "no-sync": "must never wait"}
@@ -26,6 +29,7 @@ class Plugin:
     loader: Loader | None = None  # None under --isolated
     overrides: ClassVar[dict[str, Any]] = {}  # the settings that flake8 was given
     engine: "Engine"
+    is_prepared = False
 
     def __init__(self, tree: ast.Module, lines: list[str], filename: str) -> None:
         # Asking for `tree` is what makes flake8 run a plugin once for each file.
@@ -77,10 +81,13 @@ class Plugin:
         cls.selected = any(decisions.decision_for(code) is Decision.Selected for code in CODES)
         if cls.selected:
             from flake8_torchsync.engine import Engine, cores
+            from flake8_torchsync.project.discovery import working_in
 
             jobs = cores() if options.jobs.is_auto else max(options.jobs.n_jobs, 1)
             cached, run = not options.torchsync_no_cache, os.urandom(8).hex()
-            cls.engine = Engine(jobs, cached, run)
+            working = working_in(options.filenames)
+            cls.engine = Engine(jobs, cached, working, with_fixes=False, run=run)
+            cls.is_prepared = False
 
     def run(self) -> Iterator[tuple[int, int, str, type]]:
         findings = self._findings() if self.selected else []
@@ -99,16 +106,40 @@ class Plugin:
         from flake8_torchsync.engine import Document
         from flake8_torchsync.syntax.text import spells_torch
 
-        source, path, settings = "".join(self.lines), absolute(self.filename), Settings()
-        if path.suffix == ".ipynb":
-            return []  # flake8 reads its JSON as Python
+        source, path = "".join(self.lines), absolute(self.filename)
+        if not _is_python(path):
+            return []
         try:
-            if self.loader:
-                settings = self.loader.for_folder(path.parent).settings
+            document = Document(path, source, self._settings_for(path))
         except ConfigError as error:
             # An exception would cost the user all of flake8's other results.
             problem = "this file could not be analysed because of a bad setting"
             failure = Finding(1, 0, 1, 0, UNANALYSED, problem, str(error), "correct it")
             return [failure] if spells_torch(source) else []
-        settings = settings._replace(**self.overrides)
-        return self.engine.check([Document(path, source, settings)])[0]
+        # flake8 brings one file at a time. Analysed together, they share the work and the cores.
+        others = [] if self.is_prepared else [d for d in self._all_documents() if d.path != path]
+        Plugin.is_prepared = True
+        return self.engine.check([document], others)[0]
+
+    def _settings_for(self, path: Path) -> Settings:
+        settings = self.loader.for_folder(path.parent).settings if self.loader else Settings()
+        return settings._replace(**self.overrides)
+
+    def _all_documents(self) -> Iterator["Document"]:
+        from flake8_torchsync.engine import Document
+
+        options = self.options
+        names = expand_paths(
+            paths=options.filenames,
+            stdin_display_name=options.stdin_display_name,
+            filename_patterns=options.filename,
+            exclude=(*options.exclude, *options.extend_exclude),
+        )
+        for path in filter(_is_python, map(absolute, names)):
+            with contextlib.suppress(ConfigError, OSError):  # they are reported in their turn
+                if path.is_file():
+                    yield Document(path, path.read_bytes(), self._settings_for(path))
+
+
+def _is_python(path: Path) -> bool:
+    return path.suffix.lower() != ".ipynb"  # flake8 reads a notebook's JSON as Python

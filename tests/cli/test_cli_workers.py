@@ -1,3 +1,4 @@
+import contextlib
 import json
 import multiprocessing
 import os
@@ -9,7 +10,7 @@ import time
 import pytest
 from cli_samples import CONDITION, TWO_FAULTS, UNPINNED, notebook, put
 
-from flake8_torchsync.project import workers
+from flake8_torchsync.engine import workers
 from flake8_torchsync.syntax import parsing
 
 
@@ -33,8 +34,8 @@ def test_spawned_workers_as_on_windows_and_macos():
     put("b.py", CONDITION)
     code = (
         "from flake8_torchsync.cli import main\n"
-        "from flake8_torchsync.project import building, workers\n"
-        "workers._FORKS, building._MIN_FILES_FOR_WORKERS = False, 1\n"
+        "from flake8_torchsync.engine import state, workers\n"
+        "workers._FORKS, state._MIN_FILES_FOR_WORKERS = False, 1\n"
         "main.main(['check', '-j2'])"
     )
     assert python("-c", code).stdout.count(b"TSY102") == 2
@@ -83,8 +84,8 @@ def nap(_, seconds):
 
 def test_a_pulse_that_raises_ends_the_workers():
     patience = [None] * 3
-    with pytest.raises(IndexError):
-        list(workers.run_all(nap, None, [60, 60], 2, patience.pop))
+    with pytest.raises(IndexError), contextlib.closing(workers.Pool(nap, None, 2)) as pool:
+        list(pool.run([60, 60], patience.pop))
     assert not multiprocessing.active_children()
 
 

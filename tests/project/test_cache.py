@@ -12,7 +12,7 @@ import time
 import pytest
 from samples import PROJECTS, check_files, lay_out
 
-from flake8_torchsync.project import building, cache
+from flake8_torchsync.engine import cache, state
 
 FILES = PROJECTS["objects"]
 COMMAND = [sys.executable, "-m", "flake8_torchsync", "check", "--format=concise"]
@@ -31,8 +31,8 @@ def output(*flags):
 
 
 def test_an_edit_redoes_only_what_used_it(project, monkeypatch):
-    analysed, analyse = [], building._analyse
-    monkeypatch.setattr(building, "_analyse", lambda *a: analysed.append(a[1][1]) or analyse(*a))
+    analysed, analyse = [], state.analyse
+    monkeypatch.setattr(state, "analyse", lambda *a: analysed.append(a[1]) or analyse(*a))
 
     def redone(name, old, new):
         analysed.clear()
@@ -97,7 +97,7 @@ def test_concurrent_runs(project):
 def test_a_kill_in_mid_write(project):
     code = (
         "import os; from flake8_torchsync.cli.main import main; "
-        "from flake8_torchsync.project import cache; "
+        "from flake8_torchsync.engine import cache; "
         "cache._bytes_in_use = lambda _: os.kill(os.getpid(), 9); main(['check'])"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == -signal.SIGKILL
@@ -139,7 +139,7 @@ def test_a_cache_that_cannot_be_locked_is_named_once(project, cache_folder, comm
 
 
 @pytest.mark.parametrize(
-    "stage", ["syntax.outlining._lower", "project.summarising.summarise", "rules.apply.findings_of"]
+    "stage", ["syntax.outlining._lower", "engine.summarising.summarise", "rules.apply.findings_of"]
 )
 def test_a_lack_of_memory_is_not_remembered(project, monkeypatch, stage):
     def run_out(*_):

@@ -1,4 +1,4 @@
-"""The live engine gives what a new one would, does little for an edit, and keeps nothing of it."""
+"""In an editor, the engine gives what a new one would, and does and keeps little for an edit."""
 
 import gc
 import random
@@ -10,9 +10,10 @@ from random_programs import random_program
 from samples import FIXTURES, lay_out
 
 from flake8_torchsync.config import Settings
-from flake8_torchsync.engine import Document, Engine
-from flake8_torchsync.live_engine import LiveEngine
-from flake8_torchsync.project import building
+from flake8_torchsync.engine import Document, Engine, state
+from flake8_torchsync.ide.hints import hints_of
+from flake8_torchsync.ide.hovers import Hovers
+from flake8_torchsync.ide.views import Viewer
 from flake8_torchsync.syntax import parsing
 from flake8_torchsync.syntax.outlining import outline_of
 
@@ -39,12 +40,17 @@ def documents_of(folder, texts):
     return [Document(folder / name, text, Settings(strict=True)) for name, text in texts.items()]
 
 
+def catch_up(engine, path):
+    project, name = engine.locate(path)
+    project.refresh([name])
+
+
 def started(folder, texts, watcher=None):
     lay_out(folder, texts)
-    engine = LiveEngine(0, False, watcher or Watcher(), print)
+    engine = Engine(0, False, editor=watcher or Watcher())
     documents = documents_of(folder, texts)
     engine.show(documents)
-    engine.settle(documents[0].path)
+    engine.settle(document.path for document in documents)
     engine.rest()
     return engine
 
@@ -61,14 +67,14 @@ def test_after_each_edit_and_abandoned_work_it_equals_a_new_engine(tmp_path, see
         engine.show(documents)
         watcher.left = chance.randrange(1, 400)
         try:
-            engine.catch_up(tmp_path / name)
+            catch_up(engine, tmp_path / name)
             assert all("failed with" not in f.message for f in engine.findings(tmp_path / name))
-            engine.settle(tmp_path / name)
+            engine.settle([tmp_path / name])
         except Abandoned:
             if chance.random() < 0.5:
                 continue
         watcher.left = -1
-        engine.settle(tmp_path / name)
+        engine.settle(document.path for document in documents)
         found = [engine.findings(document.path) for document in documents]
         assert found == Engine(0, False).check(documents)
         outcomes.add(str(found))
@@ -79,17 +85,18 @@ def test_an_edit_parses_one_statement_and_analyses_its_own_file_first(tmp_path, 
     loop = "import torch, helper\nwhile True:\n    helper.{}(torch.rand(1).cuda())\n"
     helper = "import torch\ndef f(x):\n    float(x)\ndef g(x):\n    pass\n"
     texts = {"helper.py": helper, "calls_f.py": loop.format("f"), "calls_g.py": loop.format("g")}
+    parsed, parse, analysed, analyse = [], parsing.parse, [], state.analyse
+    monkeypatch.setattr(state, "analyse", lambda *a: analysed.append(a[1]) or analyse(*a))
     engine, path = started(tmp_path, texts), tmp_path / "helper.py"
-    parsed, parse, analysed, analyse = [], parsing.parse, [], building._analyse
+    analysed.clear()
     monkeypatch.setattr(parsing, "parse", lambda *a: parsed.append(a[0]) or parse(*a))
-    monkeypatch.setattr(building, "_analyse", lambda *a: analysed.append(a[1][1]) or analyse(*a))
     texts["helper.py"] = helper.replace("    float", "    y = [1]\n    float")
     engine.show(documents_of(tmp_path, texts))
-    engine.catch_up(path)
+    catch_up(engine, path)
     assert (parsed, analysed) == (["def f(x):\n    y = [1]\n    float(x)"], ["helper.py"])
     (early,) = engine.findings(path)
     assert (early.line, early.calls[0].path) == (4, "calls_f.py")
-    engine.settle(path)
+    engine.settle([path])
     assert analysed == ["helper.py", "calls_f.py"]
     assert engine.findings(path) == [early]
 
@@ -101,18 +108,17 @@ def test_an_outline_from_memory_equals_a_new_one():
     memory = {}
     for text in (odd, *(p.read_text() for p in FIXTURES[::4]), *map(random_program, range(5))):
         for version in (text, text.replace("= ", "= 1 + ", 1), "import os\n" + text):
-            assert outline_of("a.py", version, True, memory) == outline_of("a.py", version, True)
+            assert outline_of("a.py", version, memory) == outline_of("a.py", version)
 
 
 def test_hover_and_hints_hold_up_on_any_program(tmp_path):
     texts = {f"m{seed}.py": random_program(seed) for seed in range(4)}
     engine, said = started(tmp_path, texts), 0
     for name, text in texts.items():
-        engine.hints(tmp_path / name)
+        viewer = Viewer(*engine.locate(tmp_path / name))
+        hints_of(viewer)
         for number, line in enumerate(text.split("\n"), 1):
-            said += sum(
-                bool(engine.insight(tmp_path / name, number, c)) for c in range(0, len(line), 4)
-            )
+            said += sum(bool(Hovers(viewer).at(number, c)) for c in range(0, len(line), 4))
     assert said > 20
 
 
@@ -128,7 +134,7 @@ def test_memory_stays_flat(tmp_path):
         for number in range(161):
             edited = {name: text.replace(" 0)", f" {number})") for name, text in texts.items()}
             engine.show(documents_of(tmp_path, edited))
-            engine.settle(tmp_path / "main.py")
+            engine.settle([tmp_path / "helper.py"])
             assert engine.findings(tmp_path / "helper.py")
             if number in (80, 160):
                 gc.collect()

@@ -9,12 +9,11 @@ from random_programs import random_program
 from samples import FIXTURES, check_files, lay_out
 
 from flake8_torchsync.config import Settings
-from flake8_torchsync.engine import check
-from flake8_torchsync.project import building
+from flake8_torchsync.engine import check, state
 
 
 def test_findings_depend_on_neither_order_nor_jobs(tmp_path, monkeypatch):
-    monkeypatch.setattr(building, "_MIN_FILES_FOR_WORKERS", 1)
+    monkeypatch.setattr(state, "_MIN_FILES_FOR_WORKERS", 1)
     files = ALL_IN_ONE | {f"random_{seed}.py": random_program(seed) for seed in range(6)}
     results = []
     for jobs in (0, 1, 3):
@@ -22,7 +21,7 @@ def test_findings_depend_on_neither_order_nor_jobs(tmp_path, monkeypatch):
         lay_out(tmp_path / str(jobs), {name: files[name] for name in names})
         results.append(check_files(tmp_path / str(jobs), names, jobs, strict=True))
     assert results[0] == results[1] == results[2]
-    for name in random.Random(0).sample(sorted(files), 8):
+    for name in sorted(files):
         assert check_files(tmp_path / "0", [name], strict=True)[name] == results[0][name]
 
 

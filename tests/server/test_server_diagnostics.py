@@ -85,12 +85,12 @@ def test_editing_a_caller_updates_other_files_until_it_is_closed(editor, project
     assert codes(editor, helpers) == []
 
 
-def test_an_excluded_file_is_silent_but_its_unsaved_calls_count(editor, project, tmp_path):
+def test_an_excluded_file_is_silent_and_calls_nothing(editor, project, tmp_path):
     main, helpers = project(main="", helpers=HELPERS)
     (tmp_path / "pyproject.toml").write_text('[tool.torchsync]\nexclude = ["main.py"]')
     editor.open(helpers)
     editor.open(main, MAIN + "    float(loss)\n")
-    assert (codes(editor, main), codes(editor, helpers)) == ([], [(2, "TSY103")])
+    assert (codes(editor, main), codes(editor, helpers)) == ([], [])
 
 
 def test_a_finding_that_a_caller_causes_never_blinks(editor, project):

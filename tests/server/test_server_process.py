@@ -15,6 +15,8 @@ from server_samples import LOOP, codes, hover
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 
+USE = "\nimport train\nprint(train.used)\n"  # which makes a file one of its callers
+
 
 def analyst_of(editor):
     lists = Path(f"/proc/{editor.process.pid}/task").glob("*/children")
@@ -34,8 +36,8 @@ def test_without_the_extra_it_says_what_to_install():
 
 
 def test_a_cold_build_shows_progress_and_blocks_no_request(editor, project):
-    text = LOOP + "# noqa: TSY103\n"
-    path, *_ = project(train=text, **{f"m{n}": random_program(n) for n in range(60)})
+    text = LOOP + "# noqa: TSY103\nused = 1\n"
+    path, *_ = project(train=text, **{f"m{n}": random_program(n) + USE for n in range(60)})
     editor.open(path)
     editor.wait_for(lambda message: message.get("method") == "$/progress")
     assert hover(editor, path, text, "TSY103").startswith("## TSY103")
@@ -44,7 +46,7 @@ def test_a_cold_build_shows_progress_and_blocks_no_request(editor, project):
     editor.settle()
     steps = [step["value"] for step in editor.sent("$/progress")]
     assert (steps[0]["kind"], steps[-1]["kind"]) == ("begin", "end")
-    assert steps[0]["message"] == "Reading: 61 files to go"
+    assert steps[0]["message"] == "Reading: 60 files to go"
 
 
 @pytest.mark.parametrize("others", [0, 20])
@@ -52,7 +54,9 @@ def test_a_stream_of_requests_does_not_keep_a_build_from_ending(editor, project,
     """Alone, the long file is analysed in the analyst, and among many, in a worker."""
     step = "def f{}(x):\n    for _ in x:\n        y = torch.rand(1).cuda() + x\n"
     long = "import torch\n" + "".join(map(step.format, range(400)))
-    path, *_ = project(train=LOOP, long=long, **{f"m{n}": LOOP for n in range(others)})
+    path, *_ = project(
+        train=LOOP + "used = 1\n", long=long + USE, **{f"m{n}": LOOP + USE for n in range(others)}
+    )
     editor.open(path)
     number, deadline = editor.ask("torchsync/settle"), time.monotonic() + 120
     while not any(message.get("id") == number for message in editor.log):

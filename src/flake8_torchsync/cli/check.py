@@ -19,6 +19,7 @@ from flake8_torchsync.cli.jobs import run as run_jobs
 from flake8_torchsync.config import ConfigError
 from flake8_torchsync.engine import Engine
 from flake8_torchsync.findings import CODES, UNANALYSED
+from flake8_torchsync.project import discovery
 from flake8_torchsync.selection.reports import Report
 from flake8_torchsync.syntax.text import decode, split_lines
 from flake8_torchsync.terminal import Styled, counted, printable, tell
@@ -35,7 +36,7 @@ def run(argv: list[str]) -> int:
 def _check(options: argparse.Namespace) -> int:
     policies = selection.policies_for(options)
     jobs = selection.jobs_for(options, policies)
-    engine = Engine(options.jobs, cached=not options.no_cache)
+    engine = Engine(options.jobs, not options.no_cache, discovery.working_in(options.paths))
     results = run_jobs(engine, jobs)
     if (options.fix or options.diff) and any(r.finding.fix for x in results for r in x.reports):
         from flake8_torchsync.cli.fixing import fix  # it needs LibCST

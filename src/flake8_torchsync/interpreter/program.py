@@ -27,7 +27,6 @@ from flake8_torchsync.syntax.nodes import Node
 MAX_CONTEXTS = 4
 MAX_RUNS = 12
 MAX_NESTED_RUNS = 12
-MAX_FILES_DEEP = 12
 MAX_RUNS_ELSEWHERE = 2000
 MAX_SKETCH_DEPTH = 3
 MAX_METHODS_GUESSED_ELSEWHERE = 24
@@ -61,6 +60,7 @@ class Program:
         self._nesting = 0
         self.sketching = 0  # in a sketch, one more than the calls that it may still go down
         self._runs_elsewhere = 0
+        self._was_cut_short = False
         self._beyond_reach = self._new_run(None, ())
         self._beyond_reach.steps.append(Signal.MAY_WAIT)
         self._finished.append(self._beyond_reach)
@@ -79,7 +79,7 @@ class Program:
         roots, live = _live_runs([top, *self._entered], self._guessed)
         runs = [run for run in (*self._borrowed, *self._finished, top) if run in live]
         regimes = {node: [*f.regimes.values()] for node, f in self.functions.items() if f.regimes}
-        return Inference(roots, runs, regimes)
+        return Inference(roots, runs, regimes, self._was_cut_short)
 
     def run_of(self, function: Function, context: Context, caller: Run | None = None) -> Run:
         """Analyse `function` for these arguments, unless that is done, under way or too much."""
@@ -100,18 +100,15 @@ class Program:
         run = function.runs.get(context)
         if run is not None:
             return run
-        files_deep = 0
         if function.path != self.path:
-            if caller and caller.function:
-                files_deep = caller.files_deep + (caller.function.path != function.path)
-            if files_deep >= MAX_FILES_DEEP or self._runs_elsewhere >= MAX_RUNS_ELSEWHERE:
+            if self._runs_elsewhere >= MAX_RUNS_ELSEWHERE:
+                self._was_cut_short = True
                 return self._beyond_reach
             self._runs_elsewhere += 1
             if run := self._borrow(function, context):
                 function.runs[context] = self.all_runs[run.id] = run
                 return run
         run = function.runs[context] = self._new_run(function, context)
-        run.files_deep = files_deep
         if caller and caller.function and not caller.function.is_model:
             run.entry = caller.entry
         function.run_count += 1

@@ -35,29 +35,30 @@ _BACKENDS = {
     _TORCHS_CHOICE: Backend(ANY_DRAIN, keeps_source=False),
     _OPEN_CHOICE: Backend(keeps_source=False),
 }
-# A word to look for first, which is quick, then what must surround it, and what that shows.
+_AS_DEVICE = (
+    r"""{0}((?<=["']{0})["':]|\b((?<=\btorch[._]{0})|(?<=\bbackends\.{0})|(?<=\bis_{0})))"""
+)
+# Each pattern, and what it shows. One that begins with plain letters is searched many times faster.
 _SIGNS = (
     *(
-        (name, rf"""["']{name}["':]|\b(torch[._]|backends\.|is_){name}\b""", name)
+        (_AS_DEVICE.format(name), name)
         for name in _BACKENDS
         if name not in ("cuda", _TORCHS_CHOICE, _OPEN_CHOICE)
     ),
-    ("cuda", r"""["']cuda["':]|\.cuda\(""", "cuda"),
-    ("accelerator", r"torch\.accelerator\b|from torch import .*\baccelerator\b", _TORCHS_CHOICE),
-    ("Accelerator", r"\bAccelerator\(", _OPEN_CHOICE),
-    ("Fabric", r"\bFabric\(", _OPEN_CHOICE),
-    ("Lightning", r"\bLightning(Module|CLI)\b", _OPEN_CHOICE),
-    ("TrainingArguments", r"TrainingArguments\b", _OPEN_CHOICE),
-    ("device_map", r"""device_map\s*=\s*["']auto""", _OPEN_CHOICE),
-    ("--device", r"""["']--device["'](?![^)]*type=int)""", _OPEN_CHOICE),
+    (r"""cuda((?<=["']cuda)["':]|(?<=\.cuda)\()""", "cuda"),
+    (r"torch(\.| import .*\b)accelerator\b", _TORCHS_CHOICE),
+    (r"Accelerator\((?<!\wAccelerator\()", _OPEN_CHOICE),
+    (r"Fabric\((?<!\wFabric\()", _OPEN_CHOICE),
+    (r"Lightning(?<!\wLightning)(Module|CLI)\b", _OPEN_CHOICE),
+    (r"TrainingArguments\b", _OPEN_CHOICE),
+    (r"""device_map\s*=\s*["']auto""", _OPEN_CHOICE),
+    (r"""--device["'](?![^)]*type=int)""", _OPEN_CHOICE),
 )
 
 
 def named_in(source: str) -> list[str]:
     """Comments count, since they tell users what else to put there."""
-    return sorted(
-        {name for word, sign, name in _SIGNS if word in source and re.search(sign, source)}
-    )
+    return sorted({name for sign, name in _SIGNS if re.search(sign, source)})
 
 
 class Backends:

@@ -68,20 +68,17 @@ class Root(Struct, array_like=True):
     tries: list[int]  # those of them for which it is no evidence
     sightings: list[int]  # indices into the summary's
 
-    @property
-    def outranks(self) -> set[int]:
-        return set(self.calls).difference(self.tries)
-
 
 class Summary(Struct, array_like=True):
     roots: list[Root]
     sightings: list[Sighting]
+    was_cut_short: bool = False
 
 
 class ProjectFacts(Struct, array_like=True, frozen=True):
     """What other files show, and the cures in one file must allow for."""
 
-    backends: tuple[str, ...] = ()  # as in an outline
+    backends: tuple[str, ...] = ()  # that a device may be
     blocking_moves: tuple[str, ...] = ()
 
 

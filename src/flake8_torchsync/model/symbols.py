@@ -105,7 +105,6 @@ class Run:
         self.entry = function.name if function else ""
         if context and context[-1][0] == CALLER:
             self.entry = str(context[-1][1].const)
-        self.files_deep = 0  # how many files its first call passed through
         # Bindings of unknown values, and what a later use showed them to be.
         self.proven: dict[Node, Value] = {}
         self.events: list[tuple[Event, Region]] = []
@@ -248,6 +247,7 @@ class Inference(NamedTuple):
     runs: list[Run]  # all that these reach, callees first
     # By node, since a run that files share belongs to another file's copy of its function.
     regimes: dict[Node, list[Regime]]
+    was_cut_short: bool  # some calls into other files were not followed
 
 
 def leading_to(targets: Iterable[Run], runs: Iterable[Run]) -> set[Run]:

@@ -4,12 +4,11 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from flake8_torchsync.config import ConfigError, absolute
+from flake8_torchsync.config import ConfigError, absolute, has_table
 from flake8_torchsync.project import git
 from flake8_torchsync.project.patterns import Patterns, from_file
 from flake8_torchsync.terminal import shown, tell
 
-SUFFIXES = (".py", ".ipynb")
 SKIPPED_FOLDERS = frozenset(
     (
         *(".git", ".hg", ".svn", ".eggs", ".nox", ".tox", ".venv"),
@@ -18,6 +17,10 @@ SKIPPED_FOLDERS = frozenset(
 )
 ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
 ROOT_MARKERS = frozenset({"pyproject.toml", "setup.cfg", "setup.py", ".git"})
+
+
+def is_source(name: str) -> bool:
+    return name.lower().endswith((".py", ".ipynb"))
 
 
 def named(name: str) -> Path:
@@ -31,6 +34,11 @@ def named(name: str) -> Path:
     return path
 
 
+def working_in(names: Iterable[str]) -> list[Path]:
+    """The current folder, and those among the paths that the user gave."""
+    return [Path.cwd(), *(named(name) for name in names if os.path.isdir(name))]
+
+
 def find(
     names: Iterable[str], exclusions: Callable[[Path], Patterns], excluded: Callable[[Path], bool]
 ) -> list[Path]:
@@ -42,7 +50,7 @@ def find(
         path = named(name)
         if excluded(path):
             continue
-        found.update(map(Path, walk(path, exclusions=exclusions)) if path.is_dir() else (path,))
+        found.update(map(Path, walk(path, exclusions)) if path.is_dir() else (path,))
     # One file must not be fixed under two names. The real name wins over a link.
     unique: dict[str, Path] = {}
     for path in sorted(found, key=lambda path: (path.is_symlink(), path)):
@@ -52,10 +60,12 @@ def find(
 
 def walk(
     top: Path,
-    belongs: Callable[[Path], bool] | None = None,
-    exclusions: Callable[[Path], Patterns] | None = None,
+    exclusions: Callable[[Path], Patterns] | None,
+    set_aside: list[str] | None = None,
 ) -> Iterator[str]:
-    """`belongs` says whether to enter a folder that may be a project of its own."""
+    """With `set_aside` it lists a project, and puts there what is excluded or is another."""
+    is_project = set_aside is not None
+    set_aside = [] if set_aside is None else set_aside
 
     def skipped(entry: os.DirEntry[str], folder: bool, rules: Sequence[Patterns]) -> bool:
         for patterns in reversed(rules):
@@ -69,19 +79,21 @@ def walk(
     # Where git has no answer, its ignore files are read here.
     ignored = git.ignored_in(top)
     # What a project holds must not depend on the current folder.
-    above = _above(top, top if belongs else Path.cwd()) if ignored is None else []
+    above = _above(top, top if is_project else Path.cwd()) if ignored is None else []
     pending = [(top, ignored, [rule for folder in above for rule in _gitignores(folder)])]
     while pending:
         folder, ignored, ignores = pending.pop()
         try:
             entries = {entry.name: entry for entry in os.scandir(folder)}
         except OSError as error:
-            if not belongs:
+            if not is_project:
                 tell(f"warning: {shown(folder)} was skipped: {error.strerror}")
             continue
         if folder != top:
-            is_foreign = belongs and not ROOT_MARKERS.isdisjoint(entries) and not belongs(folder)
-            if is_foreign or not ENVIRONMENT_MARKERS.isdisjoint(entries):
+            if not ENVIRONMENT_MARKERS.isdisjoint(entries):
+                continue
+            if is_project and not ROOT_MARKERS.isdisjoint(entries) and _stands_apart(folder, top):
+                set_aside.append(str(folder))
                 continue
             if ".git" in entries:
                 ignored, ignores = git.ignored_in(folder), []
@@ -93,15 +105,23 @@ def walk(
             if is_folder:
                 candidate = name not in SKIPPED_FOLDERS
             else:
-                candidate = name.endswith(SUFFIXES) and os.path.isfile(entry)
+                candidate = is_source(name) and os.path.isfile(entry)
             if not candidate or entry.path in (ignored or ()):
                 continue
-            if skipped(entry, is_folder, ignores) or skipped(entry, is_folder, excluded):
+            if skipped(entry, is_folder, ignores):
                 continue
-            if is_folder:
+            if skipped(entry, is_folder, excluded):
+                set_aside.append(entry.path)
+            elif is_folder:
                 pending.append((folder / name, ignored, ignores))
             else:
                 yield entry.path
+
+
+def _stands_apart(folder: Path, top: Path) -> bool:
+    """Our table makes a project of its own. So does a repository, except below such a table."""
+    is_repository = os.path.exists(folder / ".git") and not has_table(top / "pyproject.toml")
+    return is_repository or has_table(folder / "pyproject.toml")
 
 
 def _above(top: Path, without_git: Path) -> list[Path]:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from flake8_torchsync.config import ConfigError, decode
+from flake8_torchsync.config import Config, ConfigError, decode
 
 
 class _Pattern(NamedTuple):
@@ -56,6 +56,11 @@ def from_setting(root: Path, lines: Iterable[str], where: str) -> Patterns:
         except ValueError:
             raise ConfigError(f"{where}: {line!r} is not a valid pattern") from None
     return Patterns(root, tuple(patterns))
+
+
+def from_config(config: Config, lines: tuple[str, ...], key: str) -> Patterns:
+    root = config.path.parent if config.path else Path.cwd()
+    return from_setting(root, lines, f"{config.path}: tool.torchsync.{key}")
 
 
 def from_file(root: Path, file: Path) -> Patterns:

@@ -2,20 +2,48 @@
 
 import posixpath
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache
 
 # What is known of these comes from tables, also where the project is that very library.
 _MODELLED = frozenset({"numpy", "torch"})
 
 
+def module_of(path: str) -> str:
+    module = path.rpartition(".")[0]
+    return posixpath.dirname(module) if posixpath.basename(module) == "__init__" else module
+
+
+def folders_above(path: str) -> Iterator[str]:
+    """Nearest first, down to the project's own, which is empty."""
+    while path:
+        path = path.rpartition("/")[0]
+        yield path
+
+
+def folders_of(paths: Iterable[str]) -> set[str]:
+    folders = {path.rpartition("/")[0] for path in paths}
+    return folders.union(*map(folders_above, folders))
+
+
 class Resolver:
-    def __init__(self, is_file: Callable[[str], bool], is_folder: Callable[[str], bool]) -> None:
+    def __init__(
+        self,
+        is_file: Callable[[str], bool],
+        is_folder: Callable[[str], bool],
+        libraries: Sequence[str],
+    ) -> None:
+        """`libraries` are folders that may be installed or put on the path. They come last."""
         self._is_file = is_file
         self._is_folder = is_folder
+        self.libraries = libraries
         self.file_of = cache(self._file_of)
         self.search_path = cache(self._search_path)
-        self._imported: dict[str, tuple[Sequence[str], set[str]]] = {}
+        self._in_libraries = cache(self._look_in_libraries)
+
+    @classmethod
+    def over(cls, paths: Collection[str], libraries: Sequence[str]) -> "Resolver":
+        return cls(paths.__contains__, folders_of(paths).__contains__, libraries)
 
     def find(self, importer: str, name: str) -> str | None:
         folder, dotted = importer.rpartition("/")[0], name.lstrip(".")
@@ -31,31 +59,31 @@ class Resolver:
         roots, packages = self.search_path(folder)
         if top not in sys.stdlib_module_names:
             roots += packages
+        found = self._first_in(roots, importer, name)
+        if found is None and top not in sys.stdlib_module_names:
+            return self._first_in(self._in_libraries(folder, top), importer, name)
+        return found
+
+    def is_package(self, module: str) -> bool:
+        return self._is_folder(module)
+
+    def submodule(self, module: str, name: str) -> str | None:
+        inner = posixpath.join(module, name)
+        return inner if self.file_of(inner) or self._is_folder(inner) else None
+
+    def _first_in(self, roots: Sequence[str], importer: str, name: str) -> str | None:
         prefixes, rest = (root and f"{root}/" for root in roots), name.replace(".", "/")
         modules = [prefix + rest for prefix in prefixes]
         # As in Python, a file or a regular package goes before any namespace package.
         files = (module for module in modules if self.file_of(module) not in (None, importer))
         return next(files, None) or next(filter(self._is_folder, modules), None)
 
-    def submodule(self, module: str, name: str) -> str | None:
-        inner = posixpath.join(module, name)
-        return inner if self.file_of(inner) or self._is_folder(inner) else None
-
-    def imported_files(self, importer: str, names: Sequence[str]) -> set[str]:
-        """The files of the modules among these names, and of the packages that they are in."""
-        if importer not in self._imported or self._imported[importer][0] != names:
-            self._imported[importer] = names, self._files_among(importer, names)
-        return self._imported[importer][1]
-
-    def _files_among(self, importer: str, names: Sequence[str]) -> set[str]:
-        files = set()
-        for name in names:
-            module = self.find(importer, name)
-            while module is not None:
-                files.add(self.file_of(module))
-                name, _, _ = name.rpartition(".")
-                module = module.rpartition("/")[0] if name.strip(".") else None
-        return {file for file in files if file}
+    def _look_in_libraries(self, folder: str, top: str) -> tuple[str, ...]:
+        """Of those that hold a module of this name, the nearest, if there is just one."""
+        holders = [library for library in self.libraries if self.submodule(library, top)]
+        nearness = [len(posixpath.commonpath([folder, holder])) for holder in holders]
+        nearest = [h for h, near in zip(holders, nearness, strict=True) if near == max(nearness)]
+        return tuple(nearest) if len(nearest) == 1 else ()
 
     def _file_of(self, module: str) -> str | None:
         files = posixpath.join(module, "__init__.py"), f"{module}.py"

@@ -1,58 +1,79 @@
-"""Which project a file belongs to. Only its place decides, never the files that a run names."""
+"""Which project a file belongs to. Folders decide that, never the files that a run names."""
 
 import os
+import tempfile
+from collections.abc import Iterable
+from enum import Enum, auto
+from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 from flake8_torchsync.config import has_table
 from flake8_torchsync.project.discovery import ROOT_MARKERS, SKIPPED_FOLDERS
 
+_OUR_TABLE = "[tool.torchsync]"
+
+
+class Extent(Enum):
+    PROJECT = auto()
+    WITH_EXCLUDED = auto()  # for a file under `exclude` that is checked all the same
+    FOLDER = auto()  # a loose script and those beside it
+
 
 class Root(NamedTuple):
     folder: Path  # what holds the project's files
     base: Path  # what their paths and absolute imports are relative to
+    extent: Extent = Extent.PROJECT
+
+    def covers(self, path: str) -> bool:
+        if self.extent is Extent.FOLDER:
+            return (self.base / path).parent == self.folder
+        return (self.base / path).is_relative_to(self.folder)
 
 
 class Roots:
     """Finds the roots of many folders, looking at each folder once."""
 
-    def __init__(self) -> None:
-        self._known: dict[Path, tuple[Path | None, Path | None]] = {}
+    def __init__(self, working: Iterable[Path]) -> None:
+        """`working` are the folders that the user works in or has named."""
+        self._working = set(working)
+        home = Path(os.path.expanduser("~"))
+        self._too_wide = {home, *home.parents}
+        self.of = cache(self._of)
+        self._markers_in = cache(_markers_in)
 
-        self._home = Path(os.path.expanduser("~"))
-
-    def of(self, folder: Path) -> Root | None:
-        """None for the folder of a loose script."""
-        configured, marked = self._nearest(folder)
-        if root := configured or marked:
-            return Root(root, root)
-        package = None
-        while _is_package(folder) and not self._is_too_wide(folder):
-            package, folder = folder, folder.parent
-        return Root(package, folder) if package else None
-
-    def _nearest(self, folder: Path) -> tuple[Path | None, Path | None]:
-        """The nearest folder with a `[tool.torchsync]`, and the nearest with any marker."""
-        if self._is_too_wide(folder):
-            return None, None
-        if folder not in self._known:
-            configured, marked = self._nearest(folder.parent)
-            if _is_marked(folder):
-                marked = folder
-                configured = folder if has_table(folder / "pyproject.toml") else configured
-            self._known[folder] = configured, marked
-        return self._known[folder]
-
-    def _is_too_wide(self, folder: Path) -> bool:
+    def is_too_wide(self, folder: Path) -> bool:
         """It holds more than one project, whatever markers lie in it."""
-        return folder in (self._home, folder.parent) or folder.name in SKIPPED_FOLDERS
+        return folder in self._too_wide or folder == folder.parent or folder.name in SKIPPED_FOLDERS
+
+    def _of(self, folder: Path) -> list[Root]:
+        """The widest first. The others serve if it is too large."""
+        way = list(takewhile(lambda f: not self.is_too_wide(f), (folder, *folder.parents)))
+        marked = [above for above in way if self._markers_in(above)]
+        for marker in (_OUR_TABLE, ".git"):
+            for count, above in enumerate(marked, 1):
+                if marker in self._markers_in(above):
+                    return [Root(top, top) for top in reversed(marked[:count])]
+        tops = [above for above in way if above in marked or self._is_worked_in(above, marked)]
+        packages = list(takewhile(_is_package, way))
+        if packages and not marked and not set(tops).difference(packages):
+            return [Root(packages[-1], packages[-1].parent)]
+        return [Root(top, top) for top in reversed(tops)]
+
+    def _is_worked_in(self, folder: Path, marked: list[Path]) -> bool:
+        """Unless it is only a folder of projects, or everybody's."""
+        if folder not in self._working or folder == Path(tempfile.gettempdir()):
+            return False
+        return not (marked and folder in marked[0].parents) or any(folder.glob("*.py"))
 
 
 def _is_package(folder: Path) -> bool:
     return os.path.isfile(os.path.join(folder, "__init__.py"))
 
 
-def _is_marked(folder: Path) -> bool:
+def _markers_in(folder: Path) -> set[str]:
     # Inside a package, a `setup.py` is a module like any other.
     markers = ROOT_MARKERS - {"setup.py"} if _is_package(folder) else ROOT_MARKERS
-    return any(os.path.exists(os.path.join(folder, name)) for name in markers)
+    found = {name for name in markers if os.path.exists(os.path.join(folder, name))}
+    return found | {_OUR_TABLE} if has_table(folder / "pyproject.toml") else found

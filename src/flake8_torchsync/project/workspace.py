@@ -1,23 +1,18 @@
-"""Sorts the files that are asked about into projects, and reads those from disk."""
+"""Sorts the files that are asked about into projects."""
 
 import os
-from collections.abc import Callable, Sequence
-from functools import cache
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from flake8_torchsync.config import Settings
-from flake8_torchsync.knowledge.conventions import is_test_file
-from flake8_torchsync.project import discovery
-from flake8_torchsync.project.files import Disk, File, Project, Script, storable
-from flake8_torchsync.project.roots import Root, Roots
-from flake8_torchsync.syntax.text import Content, as_text
+from flake8_torchsync.project import snapshots
+from flake8_torchsync.project.files import File, storable
+from flake8_torchsync.project.project import Place, Project
+from flake8_torchsync.project.roots import Extent, Root, Roots
+from flake8_torchsync.project.snapshots import Disk, Edited, Listing
+from flake8_torchsync.syntax.text import Content
 from flake8_torchsync.terminal import shown
-
-# Past either limit a project is analysed one file at a time.
-MAX_FILES = 20_000
-MAX_BYTES = 300_000_000
 
 
 class Document(NamedTuple):
@@ -29,77 +24,74 @@ class Document(NamedTuple):
 
 
 class Workspace:
-    """It reads each file once, so it lasts for one run."""
-
-    def __init__(self, notify: Callable[[str], None], disk: Callable[[Path], Disk] = Disk) -> None:
-
+    def __init__(self, notify: Callable[[str], None], working: Iterable[Path]) -> None:
         self._notify = notify
-        self._roots = Roots()
-        self._members: dict[Root, dict[str, File] | None] = {}
-        self._projects: dict[tuple[Root, Settings, bool], Project] = {}
-        self._disk_at = cache(disk)
+        self._disk = Disk()
+        self.look_again(working)
+
+    def look_again(self, working: Iterable[Path]) -> None:
+        """Until then, the disk counts as unchanged. `working` is as for `Roots`."""
+        self._roots = Roots(working := list(working))
+        self._unindexed = set(filter(self._roots.is_too_wide, working))
+        self._disk = Disk(self._disk)
+        self._projects: dict[Place, tuple[dict[str, File], Project]] = {}
 
     def place(self, documents: Sequence[Document]) -> list[tuple[Project, str]]:
         """Each document's project, and its path in that."""
-        located = [self._locate(document) for document in documents]
-        edited: dict[Root, dict[str, File]] = {}
-        for root, file, is_member in located:
-            if is_member and file is not (self._members[root] or {}).get(file.path):
-                edited.setdefault(root, {})[file.path] = file
-        projects = {key: p for key, p in self._projects.items() if key[0] not in edited}
-        placed: list[tuple[Project, str]] = []
-        with_tests = self._needs_tests([file.path for _, file, _ in located])
-        for document, (root, file, is_member) in zip(documents, located, strict=True):
-            settings = document.settings._replace(strict=False)  # that only picks among findings
-            if not is_member:
-                placed.append((self._script(root, file, settings), file.path))
-                continue
-            key = root, settings, with_tests
-            if key not in projects:
-                files = (self._members[root] or {}) | edited.get(root, {})
-                projects[key] = Project(root.base, files.values(), *key[1:])
-            placed.append((projects[key], file.path))
-        self._projects.update((key, p) for key, p in projects.items() if key[0] not in edited)
+        snapshot = Edited(self._disk, {document.path: document.content for document in documents})
+        placed = []
+        for document in documents:
+            place, path = self._locate(document, snapshot)
+            unsaved = snapshot.unsaved(place.root.base)
+            known = self._projects.get(place)
+            if not known or (known[0] is not unsaved and known[0] != unsaved):
+                project = Project(place, _listing(place, snapshot), snapshot)
+            else:
+                project = known[1]
+            self._projects[place] = unsaved, project
+            placed.append((project, storable(path)))
         return placed
 
-    def _needs_tests(self, paths: Sequence[str]) -> bool:
-        """Tests change no finding outside the tests."""
-        return any(map(is_test_file, paths))
-
-    def _locate(self, document: Document) -> tuple[Root, File, bool]:
-        path, content, settings = document
-        found = None if settings.single_file else self._roots.of(path.parent)
-        root = found or Root(path.parent, path.parent)
-        name = storable(path.relative_to(root.base).as_posix())
-        members = self._members_of(root) if found else None
-        known = members.get(name) if members else None
-        if known and (content == known.content or content == as_text(known.content)):
-            return root, known, True
-        is_new = members is not None and path.suffix in discovery.SUFFIXES and not path.exists()
-        return root, File.of(name, content), bool(known) or is_new
-
-    def _script(self, root: Root, file: File, settings: Settings) -> Script:
-        alone = self._is_alone(root, settings)
-        return Script(root.base, file, settings, None if alone else self._disk_at(root.base))
-
-    def _is_alone(self, root: Root, settings: Settings) -> bool:
-        return settings.single_file or self._members.get(root, {}) is None
-
-    def _members_of(self, root: Root) -> dict[str, File] | None:
-        """None if there are too many."""
-        if root not in self._members:
-            found = discovery.walk(root.folder, lambda folder: self._roots.of(folder) == root)
-            paths, start = list(islice(found, MAX_FILES + 1)), len(os.path.join(root.base, ""))
-            members, size = {}, 0
-            for path in paths if len(paths) <= MAX_FILES else ():
-                if size <= MAX_BYTES and (file := self._disk_at(root.base).read(path[start:])):
-                    members[file.path] = file
-                    size += len(file.content)
-            too_large = len(paths) > MAX_FILES or size > MAX_BYTES
-            self._members[root] = None if too_large else members
-            if too_large:
+    def _locate(self, document: Document, snapshot: Edited) -> tuple[Place, str]:
+        settings = document.settings._replace(strict=False)  # that only picks among findings
+        folder = document.path.parent
+        root = Root(folder, folder, Extent.FOLDER)
+        for root in () if settings.single_file else self._candidates(folder):
+            path = document.path.relative_to(root.base).as_posix()
+            listing = snapshot.list(root)
+            if listing is None:
                 self._notify(
-                    f"note: the project in {shown(root.folder)} has over {MAX_FILES:,} files or "
-                    f"{MAX_BYTES // 10**6} MB of code, so each file is analysed by itself"
+                    f"note: {shown(root.folder)} has over {snapshots.MAX_FILES:,} files or "
+                    f"{snapshots.MAX_BYTES // 10**6} MB of code, so it is analysed in parts, and "
+                    "calls between them may be missed"
                 )
-        return self._members[root]
+            elif storable(path) in listing.files:
+                return Place(root, settings), path
+        path = document.path.relative_to(root.base).as_posix()
+        return Place(root, settings, path), path
+
+    def _candidates(self, folder: Path) -> Iterator[Root]:
+        roots = self._roots.of(folder)
+        for root in roots:
+            yield root
+            if listing := self._disk.list(root):
+                if listing.set_aside:
+                    yield root._replace(extent=Extent.WITH_EXCLUDED)
+                break
+        for wide in () if roots else self._unindexed.intersection((folder, *folder.parents)):
+            if os.path.exists(wide / ".git"):
+                self._notify(
+                    f"note: the repository in {wide} is too wide to be one project, so calls "
+                    "between its folders may be missed"
+                )
+        yield Root(folder, roots[0].base if roots else folder, Extent.FOLDER)
+
+
+def _listing(place: Place, snapshot: Edited) -> Listing:
+    if not place.alone:
+        listing = snapshot.list(place.root)
+        assert listing
+        return listing
+    file = snapshot.read(place.root.base, place.alone)
+    assert file
+    return Listing({file.path: file}, frozenset(() if place.settings.single_file else ("",)))

@@ -18,7 +18,7 @@ from flake8_torchsync.model.summaries import Level, Link, ProjectFacts, Sighting
 from flake8_torchsync.syntax import nodes
 from flake8_torchsync.syntax.locator import Locator, one_line
 from flake8_torchsync.syntax.nodes import Node
-from flake8_torchsync.syntax.notebook import Notebook
+from flake8_torchsync.syntax.notebook import Notebook, is_notebook
 from flake8_torchsync.syntax.text import Content, as_text
 
 T = TypeVar("T")
@@ -35,13 +35,13 @@ class Fix(NamedTuple):
         return self._replace(level="unsafe", level_if_named=self.level_if_named and "unsafe")
 
 
-class File(NamedTuple):
+class ParsedFile(NamedTuple):
     locator: Locator
     notebook: Notebook | None
 
     @classmethod
-    def of(cls, path: str, content: Content, top_level: Callable[[int], Node]) -> "File":
-        notebook = Notebook(content) if path.endswith(".ipynb") else None
+    def of(cls, path: str, content: Content, top_level: Callable[[int], Node]) -> "ParsedFile":
+        notebook = Notebook(content) if is_notebook(path) else None
         source = notebook.source if notebook else as_text(content)
         return cls(Locator(path, source, top_level), notebook)
 
@@ -68,9 +68,11 @@ class Analysis:
         self,
         path: str,
         sightings: Sequence[Sighting],
-        files: Callable[[str], File],
+        files: Callable[[str], ParsedFile],
         facts: ProjectFacts,
+        with_fixes: bool,
     ) -> None:
+        self.with_fixes = with_fixes
         self.strict = False
         self.backends = Backends(facts.backends)
         self.blocking_moves = facts.blocking_moves
@@ -153,18 +155,22 @@ class Analysis:
         return Stop(relative, line, cell, link.caller, text)
 
     def fix(self, rewrite: Callable[..., Rewrite], *arguments: object) -> Fix | None:
+        """The edits, if they were asked for."""
+        return self.attempt(rewrite, *arguments) if self.with_fixes else None
+
+    def attempt(self, rewrite: Callable[..., Rewrite], *arguments: object) -> Fix | None:
         """Try a rewrite. It gets Python's own node for each of ours, or None for another file's."""
         given = [self._syntax(each) if isinstance(each, Node) else each for each in arguments]
         if given[0] is None or self._files(self._path).notebook:
             return None
-        fix = self._attempt(rewrite, given, is_private=True)
+        fix = self._rewritten(rewrite, given, is_private=True)
         if fix and fix.private:
-            public = self._attempt(rewrite, given, is_private=False)
+            public = self._rewritten(rewrite, given, is_private=False)
             level = public.level if public and public.edits == fix.edits else ""
             return public if level == fix.level else fix._replace(level_if_named=level)
         return fix
 
-    def _attempt(
+    def _rewritten(
         self, rewrite: Callable[..., Rewrite], given: list[Any], is_private: bool
     ) -> Fix | None:
         scopes = self._scopes

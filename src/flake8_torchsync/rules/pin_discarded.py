@@ -33,7 +33,7 @@ def check(analysis: Analysis) -> Iterator[Report]:
     for call in analysis.events(PinDiscarded):
         tensor = analysis.quote(call.subject)
         problem = f"`pin_memory()` returns a pinned copy and leaves `{tensor}` unpinned"
-        fix = analysis.fix(pinning.keep_pinned_copy, call.node)
+        fix = analysis.attempt(pinning.keep_pinned_copy, call.node)
         advice = f"write `{tensor} = {tensor}.pin_memory()`" if fix else "keep the result"
         yield Report(call.node, problem, "", advice, fix)
 

@@ -50,7 +50,7 @@ def check(analysis: Analysis) -> Iterator[Report]:
             facts.append(
                 f"the `non_blocking` copy on line {analysis.line(lost.copied_at)} needs that"
             )
-        fix = analysis.fix(pinning.work_in_place, lost.node)
+        fix = analysis.attempt(pinning.work_in_place, lost.node)
         if fix:
             advice = f"use `{shortened(fix.edits[0].text)}`, which also changes its aliases"
         yield Report(lost.node, problem, ", and ".join(facts), advice, fix)

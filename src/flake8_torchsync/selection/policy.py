@@ -7,7 +7,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from flake8_torchsync.config import Config, Loader, Settings
-from flake8_torchsync.project.patterns import Patterns, from_setting
+from flake8_torchsync.project.patterns import Patterns, from_config, from_setting
 from flake8_torchsync.selection import baseline
 from flake8_torchsync.selection.codes import chosen, without
 from flake8_torchsync.terminal import shown
@@ -73,7 +73,7 @@ class Policies:
         if self._flags.exclude is not None:
             return from_setting(Path.cwd(), self._flags.exclude, "--exclude")
         config = self._config(folder)
-        return _patterns(config, config.exclude, "exclude")
+        return from_config(config, config.exclude, "exclude")
 
     def baseline_in(self, file: Path) -> baseline.Baseline:
         if file not in self.baselines:
@@ -91,12 +91,7 @@ class Policies:
             codes = without(chosen(config.select, config.ignore), flags.ignore)
         for pattern, prefixes in config.per_file_ignores:
             # As in Ruff, a leading `!` means every other file.
-            patterns = _patterns(config, (pattern.removeprefix("!"),), "per-file-ignores")
+            patterns = from_config(config, (pattern.removeprefix("!"),), "per-file-ignores")
             if patterns.cover(path) != pattern.startswith("!"):
                 codes = without(codes, prefixes)
         return codes
-
-
-def _patterns(config: Config, lines: tuple[str, ...], key: str) -> Patterns:
-    root = config.path.parent if config.path else Path.cwd()
-    return from_setting(root, lines, f"{config.path}: tool.torchsync.{key}")

@@ -8,7 +8,7 @@ from flake8_torchsync.selection.comments import comments_in
 from flake8_torchsync.selection.policy import Policy
 from flake8_torchsync.selection.reports import Report
 from flake8_torchsync.selection.unused import unused
-from flake8_torchsync.syntax.notebook import NotANotebook, Notebook
+from flake8_torchsync.syntax.notebook import NotANotebook, Notebook, is_notebook
 from flake8_torchsync.syntax.text import Content, as_text, is_utf16, split_lines
 
 
@@ -54,7 +54,7 @@ def _unsilenced(
 ) -> tuple[list[Report], list[Report], bool]:
     """What no comment silences, the comments that silence nothing, and if all was analysed."""
     name, notebook = policy.name, None
-    if policy.path.suffix == ".ipynb" and content:
+    if is_notebook(policy.path) and content:
         try:
             notebook = Notebook(content)
         except NotANotebook as error:

@@ -8,8 +8,7 @@ from typing import Any
 
 from lsprotocol import types
 
-from flake8_torchsync.engine import cores
-from flake8_torchsync.live_engine import LiveEngine
+from flake8_torchsync.engine import Engine, cores
 from flake8_torchsync.selection.reports import Report
 from flake8_torchsync.server import insights
 from flake8_torchsync.server.actions import Actions, Refusal
@@ -18,6 +17,7 @@ from flake8_torchsync.server.drafts import Draft, OpenFile
 from flake8_torchsync.server.inbox import Inbox, Interrupted
 from flake8_torchsync.server.messages import SETTLE, Answer, Request, Settled
 from flake8_torchsync.syntax.outlining import failure_of
+from flake8_torchsync.syntax.reading import room_to_work
 from flake8_torchsync.terminal import printable
 
 # Many editors watch no files, so when idle we look at the disk, for a fiftieth of the time at most.
@@ -31,7 +31,7 @@ _COLLECT_AFTER_ABANDONED = 8
 class Analyst:
     def __init__(self, pipe: Any, careful: bool) -> None:
         self._inbox = Inbox(pipe)
-        self._engine = LiveEngine(cores(), True, self._inbox, self._note, careful)
+        self._engine = Engine(cores(), True, notify=self._note, editor=self._inbox, careful=careful)
         self._desk = Desk(self._engine, partial(self._say, types.MessageType.Error))
         self._published: dict[str, types.PublishDiagnosticsParams] = {}
         self._noted: set[str] = set()
@@ -65,7 +65,7 @@ class Analyst:
         self._take_changes()
         files = list(reversed(self._desk.files.values()))
         for file in files if self._inbox.is_head_start else ():
-            if file.reports is None and (not file.policy or self._engine.was_read(file.path)):
+            if file.reports is None and (not file.policy or self._desk.was_read(file)):
                 self._publish(file, settled=False)
         self._inbox.end_head_start()
         self._answer_all()
@@ -82,16 +82,17 @@ class Analyst:
             self._reply(request, None)
 
     def _finish_all(self, files: list[OpenFile]) -> None:
-        for file in files:
-            if not file.policy:
-                self._publish(file, settled=False)
-        # A project that is built for the first time must not hold up the others.
-        left = [file for file in files if file.policy]
-        left.sort(key=lambda file: not self._engine.was_built(file.path))
-        while left:
-            together = self._engine.neighbours(left[0].path)
-            self._finish([file for file in left if file.path in together])
-            left = [file for file in left if file.path not in together]
+        """Each by its own code first. One whose callers are new must not hold up the others."""
+        files = sorted(
+            files, key=lambda file: bool(file.policy and not self._desk.was_settled(file))
+        )
+        known = [file for file in files if not file.policy or self._desk.was_settled(file)]
+        for group in (known, files[len(known) :]):
+            for file in group:
+                if file.reports is None or not file.policy:
+                    self._publish(file, settled=False)
+            for file in group:
+                self._publish(file, settled=True)
 
     def _take_changes(self) -> None:
         for change in self._inbox.take_changes():
@@ -105,21 +106,13 @@ class Analyst:
         self._settling = settling
         self._desk.show()
 
-    def _finish(self, files: list[OpenFile]) -> None:
-        """The open files of one project: by their own code, by their known callers, and by all."""
-        for file in files:
-            if file.reports is None:
-                self._publish(file, settled=False)
-        self._engine.catch_up_with_callers(files[0].path)
-        for settled in (False, True):
-            for file in files:
-                self._publish(file, settled)
-
     def _publish(self, file: OpenFile, settled: bool) -> None:
         self._inbox.pulse()
         try:
-            if file.policy:
-                (self._engine.settle if settled else self._engine.catch_up)(file.path)
+            if file.policy and settled:
+                self._engine.settle([file.path])
+            elif file.policy:
+                self._desk.catch_up(file)
             file.reports = self._desk.reports(file)
         except Exception as error:
             traceback.print_exc()
@@ -144,7 +137,7 @@ class Analyst:
         found = self._desk.find(request.params.text_document.uri)
         if self._desk.is_finished or not (found and found[0].policy):
             return True
-        return self._engine.was_built(found[0].path)
+        return self._desk.was_settled(found[0])
 
     def _answer(self, request: Request) -> None:
         try:
@@ -156,7 +149,7 @@ class Analyst:
             self._reply(request, None, f"torchsync failed with {type(error).__name__}")
 
     def _result_of(self, method: str, params: Any) -> Any:
-        client, engine = self._desk.client, self._engine
+        client = self._desk.client
         if method == types.CODE_ACTION_RESOLVE:
             if params.edit or not params.data:
                 return params
@@ -173,21 +166,24 @@ class Analyst:
             rule := insights.rule_at(draft, params.position, client.has_markdown)
         ):
             return rule
-        if not (file.policy and engine.was_read(file.path)):
+        if not (file.policy and self._desk.was_read(file)):
             return None
-        if method == types.TEXT_DOCUMENT_HOVER:
-            return insights.name_at(engine, file, draft, params.position, client.has_markdown)
-        if method == types.TEXT_DOCUMENT_INLAY_HINT:
-            return insights.hints_in(engine, file, draft, params.range)
+        if method in (types.TEXT_DOCUMENT_HOVER, types.TEXT_DOCUMENT_INLAY_HINT):
+            with room_to_work():
+                viewer = self._desk.viewer(file)
+                if method == types.TEXT_DOCUMENT_INLAY_HINT:
+                    return insights.hints_in(viewer, file, draft, params.range) if viewer else []
+                position, markdown = params.position, client.has_markdown
+                return viewer and insights.name_at(viewer, file, draft, position, markdown)
         if draft.is_half_typed:
             return None
         # Whether a fix is safe depends on every caller.
-        was_built = engine.was_built(file.path)
+        was_settled = self._desk.was_settled(file)
         if file.reports is None:
             self._publish(file, settled=False)
-        if was_built and any(report.finding.fix for report in file.reports or ()):
+        if was_settled and any(report.finding.fix for report in file.reports or ()):
             self._publish(file, settled=True)
-        return self._actions(file, draft).offered(params, with_fixes=was_built)
+        return self._actions(file, draft).offered(params, with_fixes=was_settled)
 
     def _actions(self, file: OpenFile, draft: Draft) -> Actions:
         desk = self._desk

@@ -7,8 +7,9 @@ from urllib.parse import unquote
 from lsprotocol import types
 
 from flake8_torchsync.config import ConfigError
+from flake8_torchsync.engine import Document, Engine
 from flake8_torchsync.findings import UNANALYSED, Finding
-from flake8_torchsync.live_engine import Document, LiveEngine
+from flake8_torchsync.ide.views import Viewer
 from flake8_torchsync.project.discovery import SKIPPED_FOLDERS
 from flake8_torchsync.selection.policy import Policies, Policy
 from flake8_torchsync.selection.reports import Report
@@ -19,7 +20,7 @@ from flake8_torchsync.server.messages import Buffer, Client, Closed
 
 
 class Desk:
-    def __init__(self, engine: LiveEngine, complain: Callable[[str], None]) -> None:
+    def __init__(self, engine: Engine, complain: Callable[[str], None]) -> None:
         self.client = Client("utf-16", False, False, False, ())
         self.files: dict[Path, OpenFile] = {}  # the latest edited last
         self.is_finished = True  # all that the engine was shown has been followed to its end
@@ -29,6 +30,7 @@ class Desk:
         self._problems: dict[Path, str] = {}
         self._unplaced: set[Path] = set()  # their policies may have changed
         self._is_shown = True
+        self._viewer: Viewer | None = None
 
     def take(self, change: object) -> None:
         self._is_shown = False
@@ -40,6 +42,7 @@ class Desk:
         elif isinstance(change, Closed):
             self.files.pop(change.path, None)
             self._problems.pop(change.path, None)
+            self._viewer = None
             self.look_again()
         else:
             self.client = change if isinstance(change, Client) else self.client
@@ -47,7 +50,7 @@ class Desk:
 
     def look_again(self) -> None:
         self._policies, self._unplaced, self._is_shown = Policies(), set(self.files), False
-        self._engine.look_again()
+        self._engine.look_again(self.client.folders)
 
     def show(self) -> None:
         """Tell the engine what has changed."""
@@ -61,6 +64,29 @@ class Desk:
         pairs = ((file, draft) for file in self.files.values() for draft in file.drafts)
         return next((pair for pair in pairs if unquote(pair[1].part.uri) == unquote(uri)), None)
 
+    def was_read(self, file: OpenFile) -> bool:
+        """Whether the first reading of its project is over."""
+        return self._engine.locate(file.path)[0].was_read
+
+    def was_settled(self, file: OpenFile) -> bool:
+        """Whether its callers have ever been analysed, so that doing it again takes little."""
+        state, name = self._engine.locate(file.path)
+        return state.was_settled(name)
+
+    def catch_up(self, file: OpenFile) -> None:
+        """Do what its own code calls for, and leave its callers for later."""
+        state, name = self._engine.locate(file.path)
+        state.refresh([name])
+
+    def viewer(self, file: OpenFile) -> Viewer | None:
+        self.catch_up(file)
+        state, name = self._engine.locate(file.path)
+        if state.failure_of(name) or not state.answers().outline(name).statements:
+            return None
+        if not (self._viewer and self._viewer.is_of(state, name)):
+            self._viewer = Viewer(state, name)
+        return self._viewer
+
     def reports(self, file: OpenFile) -> list[Report]:
         """As far as the engine has got."""
         if file.policy is None:
@@ -69,7 +95,8 @@ class Desk:
         if not file.is_half_typed:
             return reports
         kept = [report for report in reports if report.finding.code != UNANALYSED]
-        errors = file.syntax_errors() if self._engine.leads_to_torch(file.path) else []
+        state, name = self._engine.locate(file.path)
+        errors = file.syntax_errors() if state.answers().index.leads_to_torch(name) else []
         broken = sift(file.policy, file.typed, errors).reports
         return [
             *(report for report in broken if report.finding.code == UNANALYSED),
@@ -91,7 +118,7 @@ class Desk:
         self._engine.show(
             [d._replace(content=content) if d.path == file.path else d for d in documents]
         )
-        self._engine.settle(file.path)
+        self._engine.settle([file.path])
         reports = sift(file.policy, content, self._engine.findings(file.path)).reports
         return [report.finding for report in reports]
 
@@ -123,5 +150,5 @@ class Desk:
         if SKIPPED_FOLDERS.intersection((path.relative_to(top) if folders else path).parts):
             return None
         policy = self._policies.of(path)
-        # An excluded file is still a caller.
+        # What is not saved of an excluded file still counts where it is imported.
         return policy._replace(codes=frozenset()) if self._policies.excludes(path, top) else policy

@@ -8,8 +8,8 @@ from pathlib import Path
 from lsprotocol import types
 
 from flake8_torchsync.config import absolute
+from flake8_torchsync.engine.cache import cache_folder
 from flake8_torchsync.findings import Stop
-from flake8_torchsync.project.cache import cache_folder
 from flake8_torchsync.rules import RULES
 from flake8_torchsync.selection.reports import Report
 from flake8_torchsync.server.drafts import Draft, OpenFile

@@ -10,6 +10,7 @@ from flake8_torchsync.selection.reports import Report
 from flake8_torchsync.server.messages import Buffer, Part
 from flake8_torchsync.server.text import Text, python_in, same_lines
 from flake8_torchsync.syntax import ipython
+from flake8_torchsync.syntax.notebook import is_notebook
 from flake8_torchsync.syntax.outlining import failure_to_read
 from flake8_torchsync.syntax.text import split_lines
 
@@ -65,7 +66,7 @@ class OpenFile:
     def __init__(self, buffer: Buffer, encoding: str, earlier: "OpenFile | None") -> None:
         self.path = buffer.path
         self.is_alone = buffer.is_alone
-        self.is_notebook = buffer.path.suffix == ".ipynb"
+        self.is_notebook = is_notebook(buffer.path)
         known = {draft.part.uri: draft for draft in earlier.drafts} if earlier else {}
         self.drafts: list[Draft] = []
         for part in buffer.parts:

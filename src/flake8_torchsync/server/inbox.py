@@ -20,7 +20,7 @@ class Interrupted(BaseException):
 
 
 class Inbox:
-    """The engine's watcher."""
+    """The editor, as the engine sees it."""
 
     def __init__(self, pipe: Any) -> None:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # this process ends with its pipe

@@ -6,7 +6,9 @@ from collections.abc import Callable
 from lsprotocol import types
 
 from flake8_torchsync.findings import Stop, unanalysed
-from flake8_torchsync.live_engine import LiveEngine, Note
+from flake8_torchsync.ide.hints import hints_of
+from flake8_torchsync.ide.hovers import Hovers, Note
+from flake8_torchsync.ide.views import Viewer
 from flake8_torchsync.rules import RULES
 from flake8_torchsync.server.drafts import Draft, OpenFile
 from flake8_torchsync.syntax.locator import Span
@@ -31,11 +33,11 @@ def rule_at(draft: Draft, position: types.Position, markdown: bool) -> types.Hov
 
 
 def name_at(
-    engine: LiveEngine, file: OpenFile, draft: Draft, position: types.Position, markdown: bool
+    viewer: Viewer, file: OpenFile, draft: Draft, position: types.Position, markdown: bool
 ) -> types.Hover | None:
     typed, column = draft.text.place(position)
     line, shift = _Lines(file, draft).analysed.get(typed, (0, 0))
-    insight = engine.insight(file.path, line, column - shift) if line else None
+    insight = Hovers(viewer).at(line, column - shift) if line else None
     if insight is None:
         return None
     lines = (", ".join(_worded(note, file) for note in notes) for notes in insight.lines)
@@ -44,10 +46,10 @@ def name_at(
 
 
 def hints_in(
-    engine: LiveEngine, file: OpenFile, draft: Draft, within: types.Range
+    viewer: Viewer, file: OpenFile, draft: Draft, within: types.Range
 ) -> list[types.InlayHint]:
     lines, found = _Lines(file, draft), []
-    for span, wait in engine.hints(file.path):
+    for span, wait in hints_of(viewer):
         if (end := lines.end_of(span)) and within.start <= end <= within.end:
             label = printable(f"waits {_place(wait, file, str)}")
             tooltip = printable(f"The host waits for the GPU at {wait.code}")

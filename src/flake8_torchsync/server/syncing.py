@@ -15,6 +15,7 @@ from pygls.workspace import Workspace
 from flake8_torchsync.config import absolute
 from flake8_torchsync.server.messages import Buffer, Part
 from flake8_torchsync.server.text import Text
+from flake8_torchsync.syntax.notebook import is_notebook
 
 
 class _Workspace(Workspace):
@@ -99,7 +100,7 @@ def buffer_of(workspace: Workspace, uri: str) -> Buffer | None:
         name = f"untitled-{zlib.crc32(uri.encode(errors='replace')):x}{suffix}"
         return Buffer((*folders_of(workspace), Path.cwd())[0] / name, tuple(parts), True)
     # With Jupytext, a notebook is edited as a script, or the other way round.
-    if (path.suffix == ".ipynb") != bool(notebook):
+    if is_notebook(path) != bool(notebook):
         path = path.with_name(path.name + suffix)
     return Buffer(path, tuple(parts), False)
 

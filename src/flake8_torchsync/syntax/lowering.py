@@ -47,8 +47,7 @@ def _dotted(node: cst.CSTNode | None) -> str:
 class Lowering:
     """Lowers one top-level statement. Ids count up from `first_id`."""
 
-    def __init__(self, first_id: int, mentions: set[str], keep_text: bool = False) -> None:
-        self._mentions = mentions
+    def __init__(self, first_id: int, keep_text: bool = False) -> None:
         self._longest = _MAX_QUOTED_LENGTH if keep_text else _MAX_LITERAL_LENGTH
         self._switches = set(_SWITCHES)
         self.id = count(first_id).__next__
@@ -94,8 +93,6 @@ class Lowering:
             owner, _, method = nodes.dotted(value.func).rpartition(".")
             if method == "append":
                 self._stores.add(f"{owner}[]")
-            elif [nodes.dotted(arg.value) for arg in value.args] == ["False"]:
-                self._mentions.add(f"{method}(False)")
         return nodes.Expr(self.id(), value)
 
     def annotation(self, note: cst.Annotation | None) -> AnyExpression | None:
@@ -127,10 +124,7 @@ class Lowering:
             return nodes.Quoted(self.id(), note)
         if len(node.value) > self._longest:
             return nodes.String(self.id(), None)
-        text = _plain(node.raw_value)
-        if (option := text.lstrip("-").replace("-", "_")).isidentifier():
-            self._mentions.add(option)
-        return nodes.String(self.id(), text)
+        return nodes.String(self.id(), _plain(node.raw_value))
 
     def strings(self, node: Any) -> AnyExpression:
         pieces: list[Any] = []
@@ -166,11 +160,9 @@ class Lowering:
         value = self.expression(node.value)
         if node.keyword is None:
             return nodes.Arg(self.id(), value, "", node.star)
-        keyword, passed = node.keyword.value, nodes.dotted(value)
-        if passed not in ("False", "None", keyword, f"self.{keyword}"):
-            self._mentions.add(keyword)
+        keyword = node.keyword.value
         if keyword in _SWITCHES:
-            self._switches.add(passed)
+            self._switches.add(nodes.dotted(value))
         return nodes.Arg(self.id(), value, keyword, "")
 
     def arguments(self, args: Sequence[cst.Arg]) -> tuple[nodes.Arg, ...]:
@@ -185,11 +177,6 @@ class Lowering:
     def assign(self, node: cst.Assign) -> AnyStatement:
         targets = tuple([self.target(target.target) for target in node.targets])
         value = self.expression(node.value)
-        passed = nodes.dotted(value)
-        for name in (nodes.dotted(target) for target in targets):
-            owner, _, last = name.rpartition(".")
-            if passed == "True" or (owner not in ("", "self") and passed not in ("False", "None")):
-                self._mentions.add(last)
         return nodes.Assign(self.id(), targets, value)
 
     def comparison(self, node: cst.Comparison) -> AnyExpression:

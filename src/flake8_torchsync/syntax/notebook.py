@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from flake8_torchsync.config import decode
@@ -30,9 +31,25 @@ class Placed(NamedTuple):
     cell: int
 
 
+def is_notebook(path: str | PurePath) -> bool:
+    return str(path).lower().endswith(".ipynb")
+
+
+def without_outputs(content: Content) -> Content:
+    """A notebook with only its code, in the same cells. Pictures can be most of the file."""
+    try:
+        sources = dict(_python_cells(content))
+    except NotANotebook:
+        return content
+    numbers = range(1, max(sources, default=0) + 1)
+    return json.dumps(
+        {"cells": [{"cell_type": "code", "source": sources.get(n, "")} for n in numbers]}
+    )
+
+
 def python_of(path: str, content: Content) -> str:
     """The source that is analysed for a file of either kind."""
-    return Notebook(content).source if path.endswith(".ipynb") else as_text(content)
+    return Notebook(content).source if is_notebook(path) else as_text(content)
 
 
 class Notebook:

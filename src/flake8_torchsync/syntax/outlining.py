@@ -5,50 +5,37 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from flake8_torchsync.findings import BUG, NO_MEMORY, Finding, unanalysed
-from flake8_torchsync.knowledge import backends
 from flake8_torchsync.syntax import limits, nodes
 from flake8_torchsync.syntax.locator import read_once
-from flake8_torchsync.syntax.notebook import NotANotebook, python_of
-from flake8_torchsync.syntax.outline import ClassOutline, Outline, encode_statement
-from flake8_torchsync.syntax.reading import first_ids, read, room_to_work, statements_in
+from flake8_torchsync.syntax.notebook import NotANotebook, is_notebook, python_of
+from flake8_torchsync.syntax.outline import Outline, encode_statement
+from flake8_torchsync.syntax.reading import first_ids, read, room_to_work
 from flake8_torchsync.syntax.text import Content, as_text, is_utf16
 
 
 class _Lowered(NamedTuple):
     statements: list[nodes.AnyStatement]
     encoded: list[bytes]
-    mentions: set[str]
 
 
 # What the last version of a file was lowered to, by the first ids and the text of each stretch.
 Memory = dict[tuple[tuple[int, ...], str], _Lowered]
 
 
-def outline_of(path: str, content: Content, lower: bool, memory: Memory | None = None) -> Outline:
-    """Without `lower` it only skims, which is several times faster. It never raises.
-
-    With a `memory`, only the top-level statements that have changed are parsed.
-    """
-    outline = Outline(lowered=lower)
+def outline_of(path: str, content: Content, memory: Memory | None = None) -> Outline:
+    """It never raises. With a `memory`, only the top-level statements that changed are parsed."""
     try:
-        if is_utf16(content) and not path.endswith(".ipynb"):
+        if is_utf16(content) and not is_notebook(path):
             raise limits.Unanalysable("it is UTF-16, which Python cannot run", "save it as UTF-8")
         with room_to_work():
-            source = python_of(path, content)
-            outline.backends = backends.named_in(source)
-            tree, lines = (read if memory is None else read_once)(source)
-            _skim(tree, outline)
-            if lower:
-                limits.check_shape(tree, lines)
-                starts = first_ids(path, tree, lines)
-                if memory is None:
-                    _fill(outline, [_lower(path, tree.body, "\n".join(lines), starts)])
-                else:
-                    _fill(outline, _lower_changes(path, tree, lines, starts, memory))
+            tree, lines = (read if memory is None else read_once)(python_of(path, content))
+            limits.check_shape(tree, lines)
+            starts = first_ids(path, tree, lines)
+            if memory is None:
+                return _outline([_lower(path, tree.body, "\n".join(lines), starts)])
+            return _outline(_lower_changes(path, tree, lines, starts, memory))
     except Exception as error:
-        skimmed = outline.imports, outline.functions, failure_of(error), outline.backends
-        return Outline(*skimmed, lowered=True)
-    return outline
+        return Outline(failure_of(error))
 
 
 def failure_to_read(source: str) -> Finding | None:
@@ -74,26 +61,6 @@ def failure_of(error: Exception) -> Finding:
     return unanalysed(f"flake8-torchsync failed with {type(error).__name__}", BUG)
 
 
-def _skim(tree: ast.Module, outline: Outline) -> None:
-    imports, functions = set[str](), set[str]()
-    for node, scope in statements_in(tree):
-        if isinstance(node, ast.Import):
-            imports.update(alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            module = "." * node.level + (node.module or "")
-            dot = "." if node.module else ""
-            imports.update([module], (module + dot + a.name for a in node.names if a.name != "*"))
-        elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
-            functions.update((node.name, f"{scope.rpartition('.')[2]}.{node.name}".lstrip(".")))
-            if scope and node.name in ("cuda", "to") and not _takes(node.args, "non_blocking"):
-                outline.blocking_moves.append(node.name)
-    outline.imports, outline.functions = sorted(imports), sorted(functions)
-
-
-def _takes(params: ast.arguments, keyword: str) -> bool:
-    return bool(params.kwarg) or any(p.arg == keyword for p in (*params.args, *params.kwonlyargs))
-
-
 def _lower(path: str, body: list[ast.stmt], source: str, starts: list[int]) -> _Lowered:
     # LibCST takes a quarter of a second to import, so only files that need it pay.
     from flake8_torchsync.syntax.lowering import Lowering, statements_of
@@ -101,12 +68,11 @@ def _lower(path: str, body: list[ast.stmt], source: str, starts: list[int]) -> _
 
     with without_validation():
         parsed = statements_of(parse(source, ast.Module(body, [])).body)
-        mentions: set[str] = set()
         lowered = [
-            Lowering(start, mentions, keep_text=path.startswith("//")).statement(node)
+            Lowering(start, keep_text=path.startswith("//")).statement(node)
             for start, node in zip(starts, parsed, strict=True)
         ]
-    return _Lowered(lowered, list(map(encode_statement, lowered)), mentions)
+    return _Lowered(lowered, list(map(encode_statement, lowered)))
 
 
 def _lower_changes(
@@ -126,13 +92,13 @@ def _lower_changes(
     return list(now.values())
 
 
-def _fill(outline: Outline, parts: list[_Lowered]) -> None:
-    outline.mentions = sorted({mention for part in parts for mention in part.mentions})
-    outline.statements = [data for part in parts for data in part.encoded]
+def _outline(parts: list[_Lowered]) -> Outline:
+    outline = Outline(statements=[data for part in parts for data in part.encoded])
     for index, statement in enumerate(s for part in parts for s in part.statements):
         names = [name for inner in _run_on_import(statement) for name in _note(inner, outline)]
         for name in dict.fromkeys(names):
             outline.names.setdefault(name, []).append(index)
+    return outline
 
 
 def _run_on_import(node: nodes.Node) -> Iterator[nodes.Node]:
@@ -152,25 +118,20 @@ def _is_main_test(test: nodes.Node) -> bool:
 def _note(node: nodes.Node, outline: Outline) -> list[str]:
     """The globals that a statement binds or changes."""
     if isinstance(node, (nodes.FunctionDef, nodes.ClassDef)):
-        _note_definition(node, outline)
+        for store in getattr(node, "stores", ()):
+            if store.endswith("[]"):
+                outline.fillers.setdefault(store[:-2], []).append(node.name)
         return [node.name]
     if isinstance(node, nodes.Import):
-        if node.aliases[0].name == "*":
-            outline.stars.append(node.module or "")
-            return []
-        return [nodes.bound_name(alias) for alias in node.aliases]
+        return [nodes.bound_name(alias) for alias in node.aliases if alias.name != "*"]
     if isinstance(node, nodes.Assign):
-        names = [name for target in node.targets for name in _owners(target)]
-    elif isinstance(node, (nodes.AnnAssign, nodes.AugAssign, nodes.For, nodes.WithItem)):
-        names = _owners(node.target)
-    elif isinstance(node, nodes.Expr) and isinstance(node.value, nodes.Call):
+        return [name for target in node.targets for name in _owners(target)]
+    if isinstance(node, (nodes.AnnAssign, nodes.AugAssign, nodes.For, nodes.WithItem)):
+        return _owners(node.target)
+    if isinstance(node, nodes.Expr) and isinstance(node.value, nodes.Call):
         called = node.value.func
-        names = _owners(called) if isinstance(called, nodes.Attribute) else []
-    else:
-        return []
-    if "__all__" in names:
-        outline.exported = None if "__all__" in outline.names else _listed(node)
-    return names
+        return _owners(called) if isinstance(called, nodes.Attribute) else []
+    return []
 
 
 def _owners(target: nodes.Node | None) -> list[str]:
@@ -180,27 +141,3 @@ def _owners(target: nodes.Node | None) -> list[str]:
     if isinstance(target, (nodes.Attribute, nodes.Subscript, nodes.Starred)):
         return _owners(target.value)
     return [target.value] if isinstance(target, nodes.Name) else []
-
-
-def _listed(node: nodes.Node) -> list[str] | None:
-    if not (isinstance(node, nodes.Assign) and isinstance(node.value, (nodes.List, nodes.Tuple))):
-        return None
-    names = [e.value for e in node.value.elements if isinstance(e, nodes.String) and e.value]
-    return names if len(names) == len(node.value.elements) else None
-
-
-def _note_definition(node: nodes.FunctionDef | nodes.ClassDef, outline: Outline) -> None:
-    for decorator in node.decorators:
-        callee = decorator.func if isinstance(decorator, nodes.Call) else decorator
-        for part in nodes.dotted(callee).split("."):
-            outline.decorated.setdefault(part, []).append(node.name)
-    if isinstance(node, nodes.FunctionDef):
-        for store in node.stores:
-            if store.endswith("[]"):
-                outline.fillers.setdefault(store[:-2], []).append(node.name)
-        return
-    bases = [b.value.value if isinstance(b.value, nodes.Subscript) else b.value for b in node.bases]
-    outline.classes[node.name] = ClassOutline(
-        [nodes.dotted(base).rpartition(".")[2] for base in bases],
-        [method.name for method in node.body if isinstance(method, nodes.FunctionDef)],
-    )

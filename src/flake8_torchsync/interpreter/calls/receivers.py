@@ -2,7 +2,7 @@
 
 from flake8_torchsync.interpreter.core.arguments import Arguments
 from flake8_torchsync.interpreter.core.frame import Frame
-from flake8_torchsync.knowledge import facts, operations
+from flake8_torchsync.knowledge import operations
 from flake8_torchsync.model.symbols import Class, Function
 from flake8_torchsync.model.values import Kind, Mark, Value, innermost
 from flake8_torchsync.syntax import nodes
@@ -28,7 +28,7 @@ def namesakes(frame: Frame, receiver: Value, name: str, arguments: Arguments) ->
     """For an object of unknown class, the methods of that name that take these arguments."""
     if receiver.marks & Mark.NUMPY or not _is_worth_a_search(frame, arguments):
         return []
-    if name in facts.EVERYDAY_METHODS or name[0] == "_" or operations.lookup(f"Tensor.{name}"):
+    if not operations.is_told_by_name(name):
         return []
     may_be_ours = receiver.kind in (Kind.UNKNOWN, Kind.DATA) and not receiver.marks & Mark.FOREIGN
     found = (frame.class_of(v) for v in frame.program.modules.classes_with(frame.scope.path, name))

@@ -46,10 +46,15 @@ def models_for(packages: set[str]) -> set[str]:
     }
 
 
+def all_models() -> set[str]:
+    return {f"{FOLDER}{model}.py" for model in _MODELS.values()}
+
+
 def is_model(path: str) -> bool:
     return path.startswith(FOLDER)
 
 
+@cache
 def source_of(path: str) -> bytes:
     with open(os.path.join(os.path.dirname(__file__), path.removeprefix(FOLDER)), "rb") as file:
         return file.read()

@@ -8,6 +8,8 @@ import os
 from collections.abc import Iterable
 from typing import cast
 
+from flake8_torchsync.knowledge import facts
+
 from .model import Dtype, Memory, Operation, Parameter, Rank, Result
 from .waits import WAITS
 
@@ -53,3 +55,8 @@ def _parse(name: str) -> Operation:
 def _parameter(text: str) -> Parameter:
     name, _, position = text.partition("@")
     return Parameter(name, int(position) if position else None)
+
+
+def is_told_by_name(method: str) -> bool:
+    """Whether a call of it on an unknown object is likely one of the project's own methods."""
+    return not (method[0] == "_" or method in facts.EVERYDAY_METHODS or lookup(f"Tensor.{method}"))

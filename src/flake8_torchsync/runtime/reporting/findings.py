@@ -2,6 +2,7 @@
 
 import linecache
 import re
+from pathlib import Path
 
 from flake8_torchsync.config import Settings, absolute
 from flake8_torchsync.engine import Engine
@@ -25,7 +26,7 @@ class Linter:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         # No workers: this runs as the interpreter exits, in a process that uses CUDA.
-        self._engine = Engine(jobs=0, cached=True)
+        self._engine = Engine(0, True, [Path.cwd()], with_fixes=False)
         self._findings: dict[tuple[str, bool], list[Finding]] = {}
 
     def __call__(self, sync: Sync) -> Rule | None:

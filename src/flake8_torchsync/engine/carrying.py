@@ -57,7 +57,7 @@ class Renumbering:
                 )
                 for root in roots
             ]
-        return Summary([self._root(root) for root in roots], sightings)
+        return Summary([self._root(root) for root in roots], sightings, summary.was_cut_short)
 
     def _root(self, root: Root) -> Root:
         ids = self._ids

@@ -8,10 +8,10 @@ import time
 import zlib
 from collections.abc import Callable, Iterator
 from functools import cache
-from hashlib import sha256
 from importlib.util import find_spec
 from pathlib import Path
 
+from flake8_torchsync.project.files import digest
 from flake8_torchsync.terminal import shown
 
 MAX_BYTES = 512 * 2**20
@@ -21,10 +21,6 @@ _BUSY_SECONDS = 2.0
 _PATIENCE_SECONDS = 20.0
 _LOCKS = 64
 _ERRORS = (sqlite3.Error, OSError)
-
-
-def digest(data: bytes) -> bytes:
-    return sha256(data).digest()[:16]
 
 
 def cache_folder() -> Path:
@@ -59,6 +55,10 @@ class Cache:
         self._pending: dict[bytes, bytes] = {}
         self._written = time.monotonic()
         self._failure = ""
+        self._owner = os.getpid()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Cache, (self._folder,)
 
     def try_out(self, notify: Callable[[str], None]) -> None:
         """Say so if it cannot be used at all, as in a home folder without file locks."""
@@ -144,6 +144,8 @@ class Cache:
                 version, deadline = latest, time.monotonic() + _PATIENCE_SECONDS
 
     def _open(self) -> sqlite3.Connection:
+        if self._owner != os.getpid():  # a connection may be neither used nor closed after a fork
+            self._owner, self._parents, self._connection = os.getpid(), self._connection, None
         if self._connection is None:
             assert self._folder is not None
             self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)

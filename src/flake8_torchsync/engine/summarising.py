@@ -17,7 +17,7 @@ from flake8_torchsync.model.hazards import Overwrite
 from flake8_torchsync.model.regions import Mode, Region
 from flake8_torchsync.model.summaries import Level, Link, Root, Sighting, Summary, pack
 from flake8_torchsync.model.symbols import Run, all_on_host, leading_to
-from flake8_torchsync.project.index import Inquiry
+from flake8_torchsync.project.questions import Inquiry
 from flake8_torchsync.syntax.nodes import Node
 from flake8_torchsync.syntax.reading import room_to_work
 from flake8_torchsync.timeline.entries import find_hazards
@@ -50,7 +50,7 @@ class _Summariser:
 
     def summary(self) -> Summary:
         roots = [self._root(run) for run in self._inference.roots]
-        return Summary(roots, list(self._sightings))
+        return Summary(roots, list(self._sightings), self._inference.was_cut_short)
 
     def _events_of(self, run: Run) -> list[tuple[Event, Region]]:
         """Those of a library's model were taken over by the calls that lead there."""

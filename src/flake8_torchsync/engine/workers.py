@@ -5,6 +5,7 @@ killed it. Here each worker holds one item at a time, so a death costs only that
 """
 
 import contextlib
+import gc
 import multiprocessing
 import signal
 import sys
@@ -37,9 +38,11 @@ class _Worker:
         # flake8's own workers are daemons, which may have no children. Ours end with their pipe.
         parent = multiprocessing.current_process()
         was_daemon, parent.daemon = parent.daemon, False
+        gc.freeze()  # a collection in the worker would copy the pages that it shares
         try:
             self.process.start()
         finally:
+            gc.unfreeze()
             parent.daemon = was_daemon
         theirs.close()
 
@@ -61,7 +64,10 @@ class Pool(Generic[T]):
     def run(
         self, items: Sequence[T], pulse: Callable[[], None] | None
     ) -> Generator[tuple[T, bytes | Death], None, None]:
-        """An item that is under way from an earlier run is not begun again."""
+        """Each item with `work(shared, item)`, as they finish. With no workers it is done here.
+
+        `pulse` is called often, and may raise. An item that is under way is not begun again.
+        """
         busy, begun = self._busy, [item for _, item in self._busy.values()]
         pending = [item for item in reversed(items) if item not in begun]
         unwanted = [item for item in begun if item not in items]
@@ -109,21 +115,6 @@ class Pool(Generic[T]):
             result = _death(worker.process.exitcode)
         del self._busy[pipe]
         return item, result
-
-
-def run_all(
-    work: Work,
-    shared: object,
-    items: Sequence[T],
-    count: int,
-    pulse: Callable[[], None] | None = None,
-) -> Generator[tuple[T, bytes | Death], None, None]:
-    """Each item with `work(shared, item)`, as they finish. With no workers it is done here.
-
-    `pulse` is called often, and may raise to end the work.
-    """
-    with contextlib.closing(Pool[T](work, shared, count)) as pool:
-        yield from pool.run(items, pulse)
 
 
 def _affordable(count: int) -> int:

@@ -1,0 +1,85 @@
+"""Joins the summaries of a file's callers into what is to be reported in it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Iterator, Mapping
+
+from flake8_torchsync.model.summaries import Level, Root, Sighting, Summary
+
+MAX_LOOPS = 16  # that one wait is listed under
+
+
+class Linker:
+    """It may hold more summaries than a question allows, and they then play no part."""
+
+    def __init__(self, summaries: Mapping[str, Summary]) -> None:
+        self._summaries = summaries
+        self._roots = [(path, root) for path in sorted(summaries) for root in summaries[path].roots]
+        # By each function that has a guess: the roots that really call it.
+        self._calling: dict[int, list[int]] = {r.guess: [] for _, r in self._roots if r.guess}
+        self._seeing = defaultdict[str, list[int]](list)
+        for number, (path, root) in enumerate(self._roots):
+            for function in (self._calling.keys() & root.calls).difference(root.tries):
+                self._calling[function].append(number)
+            for file in {summaries[path].sightings[n].site[0] for n in root.sightings}:
+                self._seeing[file].append(number)
+
+    def sightings_in(self, path: str, callers: Container[str]) -> list[Sighting]:
+        """The events in a file, each as it is where it runs most often."""
+        roots = self._standing(self._seeing.get(path, ()), callers)
+        roots.sort(key=lambda owned: owned[0] != path)  # the file's own first
+        seen = (self._summaries[file].sightings[n] for file, root in roots for n in root.sightings)
+        return list(_hottest([s for s in seen if s.site[0] == path and s.level > Level.NO_GPU]))
+
+    def roots_reaching(self, functions: set[int]) -> list[tuple[str, Root]]:
+        """Each with its file, less the guesses that real calls replace."""
+        numbered = enumerate(self._roots)
+        reaching = (n for n, (_, root) in numbered if not functions.isdisjoint(root.calls))
+        return self._standing(reaching, self._summaries)
+
+    def _standing(self, wanted: Iterable[int], callers: Container[str]) -> list[tuple[str, Root]]:
+        """A guess at a function stands only if no standing root really calls it."""
+        asked = [number for number in wanted if self._roots[number][0] in callers]
+        beats: dict[int, list[int]] = {number: [] for number in asked}
+        pending = list(asked)
+        for number in pending:
+            guess = self._roots[number][1]
+            for other in self._calling.get(guess.guess, ()):
+                file, root = self._roots[other]
+                # Of two guesses at one function, only a better informed one outranks the other.
+                if file in callers and (root.guess != guess.guess or guess.guess in guess.tries):
+                    if other not in beats:
+                        pending.append(other)
+                    beats.setdefault(other, []).append(number)
+        stands = _decide(beats)
+        return [self._roots[number] for number in asked if stands[number]]
+
+
+def _decide(beats: Mapping[int, list[int]]) -> dict[int, bool]:
+    undecided_callers = Counter(number for beaten in beats.values() for number in beaten)
+    stands: dict[int, bool] = {}
+    # First those that nothing calls. Then, of functions that only call each other, the first.
+    for first in sorted(beats, key=lambda number: (undecided_callers[number] > 0, number)):
+        pending = [(first, True)]
+        while pending:
+            number, verdict = pending.pop()
+            if number not in stands:
+                stands[number] = verdict
+                for other in beats[number]:
+                    undecided_callers[other] -= 1
+                    if verdict or not undecided_callers[other]:
+                        pending.append((other, not verdict))
+    return stands
+
+
+def _hottest(sightings: list[Sighting]) -> Iterator[Sighting]:
+    """The best sighting of each event, and then one from each other step loop that reaches it."""
+    by_event = defaultdict[tuple[bytes, int], list[Sighting]](list)
+    for seen in sightings:
+        by_event[seen.event, seen.mode].append(seen)
+    for alike in by_event.values():
+        best, *others = sorted(alike, key=lambda seen: seen.rank, reverse=True)
+        by_loop = {best.loop: best}
+        for seen in others:
+            if seen.in_loop and seen.strict <= best.strict and len(by_loop) < MAX_LOOPS:
+                by_loop.setdefault(seen.loop, seen)
+        yield from by_loop.values()

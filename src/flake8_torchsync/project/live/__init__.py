@@ -1,1 +1,0 @@
-"""Projects that stay in memory while their files are edited."""
