@@ -27,9 +27,8 @@ class Scopes:
         self.stores = defaultdict[str, list[ast.AST]](list)  # by the attribute's name
         self._scope_of = dict[ast.AST, ast.AST]({source.tree: source.tree})
         self.mentions = cache(self._mentions)
-        for node in ast.walk(source.tree):
-            for child in ast.iter_child_nodes(node):
-                self._scope_of[child] = self._scope_below(node, child)
+        for node, parent in source.parents.items():  # each after its parent
+            self._scope_of[node] = self._scope_below(parent, node)
             if isinstance(node, ast.Name):
                 self._names[node.id].append(node)
             elif isinstance(node, (ast.Global, ast.Nonlocal)):

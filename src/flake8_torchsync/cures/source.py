@@ -36,7 +36,13 @@ class Source:
 
     @cached_property
     def parents(self) -> dict[ast.AST, ast.AST]:
-        return {child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)}
+        parents, found = {}, list[ast.AST]([self.tree])
+        for node in found:
+            for child in ast.iter_child_nodes(node):
+                if child not in parents:  # operators and contexts are shared
+                    parents[child] = node
+                    found.append(child)
+        return parents
 
     def _mentions(self, pattern: str) -> bool:
         return any(re.search(pattern, line) for line in self.lines)

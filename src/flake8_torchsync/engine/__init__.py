@@ -16,6 +16,7 @@ from flake8_torchsync.engine.verdicts import Reporter
 from flake8_torchsync.findings import BUG, Finding, unanalysed
 from flake8_torchsync.project.project import Place
 from flake8_torchsync.project.workspace import Document, Workspace
+from flake8_torchsync.syntax.reading import room_to_work
 from flake8_torchsync.syntax.text import spells_torch
 from flake8_torchsync.terminal import shown, tell
 
@@ -81,9 +82,10 @@ class Engine:
         The documents that are `coming` will be asked for later, and are settled along with them.
         """
         try:
-            self.show([*documents, *coming])
-            self.settle(self._shown)
-            return [self.findings(document.path) for document in documents]
+            with room_to_work():  # each stage collects its own garbage, while that is young
+                self.show([*documents, *coming])
+                self.settle(self._shown)
+                return [self.findings(document.path) for document in documents]
         except Exception as error:  # under flake8 it would cost all other results too
             cause = error.strerror if isinstance(error, OSError) else type(error).__name__
             failure = unanalysed(f"building its project failed ({cause})", BUG)

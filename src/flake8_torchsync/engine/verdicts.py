@@ -1,5 +1,6 @@
 """What a file's callers show of it, and the way from there to its findings."""
 
+import gc
 from collections.abc import Callable, Mapping
 from functools import cache
 
@@ -38,6 +39,7 @@ class Reporter:
         if stored := self._cache.get(*key):
             return msgpack.decode(stored, type=list[Finding])
         findings = self._apply_rules(files, path, verdict, strict)
+        gc.collect(0)
         if not any(map(may_pass, findings)):
             self._cache.put(msgpack.encode(findings), *key)
         return findings

@@ -29,6 +29,8 @@ MAX_RUNS = 12
 MAX_NESTED_RUNS = 12
 MAX_RUNS_ELSEWHERE = 2000
 MAX_SKETCH_DEPTH = 3
+# Shared work shares its own helpers. The depth is part of each key, so recursion ends alike.
+MAX_SHARING_DEPTH = 4
 MAX_METHODS_GUESSED_ELSEWHERE = 24
 ATTRIBUTE_ROUNDS = 2
 
@@ -39,7 +41,9 @@ def interpret(path: str, sources: Sources) -> Inference:
 
 
 class Program:
-    def __init__(self, path: str, sources: Sources) -> None:
+    def __init__(self, path: str, sources: Sources, apart: int = 0) -> None:
+        """Work that files share is done `apart` from any of them, and has no path."""
+        self._apart = apart
         self.handlers = HANDLERS
         self.modules = Importer(self, sources)
         self.functions: dict[Node, Function] = {}
@@ -162,15 +166,18 @@ class Program:
 
     def _borrow(self, function: Function, context: Context) -> Run | None:
         """Many files call the same helpers alike, and one run can serve them all."""
-        if function.owner or function.closure.parent or not (self.path and self._is_pristine()):
+        if function.owner or function.closure.parent or not self._is_pristine():
+            return None
+        is_the_shared_work = not (self.path or self._nesting)
+        if is_the_shared_work or self._apart >= MAX_SHARING_DEPTH:
             return None
         if not all(
             _is_portable(value) and not (value.sites or value.origin) for _, value in context
         ):
             return None
         runs = self._sources.shared(
-            (function.node, context),
-            lambda sources: Program("", sources)._run_apart(function, context),
+            (function.node, context, self._apart),
+            lambda sources: Program("", sources, self._apart + 1)._run_apart(function, context),
         )
         self._borrowed.update(dict.fromkeys(runs))
         return runs[-1] if runs else None
@@ -187,13 +194,13 @@ class Program:
         if not (self._is_pristine() and _is_portable(run.result)):
             return []
         reached = set(run.reach(set()))
-        return [*(r for r in self._finished if r in reached and r is not run), run]
+        return [*(r for r in (*self._borrowed, *self._finished) if r in reached and r is not run), run]
 
     def plain_global(self, path: str, name: str) -> Value | None:
         """Another file's table or constant, worked out once for all files that use it."""
 
         def apart(sources: Sources) -> Value | None:
-            value = Program("", sources).modules.global_of(path, name)
+            value = Program("", sources, MAX_SHARING_DEPTH).modules.global_of(path, name)
             return value if value and _is_portable(value) else None
 
         return self._sources.shared((path, name), apart) if self.path not in ("", path) else None

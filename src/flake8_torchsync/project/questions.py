@@ -3,6 +3,7 @@
 A summary stays valid for as long as its questions get the same answers.
 """
 
+import gc
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
@@ -53,6 +54,7 @@ class Answers:
     def inquiry(self) -> "Inquiry":
         if len(self.decoded) > _MAX_DECODED:
             self.forget()
+            gc.collect()
         return Inquiry(self)
 
     def forget(self) -> None:

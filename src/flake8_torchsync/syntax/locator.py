@@ -45,7 +45,7 @@ _TWINS: dict[type, type] = {
 
 
 # The outline, the rules and the chains of other files' findings all ask for the same few trees.
-read_once = lru_cache(maxsize=4)(read)
+read_once = lru_cache(maxsize=8)(read)
 
 Span = tuple[int, int, int, int]  # as in a finding
 
