@@ -7,7 +7,7 @@ from collections.abc import Callable
 from flake8_torchsync.cures.operands import may_be_caught
 from flake8_torchsync.cures.source import CannotRewrite, Rewrite, method_call, require
 from flake8_torchsync.cures.workplace import Workplace
-from flake8_torchsync.knowledge import conventions
+from flake8_torchsync.knowledge import guesses
 from flake8_torchsync.knowledge.libraries.cures import Cure
 
 _LOGS = ("log", "log_dict")
@@ -48,7 +48,7 @@ def _may_use_the_bar(call: ast.Call) -> bool:
 
 def _hook_around(at: Workplace, call: ast.Call) -> str:
     name: str = getattr(at.scopes.scope_of(call), "name", "")
-    return name if name in conventions.STEP_FUNCTIONS or name.startswith("on_") else ""
+    return name if name in guesses.STEP_FUNCTIONS or name.startswith("on_") else ""
 
 
 def _names_differ(first: ast.Call, second: ast.Call) -> bool:

@@ -4,7 +4,7 @@ import ast
 
 from flake8_torchsync.cures.source import method_call, number_in
 from flake8_torchsync.cures.workplace import Workplace
-from flake8_torchsync.knowledge import conventions, operations
+from flake8_torchsync.knowledge import guesses, operations
 
 
 def is_always_tensor(at: Workplace, node: ast.expr) -> bool:
@@ -51,7 +51,7 @@ def _has_default(at: Workplace, param: ast.arg) -> bool:
 def _is_declared_tensor(at: Workplace, param: ast.arg) -> bool:
     if param.annotation:
         return at.scopes.imported(param.annotation) == "torch.Tensor"
-    return getattr(at.scopes.scope_of(param), "name", "") in conventions.CHAINED_METHODS
+    return getattr(at.scopes.scope_of(param), "name", "") in guesses.CHAINED_METHODS
 
 
 def _needs_tensor(at: Workplace, mention: ast.Name) -> bool:

@@ -10,7 +10,7 @@ from flake8_torchsync.heat import regimes
 from flake8_torchsync.heat.spread import Heat, HeatMap
 from flake8_torchsync.interpreter.program import interpret
 from flake8_torchsync.knowledge import libraries
-from flake8_torchsync.knowledge.conventions import is_in_test_folder, is_test_file
+from flake8_torchsync.knowledge.guesses import is_in_test_folder, is_test_file
 from flake8_torchsync.model import roles
 from flake8_torchsync.model.events import Branch, Cause, Event, Halt, Host, Wait
 from flake8_torchsync.model.hazards import Overwrite

@@ -194,7 +194,10 @@ class Program:
         if not (self._is_pristine() and _is_portable(run.result)):
             return []
         reached = set(run.reach(set()))
-        return [*(r for r in (*self._borrowed, *self._finished) if r in reached and r is not run), run]
+        return [
+            *(r for r in (*self._borrowed, *self._finished) if r in reached and r is not run),
+            run,
+        ]
 
     def plain_global(self, path: str, name: str) -> Value | None:
         """Another file's table or constant, worked out once for all files that use it."""

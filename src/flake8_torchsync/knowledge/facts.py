@@ -1,4 +1,7 @@
-"""Facts about torch and its neighbours that the operation table does not cover."""
+"""Facts about torch and its neighbours that the operation table does not cover.
+
+Each was measured, or read in the library's source. What a name only suggests is in `guesses.py`.
+"""
 
 
 def _words(text: str) -> frozenset[str]:
@@ -32,27 +35,7 @@ OTHER_BACKENDS = _words("hpu meta mlu mps musa npu tpu xla xpu")
 
 TENSOR_VIEWS = _words("H T data imag mH mT real")
 TENSOR_FLAGS = _words("is_cuda is_cpu is_leaf is_meta is_mps is_nested is_sparse requires_grad")
-# Fields of the outputs of Hugging Face models and their imitators.
-OUTPUT_TENSORS = _words("last_hidden_state logits loss pooler_output")
-# Methods that a tensor shares with strings, containers and other everyday objects.
-COMMON_METHODS = _words(
-    "add append clear copy count extend format get index insert items join keys log new pop put "
-    "remove resize select size sort split type update values"
-)
-CONTAINER_METHODS = COMMON_METHODS - {"log", "put", "update"}
-# So many objects have these that the name says nothing of which one is called.
-EVERYDAY_METHODS = (
-    COMMON_METHODS
-    | {name for kind in (bytes, dict, list, set, str) for name in dir(kind)}
-    | _words(
-        "apply call close compute critical debug dump error eval execute exists fit flush forward "
-        "info init load prepare "
-        "load_state_dict match modules open parse process read register reset run save search "
-        "send set setup start state_dict step stop submit transform train wait warn warning write"
-    )
-)
 MOVING_METHODS = _words("copy_ cpu cuda pin_memory to type_as")
-ARRAY_METHODS = _words("all any argmax argmin cumsum max mean min nonzero sum tolist unique")
 TRANSPOSES = _words("H T mH mT movedim permute swapaxes swapdims t transpose")
 EXPANSIONS = _words("broadcast_to expand expand_as")
 HEAVY_OPERATIONS = _words(
@@ -66,16 +49,11 @@ SIZED_BY_ARGUMENTS = _words(
 )
 RANDOM_FACTORIES = _words("normal rand randint randn randperm")
 FLOAT_FACTORIES = _words("empty eye linspace ones rand randn zeros")
-# Their parameters are mostly settings, as in mixup, rather than a model's outputs.
-SCALAR_DISTRIBUTIONS = _words("Beta Uniform")
-ALARMS = _words("isinf isnan")
 KEEP_TRUTH = _words("all any item sum")
 
 MODULE_SELF = _words("bfloat16 double eval float half requires_grad_ train")
 MODULE_TENSORS = _words("buffers parameters")
 MODULE_NAMED_TENSORS = _words("named_buffers named_parameters")
-# A loop over one of these visits the parts of one object, which does not make it hot.
-MAPPING_VIEWS = _words("children items keys modules named_children named_modules values")
 MODULE_CONTAINERS = _within("torch.nn", "ModuleDict ModuleList Sequential")
 RECURRENT = ("GRU", "LSTM", "Multihead", "RNN")
 # Methods that make an attribute follow the module's device, and the name of their second argument.
@@ -89,21 +67,6 @@ HOOK_REGISTRARS = _words(
     "register_forward_hook register_forward_pre_hook register_full_backward_hook register_hook "
     "register_post_accumulate_grad_hook"
 )
-# Methods of modules, optimizers, streams, loggers and files that never wait for the GPU.
-QUIET_METHODS = _words(
-    "debug eval info no_sync read readline record_stream requires_grad_ train wait_event "
-    "wait_stream warning zero_grad"
-)
-# Code that we cannot see is taken to wait if its name has one of these, or `sync`.
-WAITING_WORDS = _words(
-    "add barrier bench benchmark compute cpu decode dump evaluate fit generate gather item list "
-    "log "
-    "numpy plot predict print query save show step time update wait write"
-)
-# They pass a tensor on without reading it.
-HANDING_METHODS = _words("record_stream")
-# With these a registry makes an instance of one of its classes.
-BUILDERS = _words("build create instantiate make")
 STREAM_WORDS = _words(
     "CUDAGraph ExternalStream Stream capture_begin current_stream graph record_stream replay "
     "set_stream stream wait_event wait_stream"
@@ -146,24 +109,13 @@ UNTRACED = _words("assume_constant_result custom_op disable impl register_kernel
 MEASURING_WORDS = _words(
     "max_memory_allocated memory_allocated range_pop range_push record_function"
 )
-LOGGING_WORDS = _words(
-    "debug description error info log logger postfix print scalar scalars warn warning write"
-)
-# Functions, and the usual names of modules, whose work on a host tensor could be done on the GPU.
-ARITHMETIC_NAMES = _words(
-    "F abs all any bool float format int len list math max min np numpy round str sum th torch "
-    "update"
-)
 # They give the value of a tensor in another form.
 SAME_VALUE = _words("cpu detach float item numpy to tolist")
 REDUCTIONS = _words("all amax amin any len max mean min nansum norm numel prod sum")
-LOSS_ENDINGS = ("_loss", "cross_entropy", "cross_entropy_with_logits")
 ELEMENTWISE = _words(
     "abs clamp clip clone detach double exp float half log long nan_to_num neg pow relu sigmoid "
     "sqrt square tanh to zeros_like"
 )
-# Tensors share these with decimals, and with the arrays of libraries other than NumPy.
-MATH_METHODS = _words("ceil cos cosh exp floor log10 log1p neg pow sign sin sinh sqrt tan tanh")
 MAKES_ARRAY = _words(
     "arange argsort array concatenate flatnonzero hstack linspace ones permutation stack unique "
     "zeros"
@@ -195,8 +147,6 @@ PASS_THROUGH = (
 RANGES = _within("tqdm", "auto.trange trange") | {"builtins.range", "itertools.count"}
 AVERAGES = _words("numpy.average numpy.mean statistics.fmean statistics.mean")
 ARRAY_LIBRARIES = _words("cupy cv2 jax mlx numpy pandas polars scipy sklearn tensorflow xarray")
-EXITS = _words("_exit exit quit")
-WARNINGS = _words("error exception warn warning warning_once")
 
 
 def dtype_class(exact: object) -> str | None:

@@ -5,34 +5,34 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import cache
 
-from flake8_torchsync.knowledge import conventions
+from flake8_torchsync.knowledge import guesses
 from flake8_torchsync.model.summaries import Level
 from flake8_torchsync.model.symbols import Function
 
 
 def is_kernel(function: Function) -> bool:
     """Triton, Numba or JAX compiles it, so its "tensors" are not torch's."""
-    return not conventions.KERNEL_DECORATORS.isdisjoint(function.decorators)
+    return not guesses.KERNEL_DECORATORS.isdisjoint(function.decorators)
 
 
 def is_cached(function: Function) -> bool:
-    return any(word in conventions.CACHES or "lru_cache" in word for word in function.decorators)
+    return any(word in guesses.CACHES or "lru_cache" in word for word in function.decorators)
 
 
 def serves_another_backend(function: Function) -> bool:
-    return not conventions.BACKEND_WORDS.isdisjoint(_words(function.name))
+    return not guesses.BACKEND_WORDS.isdisjoint(_words(function.name))
 
 
 def runs_every_step(function: Function) -> bool:
     name, owner = function.name, function.owner
-    if function.compiled or function.hook or name in conventions.STEP_FUNCTIONS:
+    if function.compiled or function.hook or name in guesses.STEP_FUNCTIONS:
         return True
-    if owner is None or function.is_model or name in conventions.HOST_HOOKS:
+    if owner is None or function.is_model or name in guesses.HOST_HOOKS:
         return False
     words = _words(name)
     return (
         name in ("forward", "step")
-        or (words[0] == "on" and not conventions.STEP_WORDS.isdisjoint(words))
+        or (words[0] == "on" and not guesses.STEP_WORDS.isdisjoint(words))
         or (name == "backward" and owner.method("forward") is not None)
         or (name == "update" and owner.derives_from("Metric"))
     )
@@ -50,11 +50,11 @@ def takes_context(function: Function) -> bool:
 def level_by_name(function: Function) -> Level:
     """How often it runs at most, for want of better evidence."""
     words = _words(function.name)
-    if function.name in conventions.SET_UP_NAMES or (words[0] == "on" and function.owner):
+    if function.name in guesses.SET_UP_NAMES or (words[0] == "on" and function.owner):
         return Level.SET_UP
-    if "loss" not in words and not conventions.SET_UP_WORDS.isdisjoint(words):
+    if "loss" not in words and not guesses.SET_UP_WORDS.isdisjoint(words):
         return Level.RARE
-    return Level.HOT if conventions.OCCASIONAL_WORDS.isdisjoint(words) else Level.OCCASIONAL
+    return Level.HOT if guesses.OCCASIONAL_WORDS.isdisjoint(words) else Level.OCCASIONAL
 
 
 def prepares_data(function: Function) -> bool:
@@ -63,7 +63,7 @@ def prepares_data(function: Function) -> bool:
     return (
         function.collates
         or "collate" in function.name
-        or function.name in conventions.HOST_HOOKS
+        or function.name in guesses.HOST_HOOKS
         or (owner is not None and owner.derives_from("Dataset", "Collator"))
         or (owner is not None and owner.derives_from("Sampler") and "__iter__" in owner.members)
         or (function.name == "__getitem__" and owner is not None and "__len__" in owner.members)
@@ -71,7 +71,7 @@ def prepares_data(function: Function) -> bool:
 
 
 def is_test(function: Function) -> bool:
-    return function.name.startswith("test_") and function.name not in conventions.STEP_FUNCTIONS
+    return function.name.startswith("test_") and function.name not in guesses.STEP_FUNCTIONS
 
 
 def matches(function: Function, patterns: Iterable[str]) -> bool:

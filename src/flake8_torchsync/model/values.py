@@ -170,10 +170,16 @@ class Value(Struct, frozen=True, gc=False):
     def is_device_data(self) -> bool:
         return self.is_data and self.device is not Device.HOST
 
+    @property
+    def wrapped(self) -> "Value | None":
+        """The project's module inside a `DataParallel` or its like."""
+        return self.element if self.name == PARALLEL else None
+
     def marked(self, marks: int) -> "Value":
         return structs.replace(self, marks=self.marks | marks)
 
 
+PARALLEL = "<parallel>"
 UNKNOWN = Value(Kind.UNKNOWN, Device.UNKNOWN)
 FROM_TENSORS = Value(Kind.UNKNOWN, Device.UNKNOWN, Mark.TORCH)
 NONE = Value(Kind.NONE)

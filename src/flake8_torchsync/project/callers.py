@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from functools import cache, cached_property
 
-from flake8_torchsync.knowledge.conventions import is_test_file
+from flake8_torchsync.knowledge.guesses import is_test_file
 from flake8_torchsync.knowledge.operations import is_told_by_name
 from flake8_torchsync.model.summaries import Global
 from flake8_torchsync.project.files import File

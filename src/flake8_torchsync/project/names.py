@@ -7,7 +7,7 @@ from functools import cached_property
 from msgspec import msgpack, structs
 
 from flake8_torchsync.knowledge import libraries
-from flake8_torchsync.knowledge.conventions import is_test_file
+from flake8_torchsync.knowledge.guesses import is_test_file
 from flake8_torchsync.model.summaries import Global, ProjectFacts
 from flake8_torchsync.model.values import MAX_TARGETS
 from flake8_torchsync.project.files import File, digest

@@ -1,6 +1,7 @@
 """Reading and setting attributes."""
 
 from flake8_torchsync.knowledge import facts
+from flake8_torchsync.knowledge.libraries import signs
 from flake8_torchsync.streams.functions import call_routine, member_of_module
 from flake8_torchsync.streams.machine import Machine, as_tensor
 from flake8_torchsync.streams.objects import (
@@ -42,7 +43,7 @@ def attribute_of(machine: Machine, owner: Operand, name: str) -> object:
             return gradient_of(machine, tensor) if tensor and name == "grad" else tensor or value
     if isinstance(value, Tensor) and (tensor := as_tensor(value)):
         place = tensor.memory.place
-        if name in facts.TENSOR_VIEWS or name in facts.OUTPUT_TENSORS:
+        if name in facts.TENSOR_VIEWS or name in signs.OUTPUT_TENSORS:
             return tensor
         if name in ("device", "is_cuda") and place is not None:
             return Device(place) if name == "device" else place != HOST

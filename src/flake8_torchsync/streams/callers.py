@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from flake8_torchsync.knowledge import conventions
+from flake8_torchsync.knowledge import guesses
 from flake8_torchsync.model import roles
 from flake8_torchsync.model.symbols import Function
 from flake8_torchsync.model.values import Device, Kind
@@ -46,7 +46,7 @@ def call_unseen(machine: Machine, scope: Variables, function: Function) -> None:
         )
         callee = bound(callee.member(function.name), Operand(instance, place))
     machine.known.watched.add(function.node)
-    is_chained = function.owner is not None and function.name in conventions.CHAINED_METHODS
+    is_chained = function.owner is not None and function.name in guesses.CHAINED_METHODS
     tensors = tuple(_tensor_arguments(machine, function, place, is_chained))
     result = call(machine, Operand(callee, place), anything._replace(keywords=tensors))
     for each in islice(result.rest, MAX_ITEMS) if isinstance(result, Cursor) else [result]:

@@ -2,7 +2,7 @@
 
 import sys
 
-from flake8_torchsync.knowledge import facts, operations
+from flake8_torchsync.knowledge import facts, guesses, operations
 from flake8_torchsync.streams import containers, cuda, tensors
 from flake8_torchsync.streams.attributes import attribute_of, bound
 from flake8_torchsync.streams.functions import call_routine, construct
@@ -268,7 +268,7 @@ def _call_method(
         return call(machine, Operand(Unknown(), receiver.node), given)
     machine.heap.give_away([value] if isinstance(value, Tensor) else ())
     return _call_opaque(
-        machine, name, given, isinstance(value, Inert) and name not in facts.WAITING_WORDS
+        machine, name, given, isinstance(value, Inert) and name not in guesses.WAITING_WORDS
     )
 
 
@@ -290,8 +290,8 @@ def _call_opaque(machine: Machine, name: str, given: Given, is_quiet: bool = Fal
     """Code that we cannot see queues work if it has tensors, and else may well wait."""
     values, uses = [operand.value for operand in given.all()], tensors.uses_in(given)
     words = name.lower().split("_")
-    waits = not facts.WAITING_WORDS.isdisjoint(words) or "sync" in name or "stream" in words
-    is_quiet |= name in facts.QUIET_METHODS and "stream" not in words and "wait" not in words
+    waits = not guesses.WAITING_WORDS.isdisjoint(words) or "sync" in name or "stream" in words
+    is_quiet |= name in guesses.QUIET_METHODS and "stream" not in words and "wait" not in words
     is_step = name in ("step", "replay") and not values
     machine.heap.give_away(values)
     if is_quiet:

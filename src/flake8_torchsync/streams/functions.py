@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from flake8_torchsync.knowledge import conventions
+from flake8_torchsync.knowledge import guesses
 from flake8_torchsync.streams.heap import Flow, Frame
 from flake8_torchsync.streams.machine import Machine, Playing
 from flake8_torchsync.streams.objects import (
@@ -116,7 +116,7 @@ def call_routine(machine: Machine, routine: Routine, given: Given) -> object:
 
 
 def _is_foreign(routine: Routine) -> bool:
-    return not conventions.KERNEL_DECORATORS.isdisjoint(routine.decorators)
+    return not guesses.KERNEL_DECORATORS.isdisjoint(routine.decorators)
 
 
 def _finish(playing: Playing) -> Flow | None:

@@ -15,7 +15,8 @@ from flake8_torchsync.interpreter.core.functions import (
     link,
     link_call,
 )
-from flake8_torchsync.knowledge import facts
+from flake8_torchsync.knowledge import facts, guesses
+from flake8_torchsync.knowledge.libraries import signs
 from flake8_torchsync.model.regions import Work
 from flake8_torchsync.model.steps import Act, Signal
 from flake8_torchsync.model.symbols import Function
@@ -43,8 +44,9 @@ def call_value(frame: Frame, callee: Value, arguments: Arguments) -> Value:
     if callee.targets:
         return call_any(frame, callee.targets, arguments)
     node, function = arguments.node, frame.function_of(callee)
-    if "return_tensors" in arguments.keywords and not function:
-        # A Hugging Face tokenizer or processor, which works on the host.
+    if callee.wrapped:
+        return call_value(frame, callee.wrapped.but(device=Device.GPU), _scattered(arguments))
+    if signs.TOKENIZER_KEYWORD in arguments.keywords and not function:
         return data(Device.UNKNOWN if "device" in arguments.keywords else Device.HOST)
     if callee.given and callee.element:
         return call_value(frame, callee.element, arguments.with_given(callee.given))
@@ -72,6 +74,23 @@ def call_value(frame: Frame, callee: Value, arguments: Arguments) -> Value:
             return call_function(frame, node, method, arguments, callee)
         return call_model(frame, callee, arguments, method)
     return call_model(frame, callee, arguments)
+
+
+def _scattered(arguments: Arguments) -> Arguments:
+    """A parallel wrapper sends the tensors that it is given to the GPUs."""
+
+    def sent(value: Value) -> Value:
+        if value.kind in CONTAINERS:
+            items = value.items and tuple(map(sent, value.items))
+            return value.but(items=items, element=value.element and sent(value.element))
+        if value.is_data:
+            return Value(value.kind, Device.GPU, Mark.TORCH, value.dtype, value.rank)
+        return value
+
+    moved = arguments.with_given()
+    moved.positional = [Argument(sent(value), node) for value, node in moved.positional]
+    moved.keywords = {key: Argument(sent(a.value), a.node) for key, a in moved.keywords.items()}
+    return moved
 
 
 def call_any(frame: Frame, callees: Sequence[Value], arguments: Arguments) -> Value:
@@ -162,8 +181,8 @@ def hand_over(frame: Frame, arguments: Arguments, uses_tensors: bool = False) ->
 
 def call_opaque(frame: Frame, name: str, arguments: Arguments, receiver: Value = NONE) -> Value:
     """Code that we cannot see queues work if it has tensors, and else may well wait."""
-    waits = not facts.WAITING_WORDS.isdisjoint(name.lower().split("_")) or "sync" in name
-    hand_over(frame, arguments, uses_tensors=not waits and name not in facts.HANDING_METHODS)
+    waits = not guesses.WAITING_WORDS.isdisjoint(name.lower().split("_")) or "sync" in name
+    hand_over(frame, arguments, uses_tensors=not waits and name not in guesses.HANDING_METHODS)
     operands = [receiver, *(innermost(argument.value) for argument in arguments.all())]
     tensors = [value for value in operands if value.is_data or value.may_be_tensor]
     reaches_gpu = any(
@@ -171,7 +190,7 @@ def call_opaque(frame: Frame, name: str, arguments: Arguments, receiver: Value =
         or value.kind in (Kind.EVENT, Kind.FUNCTION)
         for value in operands[1:]
     )
-    if name in facts.QUIET_METHODS:
+    if name in guesses.QUIET_METHODS:
         pass
     elif not waits and any(value.is_data and value.device is Device.GPU for value in tensors):
         frame.launch(arguments.node, Device.GPU, heavy=True)

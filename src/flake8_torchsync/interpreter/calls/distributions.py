@@ -3,7 +3,7 @@
 from flake8_torchsync.interpreter.core.arguments import Arguments
 from flake8_torchsync.interpreter.core.effects import device_of
 from flake8_torchsync.interpreter.core.frame import Frame
-from flake8_torchsync.knowledge import facts
+from flake8_torchsync.knowledge import guesses
 from flake8_torchsync.model.events import Cause
 from flake8_torchsync.model.values import Argument, Device, Kind, Value, tensor
 
@@ -12,7 +12,7 @@ def new_distribution(frame: Frame, name: str, arguments: Arguments) -> Value:
     tensors = [argument for argument in arguments.all() if argument.value.is_data]
     values = [argument.value for argument in arguments.all()]
     device = device_of(values)
-    plain = (Kind.NUMBER, Kind.UNKNOWN) if name in facts.SCALAR_DISTRIBUTIONS else (Kind.NUMBER,)
+    plain = (Kind.NUMBER, Kind.UNKNOWN) if name in guesses.SCALAR_DISTRIBUTIONS else (Kind.NUMBER,)
     if values and all(value.kind in plain and not value.may_be_tensor for value in values):
         device = frame.program.default_device
     validates = "validate_args" not in arguments.keywords and not arguments.open_keywords

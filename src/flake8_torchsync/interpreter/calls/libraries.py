@@ -1,6 +1,14 @@
 """Calls to imported names."""
 
-from flake8_torchsync.interpreter.calls import creation, loaders, measuring, transfers
+from flake8_torchsync.interpreter.calls import (
+    compiling,
+    creation,
+    devices,
+    loaders,
+    measuring,
+    modules,
+    transfers,
+)
 from flake8_torchsync.interpreter.calls.builtins import BUILTINS, Handler, make_range, to_number
 from flake8_torchsync.interpreter.calls.distributions import new_distribution
 from flake8_torchsync.interpreter.calls.marks import MARKS
@@ -11,13 +19,12 @@ from flake8_torchsync.interpreter.core.effects import (
     device_of,
     new_on_host,
     read_on_host,
-    tensors_in,
 )
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.interpreter.core.functions import call_function, construct
 from flake8_torchsync.knowledge import facts, libraries, operations
-from flake8_torchsync.model.events import Cause, Traits, Wait
-from flake8_torchsync.model.regions import Mode, Regime, Work
+from flake8_torchsync.knowledge.libraries import signs
+from flake8_torchsync.model.regions import Work
 from flake8_torchsync.model.steps import Act, Signal
 from flake8_torchsync.model.values import (
     ARRAY,
@@ -30,19 +37,14 @@ from flake8_torchsync.model.values import (
     OTHER,
     RARELY,
     TENSOR,
-    TEXT,
     UNKNOWN,
     Argument,
     Device,
     Kind,
     Mark,
     Value,
-    fixed,
     innermost,
-    join_all,
     many,
-    named,
-    refine,
     tensor,
 )
 from flake8_torchsync.syntax import nodes
@@ -80,7 +82,7 @@ def call_library(frame: Frame, name: str, arguments: Arguments) -> Value | None:
         return ARRAY if package == "numpy" else Value(Kind.UNKNOWN, Device.HOST, Mark.NUMPY)
     if package == "random":
         return Value(Kind.UNKNOWN, Device.HOST)
-    if name.startswith("torchvision.models.") or name == "timm.create_model":
+    if name.startswith(signs.MODEL_MAKERS):
         return MODULE
     return None
 
@@ -97,17 +99,9 @@ def _call_torch(frame: Frame, name: str, last: str, arguments: Arguments) -> Val
     if transfers.legacy_type(name):
         return creation.from_data(frame, name, arguments)
     if last in facts.PARALLEL_WRAPPERS:
-        return MODULE.but(device=Device.GPU)
+        return modules.new_wrapper(arguments)
     if name.startswith("torch.nn.") and last[0].isupper():
-        given = arguments.keywords.get("device")
-        device = transfers.device_argument(frame, given) if given else Device.UNKNOWN
-        returns_tensor = name not in facts.MODULE_CONTAINERS and not last.startswith(
-            facts.RECURRENT
-        )
-        rank = 0 if last.endswith("Loss") and "reduction" not in arguments.keywords else None
-        module = Value(Kind.MODULE, device, rank=rank, const=returns_tensor)
-        is_container = name in facts.MODULE_CONTAINERS
-        return with_submodules(module, arguments) if is_container else module
+        return modules.new_module(frame, name, arguments)
     if last in facts.STREAM_WORDS or last in facts.MEASURING_WORDS:
         frame.region.enclosing_loop().work |= (
             Work.OVERLAPS if last in facts.STREAM_WORDS else Work.TIMES
@@ -125,94 +119,12 @@ def _call_torch(frame: Frame, name: str, last: str, arguments: Arguments) -> Val
     return None if last == "synchronize" else UNKNOWN
 
 
-def with_submodules(container: Value, arguments: Arguments) -> Value:
-    """A `ModuleList` or its like, which knows the project's modules among those it is given."""
-    given = (value for argument in arguments.all() for value in tensors_in(argument.value))
-    members = [container.element] if container.element else []
-    members += [one for value in given for one in value.targets or [value] if one.cls]
-    held = join_all(members)
-    return container.but(element=held) if held.cls or held.targets else container
-
-
-def _synchronize(frame: Frame, name: str, arguments: Arguments) -> Value:
-    node, what = arguments.node, name.rpartition(".")[2]
-    frame.record(Wait(node, Cause.IDLE, node, Traits.of(UNKNOWN), what))
-    frame.steps.append(Signal.SYNCHRONIZE if name.endswith("synchronize") else Signal.MAY_WAIT)
-    return NONE
-
-
-def _device(frame: Frame, name: str, arguments: Arguments) -> Value:
-    given = arguments.get("type", 0)
-    if given is None:
-        return GPU_DEVICE
-    device = transfers.device_named(frame, given)
-    return Value(Kind.DEVICE, device, given.value.marks & Mark.HOST_NAMED, const=given.value.const)
-
-
-def _set_default_device(frame: Frame, name: str, arguments: Arguments) -> Value:
-    if name.endswith("tensor_type"):
-        legacy = transfers.legacy_type(arguments.first.name or arguments.first.const)
-        device = legacy.device if legacy else Device.UNKNOWN
-    else:
-        device = (
-            Device.HOST
-            if arguments.first.kind is Kind.NONE
-            else _device(frame, name, arguments).device
-        )
-    # Under a condition it may not happen.
-    program = frame.program
-    program.default_device = max(program.default_device, device) if frame.region.parent else device
-    return NONE
-
-
-def compile_function(frame: Frame, name: str, arguments: Arguments) -> Value:
-    model = arguments.get("model", 0)
-    if model is None:  # it returns a decorator
-        return Value(Kind.PARTIAL, element=named(name), given=arguments.after_callee())
-    value = model.value
-    mode = Mode.ONE_GRAPH if arguments.flag("fullgraph") else Mode.COMPILED
-    if arguments.flag("disable") is False:
-        regimes.put_in(frame, value, Regime(mode, arguments.node))
-    if function := frame.function_of(value):
-        function.compiled = True
-    elif value.kind is not Kind.INSTANCE and value.kind is not Kind.MODULE:
-        value = MODULE.but(device=max(value.device, Device.UNKNOWN))
-    value = value.but(sites=frozenset({arguments.node}))
-    frame.touch(Act.COMPILE, arguments.node, model.node, value)
-    return value
-
-
-def _export(frame: Frame, name: str, arguments: Arguments) -> Value:
-    if model := arguments.get("mod", 0):
-        regimes.put_in(frame, model.value, Regime(Mode.ONE_GRAPH, arguments.node))
-    return UNKNOWN
-
-
-def _make_graphed(frame: Frame, name: str, arguments: Arguments) -> Value:
-    given = arguments.get("callables", 0)
-    for value in tensors_in(given.value) if given else ():
-        regimes.put_in(frame, value, Regime(Mode.CAPTURED, arguments.node))
-    return given.value if given else UNKNOWN
-
-
 def _default_dict(frame: Frame, name: str, arguments: Arguments) -> Value:
     factory, nothing = arguments.first, Arguments(arguments.node)
     if cls := frame.class_of(factory):
         return many(Kind.DICT, construct(frame, cls, nothing))
     function = frame.function_of(factory)
     return many(Kind.DICT, call_function(frame, arguments.node, function)) if function else UNKNOWN
-
-
-def _parameter(frame: Frame, name: str, arguments: Arguments) -> Value:
-    value = refine(TENSOR, arguments.first)
-    if value.kind is not Kind.TENSOR:
-        return TENSOR
-    return value if value.pinned else follows_module(value)
-
-
-def follows_module(value: Value) -> Value:
-    """Parameters and buffers go wherever `model.to()` sends them."""
-    return tensor(max(value.device, Device.UNKNOWN), value.dtype, value.rank)
 
 
 def _is_tensor(frame: Frame, name: str, arguments: Arguments) -> Value:
@@ -267,8 +179,8 @@ def _pass_through(frame: Frame, name: str, arguments: Arguments) -> Value:
 _HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(facts.AVERAGES, measuring.average),
     **dict.fromkeys(facts.CLOCKS, measuring.read_clock),
-    **dict.fromkeys(facts.EXPORTERS, _export),
-    **dict.fromkeys(facts.GRAPHERS, _make_graphed),
+    **dict.fromkeys(facts.EXPORTERS, compiling.export),
+    **dict.fromkeys(facts.GRAPHERS, compiling.make_graphed),
     **dict.fromkeys(facts.GPU_AVAILABLE, lambda *_: BOOLEAN.but(const=True, guard=ON_GPU)),
     **dict.fromkeys(facts.GPU_DEVICES, lambda *_: GPU_DEVICE),
     **dict.fromkeys(facts.LOADERS, loaders.new_loader),
@@ -276,38 +188,26 @@ _HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(facts.PASS_THROUGH, _pass_through),
     **dict.fromkeys(facts.PROFILERS, measuring.profiler),
     **dict.fromkeys(facts.RANGES, make_range),
-    **dict.fromkeys(facts.SYNCHRONIZERS, _synchronize),
+    **dict.fromkeys(facts.SYNCHRONIZERS, devices.synchronize),
     **dict.fromkeys(creation.FROM_DATA, creation.from_data),
     "collections.OrderedDict": BUILTINS["dict"],
     "collections.defaultdict": _default_dict,
     "copy.deepcopy": _copy,
     "torch.Event": measuring.new_event,
     "torch._shape_as_tensor": lambda *_: tensor(Device.HOST, "int", 1),
-    "torch.compile": compile_function,
+    "torch.compile": compiling.compile_function,
     "torch.cuda.Event": measuring.new_event,
-    "torch.device": _device,
+    "torch.device": devices.new_device,
     "torch.is_tensor": _is_tensor,
     "torch.load": _load,
     **dict.fromkeys(facts.SAVERS, _save),
     "collections.deque": BUILTINS["list"],
     "torch.cuda.CUDAGraph": lambda frame, name, arguments: OTHER.but(const=name),
-    "torch.nn.Buffer": _parameter,
-    "torch.nn.Parameter": _parameter,
-    "torch.nn.parameter.Parameter": _parameter,
-    "torch.set_default_device": _set_default_device,
-    "torch.set_default_tensor_type": _set_default_device,
+    "torch.nn.Buffer": modules.new_parameter,
+    "torch.nn.Parameter": modules.new_parameter,
+    "torch.nn.parameter.Parameter": modules.new_parameter,
+    "torch.set_default_device": devices.set_default_device,
+    "torch.set_default_tensor_type": devices.set_default_device,
     "torch.utils.data.TensorDataset": loaders.tensor_dataset,
     **dict.fromkeys(facts.DATASET_VIEWS, loaders.view_of_datasets),
 }
-
-
-def call_module_method(name: str, module: Value) -> Value | None:
-    """The methods that every `nn.Module` has."""
-    weight = tensor(max(module.device, Device.UNKNOWN))
-    if name in facts.MODULE_SELF:
-        return module
-    if name in facts.MODULE_TENSORS:
-        return many(Kind.LIST, weight)
-    if name in facts.MODULE_NAMED_TENSORS:
-        return many(Kind.LIST, fixed(Kind.TUPLE, [TEXT, weight]))
-    return many(Kind.DICT, weight) if name == "state_dict" else None

@@ -12,15 +12,15 @@ from flake8_torchsync.interpreter.calls.callees import (
     call_opaque,
     call_value,
 )
+from flake8_torchsync.interpreter.calls.compiling import compile_function
 from flake8_torchsync.interpreter.calls.distributions import call_distribution_method
-from flake8_torchsync.interpreter.calls.libraries import (
+from flake8_torchsync.interpreter.calls.libraries import write_on_host
+from flake8_torchsync.interpreter.calls.measuring import call_event_method, record_event
+from flake8_torchsync.interpreter.calls.modules import (
     call_module_method,
-    compile_function,
     follows_module,
     with_submodules,
-    write_on_host,
 )
-from flake8_torchsync.interpreter.calls.measuring import call_event_method, record_event
 from flake8_torchsync.interpreter.calls.operations import apply_operation
 from flake8_torchsync.interpreter.calls.receivers import namesakes, with_overrides
 from flake8_torchsync.interpreter.core import regimes
@@ -30,7 +30,8 @@ from flake8_torchsync.interpreter.core.effects import formatted, train
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.interpreter.core.functions import link_call
 from flake8_torchsync.interpreter.core.iteration import piece_of
-from flake8_torchsync.knowledge import facts, operations
+from flake8_torchsync.knowledge import facts, guesses, operations
+from flake8_torchsync.knowledge.libraries import signs
 from flake8_torchsync.model.events import Halt
 from flake8_torchsync.model.regions import Mode, Regime, Work
 from flake8_torchsync.model.steps import Act, Signal
@@ -80,7 +81,7 @@ def call_method(
         kind is Kind.DICT
         and base.element
         and base.element.kind is Kind.CLASS
-        and name in facts.BUILDERS
+        and name in guesses.BUILDERS
     ):
         return call_value(frame, base.element, Arguments(arguments.node))  # a registry
     if kind in CONTAINERS:
@@ -198,7 +199,7 @@ def _call_tensor_method(
             return SIZE if arguments.positional else SHAPE
         if name in facts.DTYPES and not arguments.all() and not base.may_be_tensor:
             return base.but(dtype=facts.dtype_class(facts.DTYPES[name]), origin=None)
-        proves = op.tensor_only and name not in facts.MOVING_METHODS | facts.MATH_METHODS
+        proves = op.tensor_only and name not in facts.MOVING_METHODS | guesses.MATH_METHODS
         if proves or (name == "backward" and not arguments.all()):
             base = frame.prove(receiver.node, base, TENSOR)
         elif name in facts.MOVING_METHODS:
@@ -222,12 +223,12 @@ def _call_tensor_method(
 
 def _is_used_as_tensor(frame: Frame, method: str, value: Value) -> bool:
     if value.may_be_tensor:
-        return method not in facts.COMMON_METHODS
+        return method not in guesses.COMMON_METHODS
     # Without NumPy, the only arrays that a file knows are tensors.
     knows_others = value.marks & Mark.NUMPY or frame.program.modules.knows_other_arrays(
         frame.scope.path
     )
-    is_array_method = method in facts.ARRAY_METHODS or method in facts.MATH_METHODS
+    is_array_method = method in guesses.ARRAY_METHODS or method in guesses.MATH_METHODS
     return is_array_method and not knows_others and not value.marks & Mark.FOREIGN
 
 
@@ -257,7 +258,7 @@ def _call_unknown_method(
         frame.record(Halt(node))
         frame.steps.append(Signal.SYNCHRONIZE)
         return NONE
-    if "return_tensors" in arguments.keywords:
+    if signs.TOKENIZER_KEYWORD in arguments.keywords:
         return call_value(frame, UNKNOWN, arguments)
     if name in facts.EXPORT_TESTS:
         return BOOLEAN.but(guard=RARELY)
@@ -275,11 +276,11 @@ def _call_unknown_method(
         if entry is not None:
             return entry
         op = operations.lookup(f"Tensor.{name}")
-        if op and name not in facts.COMMON_METHODS:
+        if op and name not in guesses.COMMON_METHODS:
             frame.doubt(base)
             frame.steps.append(Signal.MAY_WAIT)
             return piece_of(base).but(dtype="bool" if op.dtype == "bool" else None)
-    if name in facts.CONTAINER_METHODS:
+    if name in guesses.CONTAINER_METHODS:
         return piece_of(base)
     if base.device is Device.HOST and base.marks & Mark.NUMPY and not arguments.all():
         return UNKNOWN  # an object of OpenCV or the like, which knows nothing of torch's queue

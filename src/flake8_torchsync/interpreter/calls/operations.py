@@ -10,7 +10,7 @@ from flake8_torchsync.interpreter.core.effects import (
     read_on_host,
 )
 from flake8_torchsync.interpreter.core.frame import Frame
-from flake8_torchsync.knowledge import facts
+from flake8_torchsync.knowledge import facts, guesses
 from flake8_torchsync.knowledge.operations.model import Operation, Wait
 from flake8_torchsync.model.events import Cause
 from flake8_torchsync.model.steps import Act
@@ -129,7 +129,7 @@ def _read_operands(frame: Frame, arguments: Arguments) -> None:
 
 def _alarm(name: str, operand: Value) -> Guard | None:
     """Tests for NaN and infinity guard code that rarely runs."""
-    if name in facts.ALARMS:
+    if name in guesses.ALARMS:
         return RARELY
     if name == "isfinite":
         return RARELY.negated()

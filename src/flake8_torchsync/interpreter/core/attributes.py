@@ -6,6 +6,7 @@ from flake8_torchsync.interpreter.core.frame import Frame, key_of
 from flake8_torchsync.interpreter.core.functions import call_function, initialize
 from flake8_torchsync.interpreter.core.iteration import piece_of
 from flake8_torchsync.knowledge import facts
+from flake8_torchsync.knowledge.libraries import signs
 from flake8_torchsync.model.symbols import Class
 from flake8_torchsync.model.values import (
     ARRAY,
@@ -64,7 +65,9 @@ def attribute_of(frame: Frame, node: nodes.Attribute, base: Value) -> Value:
     if kind is Kind.MODULE:
         if name == "weight":  # `bias` may be a flag
             return tensor(base.device)
-        return base if name == "module" else FROM_TENSORS.but(device=base.device)
+        if name == "module":
+            return base.wrapped.but(device=base.device) if base.wrapped else base
+        return FROM_TENSORS.but(device=base.device)
     if kind is Kind.ARRAY:
         return base if name == "T" else ARRAY
     if kind is Kind.TUPLE and base.items and len(base.items) == 2 and name in ("values", "indices"):
@@ -80,7 +83,7 @@ def attribute_of(frame: Frame, node: nodes.Attribute, base: Value) -> Value:
         return base.marked(Mark.STRIDED) if name in facts.TRANSPOSES else base
     if kind is Kind.DATA and base.pinned is not None and name not in facts.TENSOR_VIEWS:
         return base  # a field of a loader's batch
-    if kind is Kind.DATA and (name in facts.OUTPUT_TENSORS or name in facts.TENSOR_VIEWS):
+    if kind is Kind.DATA and (name in signs.OUTPUT_TENSORS or name in facts.TENSOR_VIEWS):
         return refine(TENSOR, base)
     return piece_of(base)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from flake8_torchsync.interpreter.core import caches, guards
 from flake8_torchsync.interpreter.core.effects import read_on_host
 from flake8_torchsync.interpreter.core.frame import Frame
-from flake8_torchsync.knowledge import conventions
+from flake8_torchsync.knowledge import guesses
 from flake8_torchsync.model.bindings import Changes
 from flake8_torchsync.model.events import Branch, Cause
 from flake8_torchsync.model.regions import Pace, Region
@@ -133,7 +133,7 @@ def _may_hold_on_gpu(frame: Frame, test: Expression) -> bool:
         getattr(node, "attr", None) or getattr(node, "value", None) for node in nodes.walk(test)
     )
     words = "_".join(part for part in parts if isinstance(part, str)).lower()
-    return any(word in words for word in conventions.DEVICE_WORDS)
+    return any(word in words for word in guesses.DEVICE_WORDS)
 
 
 def _selects_a_mode(test: Expression | None, holds: bool) -> bool:

@@ -4,7 +4,7 @@ from functools import cache
 
 from flake8_torchsync.interpreter.core.caches import measured_by
 from flake8_torchsync.interpreter.core.frame import Frame, key_of
-from flake8_torchsync.knowledge import conventions, facts
+from flake8_torchsync.knowledge import facts, guesses
 from flake8_torchsync.model.regions import Mode, Pace
 from flake8_torchsync.model.values import (
     CONTAINERS,
@@ -209,7 +209,7 @@ def asking_for_mode(name: str, guard: Guard) -> Guard:
 @cache
 def _modes_named(name: str) -> tuple[int, bool]:
     name = name.lower()
-    captured = any(word in name for word in conventions.CAPTURE_WORDS)
-    traced = any(word in name for word in conventions.TRACING_WORDS)
-    is_negated = not conventions.NEGATIONS.isdisjoint(name.split("_"))
+    captured = any(word in name for word in guesses.CAPTURE_WORDS)
+    traced = any(word in name for word in guesses.TRACING_WORDS)
+    is_negated = not guesses.NEGATIONS.isdisjoint(name.split("_"))
     return captured * Mode.CAPTURED | traced * Mode.TRACED, is_negated

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from flake8_torchsync.knowledge import facts
+from flake8_torchsync.knowledge import facts, guesses
 from flake8_torchsync.model.events import Cause, Use
 from flake8_torchsync.syntax import nodes
 from flake8_torchsync.syntax.nodes import Expression, Node
@@ -110,7 +110,7 @@ def _taken_apart(
 def _is_host_code(call: nodes.Call) -> bool:
     """Anything but a log line, or arithmetic that could as well be done on the GPU."""
     words = {nodes.dotted(call.func).partition(".")[0], *_called(call).lower().split("_")}
-    return words.isdisjoint(facts.ARITHMETIC_NAMES | facts.LOGGING_WORDS)
+    return words.isdisjoint(guesses.ARITHMETIC_NAMES | guesses.LOGGING_WORDS)
 
 
 def _is_download(path: list[Node]) -> bool:
@@ -146,7 +146,7 @@ def _of_read(spot: _Spot, hops: int, is_download: bool) -> Found:
                 return (Use.COLLECTED, owner) if is_plain else _OTHER
             if is_download and _is_host_code(outer):
                 return Use.NEEDED, None
-            if not facts.LOGGING_WORDS.isdisjoint(name.lower().split("_")):
+            if not guesses.LOGGING_WORDS.isdisjoint(name.lower().split("_")):
                 return Use.LOGGED, None
             if name in facts.SIZED_BY_ARGUMENTS or name in ("arange", "full", "range", "split"):
                 return Use.SIZE, None
@@ -188,7 +188,7 @@ def _of_test(path: list[Node]) -> Found:
         return Use.STOP, None
     if _is_clamp(statement):
         return Use.CLAMP, statement.test
-    if isinstance(last, nodes.Expr) and not facts.LOGGING_WORDS.isdisjoint(
+    if isinstance(last, nodes.Expr) and not guesses.LOGGING_WORDS.isdisjoint(
         _called(last.value).split("_")
     ):
         return Use.LOGGED, None
@@ -279,7 +279,7 @@ def _needs_no_shape(spot: _Spot, hops: int) -> bool:
         name = outer.attr if isinstance(outer, nodes.Attribute) else _called(outer)
         if isinstance(outer, nodes.Call) and inner is outer.func:
             continue  # judged at its attribute
-        if name in facts.REDUCTIONS or name.endswith(facts.LOSS_ENDINGS):
+        if name in facts.REDUCTIONS or name.endswith(guesses.LOSS_ENDINGS):
             return True
         passes = (nodes.Arg, nodes.Binary, nodes.Unary, nodes.Comparison, nodes.Subscript)
         if name not in facts.ELEMENTWISE and not isinstance(outer, passes):

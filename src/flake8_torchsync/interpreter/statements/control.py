@@ -9,7 +9,7 @@ from flake8_torchsync.interpreter.core.effects import give_out
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.interpreter.core.functions import call_function
 from flake8_torchsync.interpreter.statements.assignments import assign
-from flake8_torchsync.knowledge import facts
+from flake8_torchsync.knowledge import facts, guesses
 from flake8_torchsync.model.regions import Mode, Pace, Region
 from flake8_torchsync.model.steps import Elapsed, Enter, Finally, Meter, ReadClock, Signal
 from flake8_torchsync.model.values import NONE, UNKNOWN, Kind, Outcome, Value
@@ -113,7 +113,7 @@ def _pace_of(frame: Frame, body: Sequence[Node]) -> Pace:
     if isinstance(last, nodes.Expr) and isinstance(last.value, nodes.Call):
         callee = last.value.func
         name = callee.attr if isinstance(callee, nodes.Attribute) else nodes.dotted(callee)
-        if name in facts.EXITS or name in facts.WARNINGS:
+        if name in guesses.EXITS or name in guesses.WARNINGS:
             return Pace.RARE
         if name == "_assert" and any(_is_false(arg.value) for arg in last.value.args[:1]):
             return Pace.RARE

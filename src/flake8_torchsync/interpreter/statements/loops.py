@@ -9,7 +9,7 @@ from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.interpreter.core.iteration import element_of, taken_in_loop
 from flake8_torchsync.interpreter.core.parameters import is_informative
 from flake8_torchsync.interpreter.statements.assignments import assign
-from flake8_torchsync.knowledge import facts
+from flake8_torchsync.knowledge import facts, guesses
 from flake8_torchsync.model.bindings import Changes
 from flake8_torchsync.model.regions import Key, Over, Region, Work
 from flake8_torchsync.model.steps import Advance, Enter, Repeat, Step
@@ -79,7 +79,7 @@ def _is_short(node: Expression, iterable: Value) -> bool:
 
 def _runs_over(source: Expression, iterable: Value) -> Over:
     method = source.func if isinstance(source, nodes.Call) else None
-    is_view = isinstance(method, nodes.Attribute) and method.attr in facts.MAPPING_VIEWS
+    is_view = isinstance(method, nodes.Attribute) and method.attr in guesses.MAPPING_VIEWS
     element = iterable.element
     holds_objects = element and (element.targets or element.kind in (Kind.INSTANCE, Kind.FUNCTION))
     if is_view or holds_objects or iterable.kind is Kind.DICT:

@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterable
 from typing import cast
 
-from flake8_torchsync.knowledge import facts
+from flake8_torchsync.knowledge import guesses
 
 from .model import Dtype, Memory, Operation, Parameter, Rank, Result
 from .waits import WAITS
@@ -59,4 +59,6 @@ def _parameter(text: str) -> Parameter:
 
 def is_told_by_name(method: str) -> bool:
     """Whether a call of it on an unknown object is likely one of the project's own methods."""
-    return not (method[0] == "_" or method in facts.EVERYDAY_METHODS or lookup(f"Tensor.{method}"))
+    return not (
+        method[0] == "_" or method in guesses.EVERYDAY_METHODS or lookup(f"Tensor.{method}")
+    )
