@@ -117,7 +117,8 @@ class Plugin:
             failure = Finding(1, 0, 1, 0, UNANALYSED, problem, str(error), "correct it")
             return [failure] if spells_torch(source) else []
         # flake8 brings one file at a time. Analysed together, they share the work and the cores.
-        others = [] if self.is_prepared else [d for d in self._all_documents() if d.path != path]
+        is_alone = self.is_prepared or document.settings.single_file
+        others = [] if is_alone else [d for d in self._all_documents() if d.path != path]
         Plugin.is_prepared = True
         return self.engine.check([document], others)[0]
 

@@ -11,7 +11,6 @@ from operation_cases import ADVICE, cases, conditions
 from operation_table import catalog, facts, parameters, samples
 from operation_table.describe import describe, is_tensor_only
 
-from flake8_torchsync.knowledge import guesses
 from flake8_torchsync.knowledge.operations import lookup, names
 from flake8_torchsync.knowledge.operations.waits import WAITS
 
@@ -45,7 +44,7 @@ def test_no_look_alike_has_a_method_that_proves_a_tensor():
 
 def test_stated_facts_name_real_operations():
     stated = {*facts.STATED, *facts.TENSOR_OVERLOADS_THAT_READ, *facts.SIZES_FROM}
-    stated |= {f"Tensor.{method}" for method in guesses.COMMON_METHODS}
+    stated |= {f"Tensor.{method}" for method in facts.COMMON_METHODS}
     assert stated - set(names()) == set()
 
 

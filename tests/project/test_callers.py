@@ -54,6 +54,23 @@ def test_a_caller_is_found_however_it_imports(tmp_path, work, package, imports, 
     assert parsed.isdisjoint({"bystander.py", "kit/other.py"})
 
 
+def test_a_half_typed_import_harms_no_other_file(tmp_path):
+    files = {"kit/helper.py": HELPER, "typed.py": "from kit import (helper as h[,\ndef f(x): pass"}
+    lay_out(tmp_path, files | {"main.py": LOOP.format("from kit.helper import read", "read")})
+    assert places(check_files(tmp_path, ["kit/helper.py"])) == {("kit/helper.py", 2, "TSY103")}
+
+
+def test_a_registry_leads_to_the_files_that_read_it(tmp_path):
+    files = {
+        "registry.py": "ALL = {}\ndef add(f):\n    ALL[f.__name__] = f\n    return f\n"
+        "def find(name):\n    return ALL[name]\n",
+        "helper.py": "from registry import add\n@add\n" + HELPER,
+        "main.py": LOOP.format("import sys, registry", "registry.find(sys.argv[1])"),
+    }
+    lay_out(tmp_path, files)
+    assert places(check_files(tmp_path, ["helper.py"])) == {("helper.py", 4, "TSY103")}
+
+
 def test_a_star_import_parses_only_the_file_with_the_name(tmp_path, work):
     files = {f"kit/m{n}.py": IDLE.replace("read", f"read{n}") for n in range(5)}
     files["kit/__init__.py"] = "".join(f"from .m{n} import *\n" for n in range(5))

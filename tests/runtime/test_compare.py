@@ -11,7 +11,7 @@ from flake8_torchsync.cli.main import main
 from flake8_torchsync.runtime.records import LibraryLine
 from flake8_torchsync.runtime.reporting import report
 from flake8_torchsync.runtime.reporting.comparison import compare
-from flake8_torchsync.runtime.reporting.report import Entry, Process, Report, Steps
+from flake8_torchsync.runtime.reporting.report import Process, ReportedWait, Steps, TraceReport
 
 # Format 1 as it was first written, and with the fields for steps, libraries and processes.
 STORED, STORED_WITH_STEPS = (FOLDER / "stored" / f"trace-1{end}.json" for end in ("", "-steps"))
@@ -19,12 +19,14 @@ STORED, STORED_WITH_STEPS = (FOLDER / "stored" / f"trace-1{end}.json" for end in
 
 def wait(source, line=1, file="/old/train.py", kind="sync", inner=None, per_step=1.0):
     library = inner and LibraryLine("/site-packages/lib/loop.py", line, "lib.loop.run", inner)
-    return Entry(file, line, source, kind, inner and "lib.fit", 9, 0.1, library, per_step=per_step)
+    return ReportedWait(
+        file, line, source, kind, inner and "lib.fit", 9, 0.1, library, per_step=per_step
+    )
 
 
 def run_of(*waits, seconds=0.010, name="SGD.step()"):
     steps = Steps(name, 40, 30, 20, seconds, (seconds * 0.99, seconds * 1.01))
-    return Report(1, None, 5.0, list(waits), True, steps, None, [Process(None, 9, steps)])
+    return TraceReport(1, None, 5.0, list(waits), True, steps, None, [Process(None, 9, steps)])
 
 
 def changes(old, new):
@@ -76,7 +78,9 @@ def test_a_librarys_waits_are_matched_by_its_own_lines():
 
 
 def test_a_report_without_library_lines_covers_all_the_lines_of_its_call():
-    whole = Report(1, None, 5.0, [Entry("/old/train.py", 1, "fit()", "sync", "lib.fit", 18, 0.1)])
+    whole = TraceReport(
+        1, None, 5.0, [ReportedWait("/old/train.py", 1, "fit()", "sync", "lib.fit", 18, 0.1)]
+    )
     split = run_of(wait("fit()", 4, inner="a.item()"), wait("fit()", 5, inner="bool(b)"))
     for found in (compare(whole, split), compare(split, whole)):
         assert (found.gone, found.new, len(found.kept)) == ([], [], 2)
@@ -126,8 +130,10 @@ def test_a_new_or_more_frequent_wait_fails(command, before, after, status):
 
 
 def stepless(count, seconds, ranks=1, **more):
-    entry = Entry("gen.py", 4, "t.item()", "sync", None, count * ranks, by_process=[count] * ranks)
-    return Report(1, None, seconds, [entry], **more)
+    entry = ReportedWait(
+        "gen.py", 4, "t.item()", "sync", None, count * ranks, by_process=[count] * ranks
+    )
+    return TraceReport(1, None, seconds, [entry], **more)
 
 
 def uncounted(seen):
@@ -214,8 +220,11 @@ def test_every_field_of_format_1_is_still_written(file):
         (b"[]", "is not a report"),
         (b'{"version": 1, "rank": null, "seconds": 1}', "`syncs`"),
         (b'{"version": 2}', "has format 2"),
-        (Report(1, None, 1.0, [], watched=False), "no GPU work was watched"),
-        (Report(1, None, 1.0, [], False, crash="it raised OSError"), "crashed (it raised OSError)"),
+        (TraceReport(1, None, 1.0, [], watched=False), "no GPU work was watched"),
+        (
+            TraceReport(1, None, 1.0, [], False, crash="it raised OSError"),
+            "crashed (it raised OSError)",
+        ),
     ],
 )
 def test_what_cannot_be_compared_is_an_error(command, content, cause):

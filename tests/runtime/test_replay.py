@@ -6,7 +6,7 @@ from timelines import RECORDED, load, step
 from flake8_torchsync.runtime.replay import gains, kineto, ranks
 from flake8_torchsync.runtime.replay.calibration import calibrated
 from flake8_torchsync.runtime.replay.play import host_seconds, play
-from flake8_torchsync.runtime.replay.timeline import Call, Notes, Work
+from flake8_torchsync.runtime.replay.timeline import GpuWork, HostCall, Notes
 
 NAMES = sorted(file.stem for file in RECORDED.glob("*.json"))
 
@@ -96,7 +96,9 @@ def test_a_step_is_played_with_and_without_a_wait(text, removed, now, then):
 
 def test_streams_overlap_unless_one_needs_the_other():
     def streams(forth, back):
-        return [[Call(0, 0, (Work(1, 0.004, "copy", back), Work(0, 0.005, "kernel", forth)))]]
+        return [
+            [HostCall(0, 0, (GpuWork(1, 0.004, "copy", back), GpuWork(0, 0.005, "kernel", forth)))]
+        ]
 
     assert play(streams(((1, 0),), ())) == milliseconds(5)
     assert play(streams(((1, 0),), ((0, 0),))) == milliseconds(9)
@@ -108,7 +110,7 @@ def test_a_hiccup_among_the_profiled_steps_is_left_out():
 
 
 def test_the_profilers_cost_comes_off_the_launches_and_not_off_the_loading():
-    steps = [[Call(0.010, 1), *[Call(20e-6, 1)] * 1000]]
+    steps = [[HostCall(0.010, 1), *[HostCall(20e-6, 1)] * 1000]]
     [[loading, launch, *_]] = calibrated(steps, 0.020)
     assert (loading.seconds, launch.seconds) == (milliseconds(10), milliseconds(0.01))
 

@@ -11,7 +11,7 @@ from flake8_torchsync.config import Settings
 from flake8_torchsync.runtime import Sync, wording
 from flake8_torchsync.runtime.outcome import Outcome
 from flake8_torchsync.runtime.records import LibraryLine
-from flake8_torchsync.runtime.replay.timeline import Call
+from flake8_torchsync.runtime.replay.timeline import HostCall
 from flake8_torchsync.runtime.reporting import merging, perfetto, report, text
 from flake8_torchsync.runtime.reporting.findings import Linter
 
@@ -51,7 +51,7 @@ def test_lines_are_ranked_by_gain_and_not_by_the_time_blocked():
 
 
 def test_a_wait_without_a_line_is_kept_and_mentioned():
-    steps = [[*step("h30 g50 w0"), Call(0, 0, waits_for=((0, 0),))]] * 3
+    steps = [[*step("h30 g50 w0"), HostCall(0, 0, waits_for=((0, 0),))]] * 3
     shown = text.as_text(*merge(outcome(steps, ["loss.item()"])))
     assert "its waits cost nothing" not in shown and "does not announce" in shown
 

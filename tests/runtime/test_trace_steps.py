@@ -2,7 +2,7 @@
 
 import pytest
 
-from flake8_torchsync.runtime.tracing.steps import ENOUGH, PROFILED, Finder, Schedule, Source
+from flake8_torchsync.runtime.tracing.steps import ENOUGH, PROFILED, Finder, Schedule, StepSignal
 
 KINDS = {"m": "module", "o": "optimizer"}
 
@@ -22,7 +22,7 @@ KINDS = {"m": "module", "o": "optimizer"}
 def test_the_step_is_found(ticks, step, count):
     finder = Finder(needed=60)
     for name in ticks.split():
-        finder.accepts(Source(KINDS[name[0]], int(name[1]), name, lambda: None))
+        finder.accepts(StepSignal(KINDS[name[0]], int(name[1]), name, lambda: None))
     assert (finder.source.name, finder.ticks) == (step, count)
 
 

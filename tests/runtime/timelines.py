@@ -7,7 +7,7 @@ from flake8_torchsync.runtime.outcome import Outcome
 from flake8_torchsync.runtime.records import Sync
 from flake8_torchsync.runtime.replay import kineto
 from flake8_torchsync.runtime.replay.play import play
-from flake8_torchsync.runtime.replay.timeline import Call, Mark, Notes, Work
+from flake8_torchsync.runtime.replay.timeline import GpuWork, HostCall, Notes, WaitMark
 
 RECORDED = Path(__file__).with_name("recorded")
 
@@ -17,7 +17,7 @@ def load(name):
     stored = json.loads((RECORDED / f"{name}.json").read_text())
     fields = ("cat", "name", "ts", "dur", "tid", "args")
     events = [{"ph": "X", **dict(zip(fields, row, strict=True))} for row in stored["events"]]
-    marks = [Mark(*mark) for mark in stored["marks"]]
+    marks = [WaitMark(*mark) for mark in stored["marks"]]
     return stored, events, Notes(stored["anchors"], stored["steps"], marks)
 
 
@@ -46,10 +46,10 @@ def step(text):
     for word in text.split():
         number = float(word[1:])
         if word[0] == "w":
-            calls.append(Call(0.0, 0, waits_for=((0, 0),), site=int(number)))
+            calls.append(HostCall(0.0, 0, waits_for=((0, 0),), site=int(number)))
         elif word[0] == "h":
-            calls.append(Call(number / 1000, 0))
+            calls.append(HostCall(number / 1000, 0))
         else:
             name = "nccl" if word[0] == "n" else "kernel"
-            calls.append(Call(0.0, 0, (Work(0, number / 1000, name),)))
+            calls.append(HostCall(0.0, 0, (GpuWork(0, number / 1000, name),)))
     return calls

@@ -64,6 +64,13 @@ def test_odd_layouts():
     assert names.methods_called.split() == ["add", "shown", "theirs"]
 
 
+@pytest.mark.parametrize(("piece", "ends"), [("a: 1, ", "{}"), ("a = 1, ", "()"), ("1,\n", "()")])
+def test_generated_data_is_passed_over(piece, ends):
+    data = ends[0] + piece * 50_000 + ends[1]
+    names = names_in(f"top = {data}\ndef f():\n    return {data}\nlast = 1\n")
+    assert {"top", "f", "last"} <= set(names.defined)
+
+
 @pytest.mark.parametrize(
     ("code", "is_on"),
     [

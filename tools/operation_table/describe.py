@@ -9,7 +9,6 @@ import pandas as pd
 import PIL.Image
 import torch
 
-from flake8_torchsync.knowledge import guesses
 from flake8_torchsync.knowledge.operations.model import Operation
 
 from . import catalog, facts, parameters, results
@@ -43,7 +42,7 @@ def describe(name: str) -> Operation:
 
 
 def is_tensor_only(method: str) -> bool:
-    return method not in guesses.COMMON_METHODS and not any(hasattr(t, method) for t in LOOK_ALIKES)
+    return method not in facts.COMMON_METHODS and not any(hasattr(t, method) for t in LOOK_ALIKES)
 
 
 def _measured(name: str, every: list[Sample]) -> Operation:

@@ -7,7 +7,7 @@ from flake8_torchsync.cures import rounds
 from flake8_torchsync.cures.applying import CannotFix
 from flake8_torchsync.engine import Engine
 from flake8_torchsync.outputs import write_atomically
-from flake8_torchsync.syntax.text import Content, Source, decode
+from flake8_torchsync.syntax.text import Content, DecodedFile, decode
 from flake8_torchsync.terminal import counted
 
 
@@ -59,7 +59,7 @@ def _held_back(job: Job, fixed: rounds.Fixed) -> str:
     )
 
 
-def _save(job: Job, before: bytes, source: Source, fixed: rounds.Fixed, write: bool) -> bytes:
+def _save(job: Job, before: bytes, source: DecodedFile, fixed: rounds.Fixed, write: bool) -> bytes:
     if source.encode(source.text) != before:
         raise CannotFix(f"its bytes would change when written as {source.encoding}")
     if fixed.obstacle:

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable
 
 from flake8_torchsync.cures.scopes import Scopes, Variable
-from flake8_torchsync.cures.shapes import SOME_FLOAT, Tensor, made_by, meet
+from flake8_torchsync.cures.shapes import SOME_FLOAT, ProvenTensor, made_by, meet
 from flake8_torchsync.cures.source import LOOPS, method_call, number_in
 from flake8_torchsync.knowledge import facts, operations
 from flake8_torchsync.knowledge.operations.model import Operation
@@ -26,12 +26,12 @@ class Proof:
         self._is_private = is_private
         self._site: ast.AST | None = site
         self._parents = scopes.source.parents
-        self._assumed: dict[Variable, Tensor | None] = {}
+        self._assumed: dict[Variable, ProvenTensor | None] = {}
         self._open: list[object] = []
         self._steps = 0
         self.assumed_unnamed: set[str] = set()
 
-    def tensor(self, node: ast.expr | None) -> Tensor | None:
+    def tensor(self, node: ast.expr | None) -> ProvenTensor | None:
         self._steps += 1
         if self._scopes.is_open or self._steps > _MAX_STEPS:
             return None
@@ -136,7 +136,7 @@ class Proof:
             values.append(given.get(param.arg))
         return values
 
-    def _variable(self, node: ast.Name) -> Tensor | None:
+    def _variable(self, node: ast.Name) -> ProvenTensor | None:
         variable = self._scopes.variable(node.id, node)
         # Another file can set a global before a function reads it.
         if variable is None or variable[0] is not self._scopes.scope_of(node):
@@ -156,7 +156,11 @@ class Proof:
         del self._assumed[variable]
         self._site = site
         is_left_alone = all(map(self._leaves_alone, mentions))
-        return found if is_left_alone and not self._scopes.reshapes_in_place else found and Tensor()
+        return (
+            found
+            if is_left_alone and not self._scopes.reshapes_in_place
+            else found and ProvenTensor()
+        )
 
     def _before_site(self, variable: Variable) -> list[ast.Name]:
         """Its mentions, less those that cannot have run yet."""
@@ -206,7 +210,7 @@ class Proof:
         self._open.pop()
         return holds
 
-    def _elementwise(self, left: ast.expr, right: ast.expr, op: ast.AST) -> Tensor | None:
+    def _elementwise(self, left: ast.expr, right: ast.expr, op: ast.AST) -> ProvenTensor | None:
         numbers = [number for side in (left, right) if (number := number_in(side)) is not None]
         tensors = [self.tensor(side) for side in (left, right) if number_in(side) is None]
         result = meet(tensors)
@@ -220,7 +224,7 @@ class Proof:
         )
         return result if keeps else result._replace(dtype=None)
 
-    def _item(self, node: ast.Subscript) -> Tensor | None:
+    def _item(self, node: ast.Subscript) -> ProvenTensor | None:
         base = self.tensor(node.value)
         if base is None:
             return None
@@ -232,7 +236,7 @@ class Proof:
         is_selection = mask and mask.dtype == "bool" and base.rank and mask.rank == base.rank
         return base._replace(rank=1 if is_selection else None, is_filled=False)
 
-    def _call(self, call: ast.Call) -> Tensor | None:
+    def _call(self, call: ast.Call) -> ProvenTensor | None:
         op, operands = operations.lookup(self._scopes.imported(call.func)), call.args
         if op is None and isinstance(call.func, ast.Attribute):
             op, operands = (
@@ -251,21 +255,21 @@ class Proof:
             return None
         if op.factory:
             return made_by(self._scopes, name, operands, options)
-        return self._derived(op, name, first or Tensor(), operands[1:], options)
+        return self._derived(op, name, first or ProvenTensor(), operands[1:], options)
 
     def _derived(
         self,
         op: Operation,
         name: str,
-        first: Tensor,
+        first: ProvenTensor,
         rest: list[ast.expr],
         options: dict[str | None, ast.expr],
-    ) -> Tensor:
+    ) -> ProvenTensor:
         is_move = name in _MOVES or (name == "to" and all(map(self.is_device, rest)))
         if is_move and set(options) <= {"device", "non_blocking"}:
             return first
         if options:
-            return Tensor()
+            return ProvenTensor()
         flattens = name in ("flatten", "ravel") and not rest
         if flattens or (name in ("reshape", "view") and list(map(number_in, rest)) == [-1]):
             return first._replace(rank=1)
@@ -274,7 +278,7 @@ class Proof:
         dtype = "bool" if op.dtype == "bool" and name not in ("all", "any") else None
         if name in facts.KEEP_SHAPE and not rest:
             return first._replace(dtype=first.dtype if name in facts.KEEP_DTYPE else dtype)
-        return Tensor(dtype)
+        return ProvenTensor(dtype)
 
     def is_fresh(self, node: ast.expr) -> bool:
         """Nothing else refers to its memory."""

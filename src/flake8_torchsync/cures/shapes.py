@@ -13,7 +13,7 @@ Sizes = list[int | float | None] | None
 SOME_FLOAT = "float"  # as a dtype: torch's default, which the program may change
 
 
-class Tensor(NamedTuple):
+class ProvenTensor(NamedTuple):
     """A tensor for sure. None or False in a field means that this much is not proven."""
 
     dtype: str | None = None
@@ -22,7 +22,7 @@ class Tensor(NamedTuple):
     is_constant: bool = False  # it needs no gradient
 
 
-def meet(tensors: Iterable[Tensor | None]) -> Tensor | None:
+def meet(tensors: Iterable[ProvenTensor | None]) -> ProvenTensor | None:
     """What holds for all of them."""
     found = list(tensors)
     proven = [tensor for tensor in found if tensor]
@@ -30,7 +30,7 @@ def meet(tensors: Iterable[Tensor | None]) -> Tensor | None:
         return None
     dtypes, ranks, filled, constant = (set(field) for field in zip(*proven, strict=True))
     first = proven[0]
-    return Tensor(
+    return ProvenTensor(
         first.dtype if len(dtypes) == 1 else None,
         first.rank if len(ranks) == 1 else None,
         all(filled),
@@ -40,14 +40,16 @@ def meet(tensors: Iterable[Tensor | None]) -> Tensor | None:
 
 def made_by(
     scopes: Scopes, factory: str, args: list[ast.expr], options: dict[str | None, ast.expr]
-) -> Tensor:
+) -> ProvenTensor:
     sizes, dtype = _sizes_and_dtype(factory, args) if args else (None, None)
     if factory in facts.FLOAT_FACTORIES:
         dtype = SOME_FLOAT
     if "dtype" in options:
         dtype = facts.DTYPES.get(scopes.imported(options["dtype"]).removeprefix("torch."))
     is_constant = "requires_grad" not in options and factory not in ("as_tensor", "asarray")
-    return Tensor(dtype, len(sizes) if sizes else None, bool(sizes and all(sizes)), is_constant)
+    return ProvenTensor(
+        dtype, len(sizes) if sizes else None, bool(sizes and all(sizes)), is_constant
+    )
 
 
 def _sizes_and_dtype(factory: str, args: list[ast.expr]) -> tuple[Sizes, str | None]:

@@ -4,7 +4,6 @@ import contextlib
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from fnmatch import filter as matching
 from pathlib import Path
 
 from flake8_torchsync.config import Settings, absolute
@@ -14,7 +13,7 @@ from flake8_torchsync.engine.reading import Reader
 from flake8_torchsync.engine.state import ProjectState
 from flake8_torchsync.engine.verdicts import Reporter
 from flake8_torchsync.findings import BUG, Finding, unanalysed
-from flake8_torchsync.project.project import Place
+from flake8_torchsync.project.project import ProjectKey
 from flake8_torchsync.project.workspace import Document, Workspace
 from flake8_torchsync.syntax.reading import room_to_work
 from flake8_torchsync.syntax.text import spells_torch
@@ -70,7 +69,7 @@ class Engine:
         findings = Recent(_FINDINGS_KEPT) if editor else self._cache
         self._reporter = Reporter(findings, self._reader.outline, with_fixes)
         self._workspace = Workspace(self._notify, working)
-        self._states: dict[Place, ProjectState] = {}
+        self._states: dict[ProjectKey, ProjectState] = {}
         self._shown: dict[Path, tuple[ProjectState, str, Document]] = {}
         self._rehearsed: set[Path] = set()
 
@@ -102,11 +101,11 @@ class Engine:
         self._shown = {}
         placed = self._workspace.place(documents)
         for document, (project, path) in zip(documents, placed, strict=True):
-            if project.place not in self._states:
+            if project.key not in self._states:
                 state = ProjectState(project, self._reader, self._jobs, self._editor)
-                self._states[project.place] = state
-            self._states[project.place].project = project
-            self._shown[document.path] = self._states[project.place], path, document
+                self._states[project.key] = state
+            self._states[project.key].project = project
+            self._shown[document.path] = self._states[project.key], path, document
         if self._editor:
             self._forget_closed()
 
@@ -119,10 +118,14 @@ class Engine:
         wanted = defaultdict[ProjectState, list[str]](list)
         for state, name in map(self.locate, paths):
             wanted[state].append(name)
+        alone = [
+            (s, name) for s in wanted if s.project.key.alone for name in s.unsettled(wanted[s])
+        ]
+        self._reader.parse(state.project.own[name] for state, name in alone)  # side by side
         for state, names in wanted.items():
             if state.unsettled(names):
                 # Another process may be at the same work, and leave its results in the cache.
-                root = state.project.place.root
+                root = state.project.key.root
                 turn = contextlib.nullcontext() if self._editor else self._cache.turn_at(root.base)
                 with turn:
                     state.settle(state.unsettled(names))
@@ -131,7 +134,7 @@ class Engine:
     def findings(self, path: Path) -> list[Finding]:
         state, name, document = self._shown[path]
         verdict = state.verdict(name)
-        files = state.files() if verdict.sightings else {}
+        files = state.files() if verdict.occurrences else {}
         return [
             f.with_other_callers() if f.private and state.project.may_call(name, f.private) else f
             for f in self._reporter.findings(files, name, verdict, document.settings.strict)
@@ -157,14 +160,14 @@ class Engine:
 
     def _forget_closed(self) -> None:
         used = {state for state, _, _ in self._shown.values()}
-        for place in [place for place, state in self._states.items() if state not in used]:
-            self._states.pop(place).rest()
+        for key in [key for key, state in self._states.items() if state not in used]:
+            self._states.pop(key).rest()
         self._rehearsed &= self._shown.keys()
         files = (file for state in used for file in state.files_in_use())
         self._reader.keep_only(files, {name for _, name, _ in self._shown.values()})
 
     def _warn(self, state: ProjectState, names: list[str]) -> None:
-        project, base = state.project, state.project.place.root.base
+        project, base = state.project, state.project.key.root.base
         if cut_short := sorted({path for name in names for path in state.verdict(name).cut_short}):
             others = f" and {len(cut_short) - 1} more" if cut_short[1:] else ""
             self._notify(
@@ -175,14 +178,11 @@ class Engine:
         patterns = {"hot": settings.hot, "cold": settings.cold, "no-sync": settings.no_sync}
         if project.is_loose or not any(patterns.values()):
             return
-        if not project.are_far_from_torch(names, self._reader.names):
-            functions = state.functions()
+        is_far = project.are_far_from_torch(names, self._reader.names)
+        for idle in () if is_far else state.idle_patterns():
+            key = next(key for key, listed in patterns.items() if idle in listed)
             where = "the project" if os.path.samefile(base, ".") else shown(base)
-            for key, listed in patterns.items():
-                for idle in (pattern for pattern in listed if not matching(functions, pattern)):
-                    self._notify(
-                        f"warning: `{key}` pattern {idle!r} matches no function in {where}"
-                    )
+            self._notify(f"warning: `{key}` pattern {idle!r} matches no function in {where}")
 
     def _notify(self, message: str) -> None:
         if message not in self._said and (

@@ -9,7 +9,7 @@ from difflib import SequenceMatcher
 
 from msgspec import msgpack, structs
 
-from flake8_torchsync.model.summaries import Link, Root, Sighting, Site, Summary
+from flake8_torchsync.model.summaries import Link, Occurrence, Root, Site, Summary
 from flake8_torchsync.syntax import nodes
 from flake8_torchsync.syntax.nodes import Node
 from flake8_torchsync.syntax.outline import decode_statement
@@ -41,23 +41,23 @@ class Renumbering:
                 self._ids.update((x.id, y.id) for x, y in zip(was, now, strict=True))
 
     def carry(self, summary: Summary) -> Summary:
-        sightings: list[Sighting] = []
+        occurrences: list[Occurrence] = []
         numbers = {}
-        for number, seen in enumerate(summary.sightings):
+        for number, seen in enumerate(summary.occurrences):
             try:
-                sightings.append(self._sighting(seen) if self._path in seen.paths else seen)
+                occurrences.append(self._occurrence(seen) if self._path in seen.paths else seen)
             except _Gone:
                 continue
-            numbers[number] = len(sightings) - 1
+            numbers[number] = len(occurrences) - 1
         roots = summary.roots
-        if len(sightings) < len(summary.sightings):
+        if len(occurrences) < len(summary.occurrences):
             roots = [
                 structs.replace(
-                    root, sightings=[numbers[n] for n in root.sightings if n in numbers]
+                    root, occurrences=[numbers[n] for n in root.occurrences if n in numbers]
                 )
                 for root in roots
             ]
-        return Summary([self._root(root) for root in roots], sightings, summary.was_cut_short)
+        return Summary([self._root(root) for root in roots], occurrences, summary.was_cut_short)
 
     def _root(self, root: Root) -> Root:
         ids = self._ids
@@ -70,7 +70,7 @@ class Renumbering:
             root, guess=ids.get(root.guess, root.guess), calls=calls, tries=tries
         )
 
-    def _sighting(self, seen: Sighting) -> Sighting:
+    def _occurrence(self, seen: Occurrence) -> Occurrence:
         fields = [
             self._site(tuple(field))
             if isinstance(field, list) and field[:1] == [self._path]

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping
 
-from flake8_torchsync.model.summaries import Level, Root, Sighting, Summary
+from flake8_torchsync.model.summaries import Level, Occurrence, Root, Summary
 
 MAX_LOOPS = 16  # that one wait is listed under
 
@@ -20,14 +20,16 @@ class Linker:
         for number, (path, root) in enumerate(self._roots):
             for function in (self._calling.keys() & root.calls).difference(root.tries):
                 self._calling[function].append(number)
-            for file in {summaries[path].sightings[n].site[0] for n in root.sightings}:
+            for file in {summaries[path].occurrences[n].site[0] for n in root.occurrences}:
                 self._seeing[file].append(number)
 
-    def sightings_in(self, path: str, callers: Container[str]) -> list[Sighting]:
+    def occurrences_in(self, path: str, callers: Container[str]) -> list[Occurrence]:
         """The events in a file, each as it is where it runs most often."""
         roots = self._standing(self._seeing.get(path, ()), callers)
         roots.sort(key=lambda owned: owned[0] != path)  # the file's own first
-        seen = (self._summaries[file].sightings[n] for file, root in roots for n in root.sightings)
+        seen = (
+            self._summaries[file].occurrences[n] for file, root in roots for n in root.occurrences
+        )
         return list(_hottest([s for s in seen if s.site[0] == path and s.level > Level.NO_GPU]))
 
     def roots_reaching(self, functions: set[int]) -> list[tuple[str, Root]]:
@@ -71,10 +73,10 @@ def _decide(beats: Mapping[int, list[int]]) -> dict[int, bool]:
     return stands
 
 
-def _hottest(sightings: list[Sighting]) -> Iterator[Sighting]:
-    """The best sighting of each event, and then one from each other step loop that reaches it."""
-    by_event = defaultdict[tuple[bytes, int], list[Sighting]](list)
-    for seen in sightings:
+def _hottest(occurrences: list[Occurrence]) -> Iterator[Occurrence]:
+    """The best occurrence of each event, and then one from each other step loop that reaches it."""
+    by_event = defaultdict[tuple[bytes, int], list[Occurrence]](list)
+    for seen in occurrences:
         by_event[seen.event, seen.mode].append(seen)
     for alike in by_event.values():
         best, *others = sorted(alike, key=lambda seen: seen.rank, reverse=True)

@@ -1,6 +1,7 @@
 """What is known of one project, brought up to date only as far as a request needs."""
 
 from collections.abc import Iterable, Sequence
+from fnmatch import filter as matching
 
 from msgspec import msgpack
 
@@ -38,7 +39,7 @@ class ProjectState:
         self._taken_in: Project | None = None
         self._task: Task | None = None
         self._callers: Callers | None = None
-        self._functions: set[str] | None = None
+        self._idle_patterns: list[str] | None = None
         self._analysed: dict[str, Analysed] = {}
         # Of a file that is not up to date, the last summary, carried over the edits since.
         self._summaries: dict[str, Summary] = {}
@@ -123,6 +124,8 @@ class ProjectState:
             self._grounds[path] = sources, verdict.facts
             if is_saved and all(self._analysed[source].is_repeatable for source in sources):
                 self._cache.put(state + msgpack.encode(verdict), *self._key("verdict", path))
+        if self.project.key.alone and not self._editor:
+            task.answers.forget()  # a run may hold thousands of such projects
 
     def verdict(self, path: str) -> Verdict:
         """Until the file has been settled, it is a best guess."""
@@ -139,11 +142,14 @@ class ProjectState:
         sources = {path, *self._grounds[path][0]} if path in self._grounds else self._summaries
         return {source: self._summaries[source] for source in sources if source in self._summaries}
 
-    def functions(self) -> set[str]:
-        if self._functions is None:
-            names = map(self._reader.names, self.files().values())
-            self._functions = {function for each in names for function in each.functions}
-        return self._functions
+    def idle_patterns(self) -> list[str]:
+        """Those of `hot`, `cold` and `no-sync` that match no function."""
+        if self._idle_patterns is None:
+            settings, names = self.project.settings, map(self._reader.names, self.files().values())
+            functions = {function for each in names for function in each.functions}
+            patterns = *settings.hot, *settings.cold, *settings.no_sync
+            self._idle_patterns = [p for p in patterns if not matching(functions, p)]
+        return self._idle_patterns
 
     def failure_of(self, path: str) -> Finding | None:
         return self._analysed[path].failure if path in self._analysed else None
@@ -163,11 +169,11 @@ class ProjectState:
     ) -> Verdict:
         if failure := self.failure_of(path):
             return Verdict(failure=failure)
-        sightings = linker.sightings_in(path, sources)
+        occurrences = linker.occurrences_in(path, sources)
         if facts is None:
-            facts = self.answers().index.facts_for(path) if sightings else ProjectFacts()
+            facts = self.answers().index.facts_for(path) if occurrences else ProjectFacts()
         cut_short = sorted(p for p in sources - {path} if self._summaries[p].was_cut_short)
-        return Verdict(sightings, None, facts, cut_short)
+        return Verdict(occurrences, None, facts, cut_short)
 
     def _take_up(self, path: str, answers: Answers) -> bool:
         """Whether this process or the cache has a summary that holds."""
@@ -183,14 +189,14 @@ class ProjectState:
 
     def _key(self, kind: str, path: str) -> tuple[object, ...]:
         # Not by content: an edit that moves no code, such as a comment, changes no answer.
-        return kind, self.project.place, path
+        return kind, self.project.key, path
 
     def _notice_changes(self) -> None:
         project, earlier = self.project, self._taken_in
         if project is not earlier:
             scan = self._reader.names
             if earlier and not project.is_same_as(earlier, scan):
-                self._verdicts, self._callers, self._functions = {}, None, None
+                self._verdicts, self._callers, self._idle_patterns = {}, None, None
             self._taken_in = project
 
     def _current(self) -> tuple[Task, Callers]:
@@ -212,14 +218,18 @@ class ProjectState:
         return self._task, self._callers
 
     def _carry_over(self, earlier: Answers, answers: Answers) -> None:
+        changed = [file for path, file in earlier.files.items() if answers.files.get(path) != file]
         changes = {
-            path: (outline.statements, answers.outline(path).statements)
-            for path, file in earlier.files.items()
-            if answers.files.get(path) != file and (outline := self._reader.parsed(file))
+            file.path: (outline.statements, answers.outline(file.path).statements)
+            for file in changed
+            if (outline := self._reader.parsed(file))
         }
-        leads = answers.index.leads_to_torch
+        lost = {file.path for file in changed} - changes.keys()  # only a worker had parsed them
         self._analysed = {
-            p: a for p, a in self._analysed.items() if p in answers.files and leads(p)
+            path: analysed
+            for path, analysed in self._analysed.items()
+            if path in answers.files and answers.index.leads_to_torch(path)
+            if lost.isdisjoint(analysed.files_read)
         }
         self._summaries = {path: self._summaries[path] for path in self._analysed}
         gone = [data for old, new in changes.values() for data in set(old).difference(new)]

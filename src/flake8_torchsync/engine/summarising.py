@@ -15,7 +15,7 @@ from flake8_torchsync.model import roles
 from flake8_torchsync.model.events import Branch, Cause, Event, Halt, Host, Wait
 from flake8_torchsync.model.hazards import Overwrite
 from flake8_torchsync.model.regions import Mode, Region
-from flake8_torchsync.model.summaries import Level, Link, Root, Sighting, Summary, pack
+from flake8_torchsync.model.summaries import Level, Link, Occurrence, Root, Summary, pack
 from flake8_torchsync.model.symbols import Run, all_on_host, leading_to
 from flake8_torchsync.project.questions import Inquiry
 from flake8_torchsync.syntax.nodes import Node
@@ -45,12 +45,12 @@ class _Summariser:
         eventful = (run for run in runs if self._events_of(run) or self._hazards.get(run))
         self._eventful = leading_to(eventful, runs)
         self._heat = HeatMap(self._inference, settings, self._eventful)
-        self._sightings: dict[Sighting, int] = {}
+        self._occurrences: dict[Occurrence, int] = {}
         self._packed: dict[Event, tuple[bytes, set[str]]] = {}
 
     def summary(self) -> Summary:
         roots = [self._root(run) for run in self._inference.roots]
-        return Summary(roots, list(self._sightings), self._inference.was_cut_short)
+        return Summary(roots, list(self._occurrences), self._inference.was_cut_short)
 
     def _events_of(self, run: Run) -> list[tuple[Event, Region]]:
         """Those of a library's model were taken over by the calls that lead there."""
@@ -72,7 +72,9 @@ class _Summariser:
         for reached in self._heat.each_step_loop():
             in_step = [run for run in runs if run in reached]
             seen += (s for s in self._seen_in(in_step) if s.in_loop)
-        numbers = [self._sightings.setdefault(s, len(self._sightings)) for s in dict.fromkeys(seen)]
+        numbers = [
+            self._occurrences.setdefault(s, len(self._occurrences)) for s in dict.fromkeys(seen)
+        ]
         calls = {_id_of(run) for run in runs}
         # A guess at another file's method knows more than that file's own.
         is_own = root.function and root.function.path == self._path
@@ -90,19 +92,19 @@ class _Summariser:
     def _is_only_tested(self, path: str) -> bool:
         return self._in_tests and not is_test_file(path)
 
-    def _seen_in(self, runs: list[Run]) -> Iterator[Sighting]:
+    def _seen_in(self, runs: list[Run]) -> Iterator[Occurrence]:
         for run in filter(self._eventful.__contains__, reversed(runs)):
             for hazard in self._hazards.get(run, ()):
                 is_only_recorded = isinstance(hazard, Overwrite) and hazard.copy in self._captured
                 if not (is_only_recorded or self._names_a_model(hazard)):
-                    yield self._sighting(hazard, run, Heat(Level.ONCE))
+                    yield self._occurrence(hazard, run, Heat(Level.ONCE))
             for event, region in self._events_of(run):
                 if isinstance(event, (Branch, Halt)) or (run, event) in self._compiled_away:
                     continue
                 if isinstance(event, Host):
                     # A branch of a step loop is still in the loop, however seldom it is taken.
                     if self._heat.of(run, region.enclosing_loop()).level is Level.HOT:
-                        yield self._sighting(event, run, Heat(Level.HOT))
+                        yield self._occurrence(event, run, Heat(Level.HOT))
                     continue
                 heat = self._heat.of(run, region)
                 if not isinstance(event, Wait):
@@ -111,14 +113,14 @@ class _Summariser:
                     continue
                 elif heat.per_input and event.moves_data:
                     heat = Heat(Level.OCCASIONAL)  # moving each input once is what it is for
-                yield self._sighting(event, run, heat)
+                yield self._occurrence(event, run, heat)
 
-    def _breach(self, under: regimes.Under) -> Sighting | None:
+    def _breach(self, under: regimes.Under) -> Occurrence | None:
         event, run, (mode, cause), start, chain, _ = under
         in_library = any(each.function and each.function.is_model for each in (run, start))
         if in_library or (run, event) in self._compiled_away:
             return None
-        seen = self._sighting(event, run, Heat(Level.HOT, chain=chain))
+        seen = self._occurrence(event, run, Heat(Level.HOT, chain=chain))
         origin = self._link(start, cause)
         return structs.replace(
             seen,
@@ -134,7 +136,7 @@ class _Summariser:
     def _link(self, run: Run, node: Node) -> Link:
         return Link(run.function.name if run.function else "", self._site_of(node))
 
-    def _sighting(self, event: Event, run: Run, heat: Heat) -> Sighting:
+    def _occurrence(self, event: Event, run: Run, heat: Heat) -> Occurrence:
         if event not in self._packed:
             self._packed[event] = pack(event, self._site_of)
         packed, paths = self._packed[event]
@@ -154,7 +156,7 @@ class _Summariser:
         named = tuple(sorted(paths.union(link.site[0] for link in (*chain, loop) if link)))
         strict = heat.turned_off or self._is_test or is_in_test_folder(site[0])
 
-        return Sighting(
+        return Occurrence(
             packed,
             site,
             named,

@@ -8,13 +8,13 @@ from msgspec import Struct, msgpack
 
 from flake8_torchsync.engine.cache import Cache
 from flake8_torchsync.findings import Finding, may_pass
-from flake8_torchsync.model.summaries import ProjectFacts, Sighting
+from flake8_torchsync.model.summaries import Occurrence, ProjectFacts
 from flake8_torchsync.project.files import File, digest
 from flake8_torchsync.syntax.outline import Outline, decode_statement
 
 
 class Verdict(Struct, array_like=True):
-    sightings: list[Sighting] = []
+    occurrences: list[Occurrence] = []
     failure: Finding | None = None
     facts: ProjectFacts = ProjectFacts()
     cut_short: list[str] = []  # callers whose calls were not all followed
@@ -31,9 +31,9 @@ class Reporter:
     def findings(
         self, files: Mapping[str, File], path: str, verdict: Verdict, strict: bool
     ) -> list[Finding]:
-        if verdict.failure or not verdict.sightings:
+        if verdict.failure or not verdict.occurrences:
             return [verdict.failure] if verdict.failure else []
-        named = sorted({name for sighting in verdict.sightings for name in sighting.paths})
+        named = sorted({name for occurrence in verdict.occurrences for name in occurrence.paths})
         contents = b"".join(files[name].digest for name in named)
         key = "findings", digest(msgpack.encode(verdict) + contents), strict, self._with_fixes
         if stored := self._cache.get(*key):
@@ -51,8 +51,8 @@ class Reporter:
         from flake8_torchsync.syntax.outlining import failure_of
         from flake8_torchsync.syntax.reading import room_to_work
 
-        sightings = analysis.worth_a_look(verdict.sightings, strict)
-        if not sightings:
+        occurrences = analysis.worth_a_look(verdict.occurrences, strict)
+        if not occurrences:
             return []
 
         @cache
@@ -63,7 +63,9 @@ class Reporter:
 
         try:
             with room_to_work():
-                known = analysis.Analysis(path, sightings, opened, verdict.facts, self._with_fixes)
+                known = analysis.Analysis(
+                    path, occurrences, opened, verdict.facts, self._with_fixes
+                )
                 return apply.findings_of(known, strict)
         except Exception as error:
             return [failure_of(error)]

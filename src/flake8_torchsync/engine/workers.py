@@ -10,8 +10,11 @@ import multiprocessing
 import signal
 import sys
 from collections.abc import Callable, Generator, Sequence
-from multiprocessing.connection import Connection, wait
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+
+# Importing it registers an exit handler, which under `trace` has to come after our own.
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
 
 T = TypeVar("T")
 Work = Callable[[Any, Any], bytes]
@@ -78,6 +81,8 @@ class Pool(Generic[T]):
                 item = pending.pop()
                 yield item, self.work(self.shared, item)
                 continue
+            from multiprocessing.connection import wait
+
             self._hand_out(pending)
             pipes = [worker.pipe for worker, _ in busy.values()]
             for pipe in wait(pipes, _PULSE_SECONDS if pulse else None) if pipes else ():
@@ -129,7 +134,7 @@ def _affordable(count: int) -> int:
     return max(0, min(count, (limit - _SPARE_FILES) // _FILES_PER_WORKER))
 
 
-def _serve(work: Work, shared: object, pipe: Connection, parents_end: Connection) -> None:
+def _serve(work: Work, shared: object, pipe: "Connection", parents_end: "Connection") -> None:
     parents_end.close()  # or this worker would outlive a killed parent
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     with contextlib.suppress(EOFError, OSError):

@@ -1,7 +1,7 @@
 """What each loop does, counting the functions that it calls."""
 
 from flake8_torchsync.model import roles
-from flake8_torchsync.model.regions import Pace, Region, Work
+from flake8_torchsync.model.regions import Activity, Rarity, Region
 from flake8_torchsync.model.symbols import Inference, Run
 
 
@@ -15,8 +15,10 @@ class Loops:
         return bool(self._work.get(loop, loop.work) & work)
 
     def takes_batches(self, loop: Region) -> bool:
-        uploads_for_model = self.does(loop, Work.UPLOADS_ITEMS) and self.does(loop, Work.RUNS_MODEL)
-        return uploads_for_model or self.does(loop, Work.FEEDS | Work.TRAINS)
+        uploads_for_model = self.does(loop, Activity.UPLOADS_ITEMS) and self.does(
+            loop, Activity.RUNS_MODEL
+        )
+        return uploads_for_model or self.does(loop, Activity.FEEDS | Activity.TRAINS)
 
     def _add(self, loop: Region, work: int) -> None:
         if work:
@@ -29,35 +31,43 @@ class Loops:
         def mark_above(region: Region | None) -> None:
             while region is not None and region not in around:
                 around.add(region)
-                region = region.parent if region.pace is Pace.USUAL else None
+                region = region.parent if region.rarity is Rarity.USUAL else None
 
         for run in runs:
             for call in run.calls:
                 callee, function = call.callee.region, call.callee.function
-                work = self._work.get(callee, callee.work) & ~Work.FEEDS
+                work = self._work.get(callee, callee.work) & ~Activity.FEEDS
                 if not function or function.name == "forward":
-                    work &= ~Work.RUNS_MODEL  # it may be just one layer's
+                    work &= ~Activity.RUNS_MODEL  # it may be just one layer's
                 self._add(call.region.enclosing_loop(), work)
                 if callee in around:
                     mark_above(call.region)
             for loop in reversed(run.loops):
-                if loop.parent and self.does(loop, Work.OVERLAPS):
-                    self._add(loop.parent.enclosing_loop(), Work.OVERLAPS)
+                if loop.parent and self.does(loop, Activity.OVERLAPS):
+                    self._add(loop.parent.enclosing_loop(), Activity.OVERLAPS)
             for loop in run.loops:
                 if self.takes_batches(loop):
                     mark_above(loop.parent)
-                if self.does(loop, Work.TRAINS) and not self.does(loop, Work.STEPS) and loop.parent:
+                if (
+                    self.does(loop, Activity.TRAINS)
+                    and not self.does(loop, Activity.STEPS)
+                    and loop.parent
+                ):
                     outer = loop.parent.enclosing_loop()
-                    if self.does(outer, Work.STEPS):
-                        self._add(outer, Work.TRAINS)  # the inner loop accumulates gradients for it
+                    if self.does(outer, Activity.STEPS):
+                        self._add(
+                            outer, Activity.TRAINS
+                        )  # the inner loop accumulates gradients for it
         return {
-            r for r in around if not self.does(r, Work.FEEDS | Work.TRAINS | Work.UPLOADS_ITEMS)
+            r
+            for r in around
+            if not self.does(r, Activity.FEEDS | Activity.TRAINS | Activity.UPLOADS_ITEMS)
         }
 
 
 def runs_model(loop: Region) -> bool:
     """In its own code, rather than in a call."""
-    return bool(loop.work & Work.RUNS_MODEL)
+    return bool(loop.work & Activity.RUNS_MODEL)
 
 
 def _find_request_loops(inference: Inference) -> set[Region]:
@@ -74,7 +84,7 @@ def _find_request_loops(inference: Inference) -> set[Region]:
             and not roles.runs_every_step(call.callee.function)
         ]
         for region in inner:
-            while region.pace is Pace.USUAL and region not in around:
+            while region.rarity is Rarity.USUAL and region not in around:
                 around.add(region)
                 region = region.parent or region
-    return {r for r in around if r.loop and not r.work & (Work.RUNS_MODEL | Work.STEPS)}
+    return {r for r in around if r.loop and not r.work & (Activity.RUNS_MODEL | Activity.STEPS)}

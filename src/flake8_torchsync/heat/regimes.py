@@ -8,7 +8,7 @@ from flake8_torchsync.heat.spread import MAX_CHAIN
 from flake8_torchsync.knowledge import facts
 from flake8_torchsync.model import roles
 from flake8_torchsync.model.events import AsyncCopy, Branch, Cause, Event, Halt, Host, Wait
-from flake8_torchsync.model.regions import Mode, Pace, Regime, Region
+from flake8_torchsync.model.regions import Mode, Rarity, Regime, Region
 from flake8_torchsync.model.symbols import Function, Inference, Run
 from flake8_torchsync.model.values import Device, Mark
 from flake8_torchsync.syntax.nodes import Node
@@ -79,12 +79,12 @@ def _runs_in(function: Function | None, mode: int) -> bool:
 
 def _doubt_inside(region: Region, top: Region, mode: int) -> int | None:
     """None if it is outside. A ban covers every branch, but a crash is claimed for usual ones."""
-    too_rare = Pace.UNEXPECTED if mode in (Mode.DECLARED, Mode.COMPILED) else Pace.FALLBACK
+    too_rare = Rarity.UNEXPECTED if mode in (Mode.DECLARED, Mode.COMPILED) else Rarity.FALLBACK
     doubt = 0
     for each in region.outwards():
         if each is top:
             return doubt
-        if each.outside & mode or each.pace >= too_rare:
+        if each.outside & mode or each.rarity >= too_rare:
             break
         doubt += each.doubt
     return None

@@ -8,7 +8,7 @@ from flake8_torchsync.heat.loops import Loops
 from flake8_torchsync.knowledge import facts
 from flake8_torchsync.model import roles
 from flake8_torchsync.model.events import Wait
-from flake8_torchsync.model.regions import Over, Pace, Region, Work
+from flake8_torchsync.model.regions import Activity, Over, Rarity, Region
 from flake8_torchsync.model.summaries import Level
 from flake8_torchsync.model.symbols import Inference, Run
 from flake8_torchsync.syntax.nodes import Node
@@ -92,7 +92,9 @@ class HeatMap:
         heat = self._of_run[run] if current is None else known[current]
         for inner in reversed(chain):
             heat = (
-                self._in_branch(run, inner, heat) if inner.pace else self._in_loop(run, inner, heat)
+                self._in_branch(run, inner, heat)
+                if inner.rarity
+                else self._in_loop(run, inner, heat)
             )
             known[inner] = heat
         return heat
@@ -104,18 +106,18 @@ class HeatMap:
         if wait.what in facts.WAIT_IN_PASSING:
             return True
         loops, (_, step) = self.loops, heat.step
-        if loops.does(step, Work.TIMES | Work.OVERLAPS):
+        if loops.does(step, Activity.TIMES | Activity.OVERLAPS):
             return False
         # A benchmark's loop has its clock around it.
         around = step.parent.enclosing_loop() if step.parent else step
-        return loops.does(step, Work.TRAINS) or not loops.does(around, Work.TIMES)
+        return loops.does(step, Activity.TRAINS) or not loops.does(around, Activity.TIMES)
 
     def _without_caller(self, root: Run) -> Level:
         if root.function and root.function.is_model:
             return Level.SET_UP
         if root.function is None or root.region in self.loops.around_batches:
             return Level.ONCE  # what holds the loop over batches is not itself called in one
-        if root.function.owner and any(self.loops.does(r, Work.RUNS_MODEL) for r in root.loops):
+        if root.function.owner and any(self.loops.does(r, Activity.RUNS_MODEL) for r in root.loops):
             return Level.OCCASIONAL  # a pipeline or a sampler, around its loop
         return Level.UNKNOWN
 
@@ -154,14 +156,16 @@ class HeatMap:
         return offered.at_most(level)
 
     def _in_branch(self, run: Run, region: Region, outer: Heat) -> Heat:
-        pace = region.pace
-        if pace >= Pace.NO_GPU:
+        rarity = region.rarity
+        if rarity >= Rarity.NO_GPU:
             return Heat(Level.NO_GPU)
-        if pace is Pace.OFF:
+        if rarity is Rarity.OFF:
             return outer._replace(turned_off=True)
-        if pace is Pace.FALLBACK:
+        if rarity is Rarity.FALLBACK:
             return outer.at_most(Level.OCCASIONAL)
-        if pace is Pace.LAST_TURN or (pace is Pace.FEW_ITERATIONS and self._of_run[run].step):
+        if rarity is Rarity.LAST_TURN or (
+            rarity is Rarity.FEW_ITERATIONS and self._of_run[run].step
+        ):
             # Once for each run of a small loop, such as that over the layers in a `forward`.
             loop = region.enclosing_loop()
             if loop.parent and not self.loops.takes_batches(loop):
@@ -172,10 +176,10 @@ class HeatMap:
         loops = self.loops
         if loop.loop is None or outer.level <= Level.DECLARED_COLD:
             return outer
-        takes_batches, runs_model = loops.takes_batches(loop), loops.does(loop, Work.RUNS_MODEL)
+        takes_batches, runs_model = loops.takes_batches(loop), loops.does(loop, Activity.RUNS_MODEL)
         if outer.step and not (takes_batches and outer.step[1].loop):
             return outer
-        if loop.over is Over.PARTS and not loops.does(loop, Work.RUNS_MODEL | Work.TRAINS):
+        if loop.over is Over.PARTS and not loops.does(loop, Activity.RUNS_MODEL | Activity.TRAINS):
             return outer
         if loop in loops.around_batches and not outer.step:
             return outer.at_most(Level.RARE)

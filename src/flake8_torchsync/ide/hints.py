@@ -21,14 +21,14 @@ class Hint(NamedTuple):
 
 
 def hints_of(viewer: Viewer) -> list[Hint]:
-    sightings = [
+    occurrences = [
         (path, seen)
         for path, summary in viewer.summaries.items()
-        for seen in summary.sightings
+        for seen in summary.occurrences
         if seen.level is Level.HOT and any(link.site[0] == viewer.path for link in seen.chain)
     ]
-    paths = sorted({path for path, _ in sightings}, key=lambda path: (path != viewer.path, path))
-    roots = viewer.linker.roots_reaching({seen.function for _, seen in sightings})
+    paths = sorted({path for path, _ in occurrences}, key=lambda path: (path != viewer.path, path))
+    roots = viewer.linker.roots_reaching({seen.function for _, seen in occurrences})
     wanted = [(path, root.guess) for path, root in roots if path in paths[: MAX_CALLERS + 1]]
     waits: dict[int, Site] = {}
     for view, heat in viewer.heated(viewer.views(wanted, viewer.path)):

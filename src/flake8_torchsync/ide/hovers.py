@@ -181,8 +181,8 @@ class Hovers:
         ]
 
         def promise(path: str) -> tuple[object, ...]:
-            sightings = self._viewer.summaries[path].sightings
-            ranks = [seen.rank for seen in sightings if seen.function == function]
+            occurrences = self._viewer.summaries[path].occurrences
+            ranks = [seen.rank for seen in occurrences if seen.function == function]
             is_run = any(other == path and not root.guess for other, root in roots)
             return path == home, path == self._path, max(ranks, default=()), is_run
 

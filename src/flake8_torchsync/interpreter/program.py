@@ -278,7 +278,7 @@ def _is_portable(value: Value) -> bool:
     """It refers to nothing that belongs to the analysis of one file."""
     if value.function or value.cls or value.given or value.built_in or value.run is not None:
         return False
-    narrows = value.guard and value.guard != value.guard.paces_only()
+    narrows = value.guard and value.guard != value.guard.rarities_only()
     inner = (*(value.items or ()), *value.targets, *([value.element] if value.element else ()))
     return not narrows and all(map(_is_portable, inner))
 

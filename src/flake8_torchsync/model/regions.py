@@ -10,7 +10,7 @@ from flake8_torchsync.syntax.nodes import Node
 Key = str | tuple[str, str]
 
 
-class Pace(IntEnum):
+class Rarity(IntEnum):
     """How often a branch is taken."""
 
     USUAL = 0
@@ -33,7 +33,7 @@ class Over(IntEnum):
     WEIGHTS = 3
 
 
-class Work:
+class Activity:
     """Bits for what the code directly in a loop or function does."""
 
     FEEDS = 1 << 0  # takes batches from a loader
@@ -63,17 +63,17 @@ class Regime(NamedTuple):
 
 
 class Region:
-    __slots__ = ("doubt", "loop", "outside", "over", "pace", "parent", "regime", "tested", "work")
+    __slots__ = ("doubt", "loop", "outside", "over", "parent", "rarity", "regime", "tested", "work")
 
     def __init__(
         self,
         parent: "Region | None",
-        pace: Pace = Pace.USUAL,
+        rarity: Rarity = Rarity.USUAL,
         loop: Node | None = None,
         outside: int = 0,
     ) -> None:
         self.parent = parent
-        self.pace = pace
+        self.rarity = rarity
         self.loop = loop
         # What the branch's test reads; see `caches`.
         self.tested: tuple[str, ...] = ()
@@ -85,7 +85,7 @@ class Region:
 
     @property
     def is_rare(self) -> bool:
-        return self.pace >= Pace.FEW_ITERATIONS or bool(self.parent and self.parent.is_rare)
+        return self.rarity >= Rarity.FEW_ITERATIONS or bool(self.parent and self.parent.is_rare)
 
     def outwards(self) -> "Iterator[Region]":
         """Itself, then each region around it."""

@@ -38,7 +38,7 @@ class Link(Struct, array_like=True, frozen=True):
     site: Site
 
 
-class Sighting(Struct, array_like=True, frozen=True):
+class Occurrence(Struct, array_like=True, frozen=True):
     """An event, with how often it happens."""
 
     event: bytes
@@ -55,7 +55,7 @@ class Sighting(Struct, array_like=True, frozen=True):
 
     @property
     def rank(self) -> tuple[int, ...]:
-        """Of several sightings of an event, the highest is the one to show."""
+        """Of several occurrences of an event, the highest is the one to show."""
         shown = self.level >= Level.UNKNOWN and not self.strict
         return shown, self.level, self.in_loop, self.loop is not None, -len(self.chain)
 
@@ -66,12 +66,12 @@ class Root(Struct, array_like=True):
     guess: int  # the id of a function whose real calls outrank this root, or 0
     calls: list[int]  # the ids of the functions that it reaches
     tries: list[int]  # those of them for which it is no evidence
-    sightings: list[int]  # indices into the summary's
+    occurrences: list[int]  # indices into the summary's
 
 
 class Summary(Struct, array_like=True):
     roots: list[Root]
-    sightings: list[Sighting]
+    occurrences: list[Occurrence]
     was_cut_short: bool = False
 
 

@@ -86,7 +86,7 @@ class Function:
         return self.owner is not None and "staticmethod" not in self.decorators
 
 
-class Call(NamedTuple):
+class CallSite(NamedTuple):
     node: Node
     region: Region
     callee: "Run"
@@ -118,12 +118,12 @@ class Run:
         self.names_gpu = False  # by an index, so that it may not be the current one
         self.leaves_stream = False  # its own code may use another stream or GPU
         self.forget_events(0)
-        self.calls: list[Call] = []
+        self.calls: list[CallSite] = []
         self.steps: list[Step] = []
         self.reads: tuple[str, ...] = ()  # the attributes that a short function's result is made of
         self.sets: set[str] = set()  # those that it or its callees assign to
         self.allocated: set[Node] = set()
-        self.attributes_read: dict[Attribute, Value] = {}
+        self.attributes_read: dict[AttributeStores, Value] = {}
 
     def reach(self, seen: "set[Run]") -> "list[Run]":
         """This run and all that it calls, but for those in `seen`, which gains them."""
@@ -141,7 +141,7 @@ class Run:
         self.events[start:] = [e for e in self.events[start:] if isinstance(e[0], PinLost)]
 
 
-class Attribute:
+class AttributeStores:
     """Everything that is stored in one attribute of one class's instances."""
 
     def __init__(self) -> None:
@@ -195,7 +195,7 @@ class Class:
         self.methods: dict[str, Function] = {}
         self.given_tensors = False  # by a call of its constructor
         self.fields: dict[str, Expression] = {}  # annotations in the class body
-        self.attributes: dict[str, Attribute] = {}
+        self.attributes: dict[str, AttributeStores] = {}
 
     def member(self, name: str, skip: int = 0) -> Value | None:
         for cls in self.lineage[skip:]:
@@ -224,12 +224,12 @@ class Class:
     def instance(self) -> Value:
         return Value(Kind.INSTANCE, Device.UNKNOWN, cls=self.node)
 
-    def attribute(self, name: str) -> Attribute:
+    def attribute(self, name: str) -> AttributeStores:
         for cls in self.lineage:
             found = cls.attributes.get(name)
             if found and found.is_set:
                 return found
-        return self.attributes.setdefault(name, Attribute())
+        return self.attributes.setdefault(name, AttributeStores())
 
     def derives_from(self, *suffixes: str) -> bool:
         bases = (*self.imported_bases, *(base.name for base in self.lineage[1:]))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct, structs
 
-from flake8_torchsync.model.regions import Key, Pace, Region
+from flake8_torchsync.model.regions import Key, Rarity, Region
 from flake8_torchsync.syntax import nodes
 from flake8_torchsync.syntax.nodes import Expression, Node
 
@@ -83,22 +83,22 @@ class Mark:
     BY_CHOICE = 1 << 20  # downloaded under a `non_blocking` that the caller decides
 
 
-class Outcome(NamedTuple):
+class Consequence(NamedTuple):
     """What follows from a test coming out one way."""
 
-    pace: Pace = Pace.USUAL
+    rarity: Rarity = Rarity.USUAL
     narrowed: "tuple[tuple[Key, Value], ...]" = ()
     outside: int = 0  # the modes in which it does not come out this way
 
 
 class Guard(NamedTuple):
-    true: Outcome = Outcome()
-    false: Outcome = Outcome()
+    true: Consequence = Consequence()
+    false: Consequence = Consequence()
 
     def negated(self) -> "Guard":
         return Guard(self.false, self.true)
 
-    def paces_only(self) -> "Guard":
+    def rarities_only(self) -> "Guard":
         """What a test says of other variables may be stale by the time it is used."""
         return Guard(self.true._replace(narrowed=()), self.false._replace(narrowed=()))
 
@@ -198,8 +198,8 @@ GPU_DEVICE = Value(Kind.DEVICE, Device.GPU)
 SHAPE = Value(Kind.TUPLE, marks=Mark.SIZE, element=SIZE, depth=1)
 
 NEUTRAL = Guard()
-RARELY = Guard(Outcome(Pace.RARE))
-ON_GPU = Guard(false=Outcome(Pace.NO_GPU))
+RARELY = Guard(Consequence(Rarity.RARE))
+ON_GPU = Guard(false=Consequence(Rarity.NO_GPU))
 
 SEQUENCES = (Kind.LIST, Kind.TUPLE)
 CONTAINERS = (*SEQUENCES, Kind.DICT)

@@ -84,7 +84,7 @@ class Callers:
     def _find_words(self, path: str, module: str) -> set[str]:
         """Those of a file's code, or those in it that follow a module's name."""
         code = self._code(path)
-        if module:
+        if module := re.escape(module):
             code = " ".join(re.findall(rf"{module}(?<!\w{module})((?:\s*\.\s*\w+)+)", code))
         return set(WORD.findall(code))
 

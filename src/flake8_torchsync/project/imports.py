@@ -9,7 +9,7 @@ from flake8_torchsync.project.resolution import Resolver
 from flake8_torchsync.syntax.scanning import STAR, WHOLE, Imports, starred
 
 
-class Import(NamedTuple):
+class ImportEdge(NamedTuple):
     importer: str
     module: str
     taken: str  # a name, `STAR` or `WHOLE`
@@ -86,7 +86,7 @@ class ImportGraph:
     def _importers(self) -> dict[str, list[str]]:
         return inverted({path: self.imported_by(path) for path in self._imports})
 
-    def _imports_of(self, module: str) -> list[Import]:
+    def _imports_of(self, module: str) -> list[ImportEdge]:
         """Every import of a module, or of something from it."""
         find, found = self.resolver.find, []
         parent, _, stem = module.rpartition("/")
@@ -95,10 +95,10 @@ class ImportGraph:
         for path, name in by_module.get(stem, []) + (by_module.get("", []) if is_package else []):
             taken = self._imports[path][name]
             if find(path, name) == module:
-                found += [Import(path, module, *each) for each in taken]
+                found += [ImportEdge(path, module, *each) for each in taken]
         for path, name, bound in by_taken.get(stem, ()):
             if find(path, name) == parent:
-                found.append(Import(path, module, WHOLE, bound))
+                found.append(ImportEdge(path, module, WHOLE, bound))
         return found
 
     @cached_property

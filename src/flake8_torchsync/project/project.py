@@ -1,7 +1,7 @@
 """The files that are analysed together."""
 
 import posixpath
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,8 +9,8 @@ from flake8_torchsync.config import Settings
 from flake8_torchsync.project.files import File, digest
 from flake8_torchsync.project.imports import imported_files
 from flake8_torchsync.project.resolution import Resolver, folders_above, folders_of, module_of
-from flake8_torchsync.project.roots import Extent, Root
-from flake8_torchsync.project.snapshots import Listing, Snapshot
+from flake8_torchsync.project.roots import Extent, ProjectRoot
+from flake8_torchsync.project.snapshots import ProjectListing, Snapshot
 from flake8_torchsync.syntax.scanning import FileNames
 
 _LIBRARY_FOLDERS = ("lib", "libs", "python", "src")
@@ -19,10 +19,10 @@ _PACKAGING_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
 Scan = Callable[[File], FileNames]
 
 
-class Place(NamedTuple):
+class ProjectKey(NamedTuple):
     """What a project has in common with its earlier and later versions."""
 
-    root: Root
+    root: ProjectRoot
     settings: Settings
     alone: str = ""  # its only file, if it is no folder's
 
@@ -30,17 +30,18 @@ class Place(NamedTuple):
 class Project:
     """Its own files can call and be called. Those that are set aside can only be called."""
 
-    def __init__(self, place: Place, listing: Listing, snapshot: Snapshot) -> None:
-        self.place = place
-        self.settings = place.settings
+    def __init__(self, key: ProjectKey, listing: ProjectListing, snapshot: Snapshot) -> None:
+        self.key = key
+        self.settings = key.settings
         self.own = listing.files
         self._set_aside = listing.set_aside
+        self._is_whole = listing.is_whole
         self._snapshot = snapshot
         self._all: dict[str, File] | None = None if listing.set_aside else self.own
 
     @property
     def is_loose(self) -> bool:
-        return self.place.root.extent is Extent.FOLDER
+        return self.key.root.extent is Extent.FOLDER
 
     def files(self, scan: Scan) -> dict[str, File]:
         """Its own, and those that their imports lead to."""
@@ -50,7 +51,7 @@ class Project:
                 for path in imported_files(
                     self._open_resolver, file.path, scan(file).imports
                 ).difference(files):
-                    if found := self._snapshot.read(self.place.root.base, path):
+                    if found := self._snapshot.read(self.key.root.base, path):
                         files[path] = found
                         pending.append(found)
             self._all = dict(sorted(files.items()))
@@ -64,8 +65,21 @@ class Project:
         return self.files(scan) == other.files(scan) and self.libraries == other.libraries
 
     def may_call(self, path: str, functions: Sequence[str]) -> bool:
-        """Whether a file other than `path` may. If it is analysed by itself, anything may."""
-        return bool(self.place.alone) or self._is_spelled_elsewhere(path, functions)
+        """Whether a file other than `path` may, even an excluded one, or one that is unseen."""
+        root = self.key.root
+        if self.key.alone or not self._is_whole or (self.is_loose and root.folder != root.base):
+            return True
+        if self.is_loose:  # the scripts above it can import it
+            above = root.folder.parent
+            wider = ProjectRoot(above, above, Extent.FOLDER)
+        else:
+            wider = root._replace(extent=Extent.WITH_EXCLUDED) if self._set_aside else root
+        listing = self._snapshot.list(wider)
+        if listing is None:
+            return True
+        others = listing.files if self.is_loose else listing.files.keys() - self.own.keys()
+        files = [*self.own.values(), *(listing.files[other] for other in others)]
+        return _spell([file for file in files if file is not self.own[path]], functions)
 
     def are_far_from_torch(self, paths: Sequence[str], scan: Scan) -> bool:
         """A quick test that they can have no finding, which looks at no other file's names."""
@@ -83,17 +97,14 @@ class Project:
             return False
         methods = (f".{m}(" for cls in names.classes.values() for m in cls.methods if m[0] != "_")
         module = posixpath.basename(module_of(file.path))
+        others = (other for other in self.own.values() if other is not file)
         is_package = file.path.endswith("__init__.py")  # `from . import x` does not spell it
-        return is_package or self._is_spelled_elsewhere(file.path, [module, *methods])
-
-    def _is_spelled_elsewhere(self, path: str, names: Sequence[str]) -> bool:
-        others = (file for file in self.own.values() if file.path != path)
-        return any(file.spells(name) for file in others for name in names)
+        return is_package or _spell(others, [module, *methods])
 
     @cached_property
     def _open_resolver(self) -> Resolver:
         """It also finds what is set aside."""
-        base, snapshot, is_aside = self.place.root.base, self._snapshot, self._is_set_aside
+        base, snapshot, is_aside = self.key.root.base, self._snapshot, self._is_set_aside
         folders = folders_of(self.own)
         return Resolver(
             lambda path: path in self.own or (is_aside(path) and snapshot.is_file(base, path)),
@@ -104,7 +115,7 @@ class Project:
     @cached_property
     def libraries(self) -> list[str]:
         """The folders whose modules any file may import by name."""
-        base, is_file = self.place.root.base, self._snapshot.is_file
+        base, is_file = self.key.root.base, self._snapshot.is_file
         return sorted(
             folder
             for folder in folders_of(self.own)
@@ -117,3 +128,7 @@ class Project:
         return bool(self._set_aside) and not self._set_aside.isdisjoint(
             (path, *folders_above(path))
         )
+
+
+def _spell(files: Iterable[File], names: Sequence[str]) -> bool:
+    return any(file.spells(name) for file in files for name in names)

@@ -21,7 +21,7 @@ class Extent(Enum):
     FOLDER = auto()  # a loose script and those beside it
 
 
-class Root(NamedTuple):
+class ProjectRoot(NamedTuple):
     folder: Path  # what holds the project's files
     base: Path  # what their paths and absolute imports are relative to
     extent: Extent = Extent.PROJECT
@@ -47,19 +47,19 @@ class Roots:
         """It holds more than one project, whatever markers lie in it."""
         return folder in self._too_wide or folder == folder.parent or folder.name in SKIPPED_FOLDERS
 
-    def _of(self, folder: Path) -> list[Root]:
+    def _of(self, folder: Path) -> list[ProjectRoot]:
         """The widest first. The others serve if it is too large."""
         way = list(takewhile(lambda f: not self.is_too_wide(f), (folder, *folder.parents)))
         marked = [above for above in way if self._markers_in(above)]
         for marker in (_OUR_TABLE, ".git"):
             for count, above in enumerate(marked, 1):
                 if marker in self._markers_in(above):
-                    return [Root(top, top) for top in reversed(marked[:count])]
+                    return [ProjectRoot(top, top) for top in reversed(marked[:count])]
         tops = [above for above in way if above in marked or self._is_worked_in(above, marked)]
         packages = list(takewhile(_is_package, way))
         if packages and not marked and not set(tops).difference(packages):
-            return [Root(packages[-1], packages[-1].parent)]
-        return [Root(top, top) for top in reversed(tops)]
+            return [ProjectRoot(packages[-1], packages[-1].parent)]
+        return [ProjectRoot(top, top) for top in reversed(tops)]
 
     def _is_worked_in(self, folder: Path, marked: list[Path]) -> bool:
         """Unless it is only a folder of projects, or everybody's."""

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 from flake8_torchsync.config import ConfigError, Loader
 from flake8_torchsync.project import discovery, patterns
 from flake8_torchsync.project.files import File
-from flake8_torchsync.project.roots import Extent, Root
+from flake8_torchsync.project.roots import Extent, ProjectRoot
 from flake8_torchsync.syntax.text import Content, as_text
 
 # Past either limit a folder is not analysed as one project.
@@ -21,15 +21,16 @@ MAX_BYTES = 300_000_000
 _GRAIN_NS = 2 * 10**9
 
 
-class Listing(NamedTuple):
+class ProjectListing(NamedTuple):
     files: dict[str, File]
     set_aside: frozenset[str]  # files and folders that count only where they are imported
+    is_whole: bool = True  # no folder below it was left unlisted
 
 
 class Snapshot(Protocol):
     """A path is relative to a base, with `/`. The same question always gets the same answer."""
 
-    def list(self, root: Root) -> Listing | None:
+    def list(self, root: ProjectRoot) -> ProjectListing | None:
         """None if it is too large."""
 
     def read(self, base: Path, path: str) -> File | None: ...
@@ -50,7 +51,7 @@ class Disk:
         self.is_file = cache(lambda base, path: os.path.isfile(os.path.join(base, path)))
         self.is_folder = cache(lambda base, path: os.path.isdir(os.path.join(base, path)))
 
-    def _list(self, root: Root) -> Listing | None:
+    def _list(self, root: ProjectRoot) -> ProjectListing | None:
         def relative(path: str) -> str:
             return path[len(os.path.join(root.base, "")) :].replace(os.sep, "/")
 
@@ -71,7 +72,8 @@ class Disk:
             size += len(file.content)
             if size > MAX_BYTES:
                 return None
-        return Listing(files, frozenset(map(relative, aside)))
+        is_whole = root.extent is not Extent.FOLDER or not any(root.folder.glob("[!._]*/*"))
+        return ProjectListing(files, frozenset(map(relative, aside)), is_whole)
 
     def _exclusions(self, folder: Path) -> patterns.Patterns:
         try:
@@ -102,9 +104,10 @@ class Edited:
     def __init__(self, saved: Snapshot, buffers: Mapping[Path, Content]) -> None:
         self._saved = saved
         self._buffers = buffers
+        self.list = cache(self._list)
         self.unsaved = cache(self._unsaved)
 
-    def list(self, root: Root) -> Listing | None:
+    def _list(self, root: ProjectRoot) -> ProjectListing | None:
         """A file that has never been saved is part of the folder that it is meant for."""
         listing = self._saved.list(root)
         if listing is None or not self.unsaved(root.base):

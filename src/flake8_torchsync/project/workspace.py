@@ -8,9 +8,9 @@ from typing import NamedTuple
 from flake8_torchsync.config import Settings
 from flake8_torchsync.project import snapshots
 from flake8_torchsync.project.files import File, storable
-from flake8_torchsync.project.project import Place, Project
-from flake8_torchsync.project.roots import Extent, Root, Roots
-from flake8_torchsync.project.snapshots import Disk, Edited, Listing
+from flake8_torchsync.project.project import Project, ProjectKey
+from flake8_torchsync.project.roots import Extent, ProjectRoot, Roots
+from flake8_torchsync.project.snapshots import Disk, Edited, ProjectListing
 from flake8_torchsync.syntax.text import Content
 from flake8_torchsync.terminal import shown
 
@@ -34,28 +34,28 @@ class Workspace:
         self._roots = Roots(working := list(working))
         self._unindexed = set(filter(self._roots.is_too_wide, working))
         self._disk = Disk(self._disk)
-        self._projects: dict[Place, tuple[dict[str, File], Project]] = {}
+        self._projects: dict[ProjectKey, tuple[dict[str, File], Project]] = {}
 
     def place(self, documents: Sequence[Document]) -> list[tuple[Project, str]]:
         """Each document's project, and its path in that."""
         snapshot = Edited(self._disk, {document.path: document.content for document in documents})
         placed = []
         for document in documents:
-            place, path = self._locate(document, snapshot)
-            unsaved = snapshot.unsaved(place.root.base)
-            known = self._projects.get(place)
+            key, path = self._locate(document, snapshot)
+            unsaved = snapshot.unsaved(key.root.base)
+            known = self._projects.get(key)
             if not known or (known[0] is not unsaved and known[0] != unsaved):
-                project = Project(place, _listing(place, snapshot), snapshot)
+                project = Project(key, _listing(key, snapshot), snapshot)
             else:
                 project = known[1]
-            self._projects[place] = unsaved, project
+            self._projects[key] = unsaved, project
             placed.append((project, storable(path)))
         return placed
 
-    def _locate(self, document: Document, snapshot: Edited) -> tuple[Place, str]:
+    def _locate(self, document: Document, snapshot: Edited) -> tuple[ProjectKey, str]:
         settings = document.settings._replace(strict=False)  # that only picks among findings
         folder = document.path.parent
-        root = Root(folder, folder, Extent.FOLDER)
+        root = ProjectRoot(folder, folder, Extent.FOLDER)
         for root in () if settings.single_file else self._candidates(folder):
             path = document.path.relative_to(root.base).as_posix()
             listing = snapshot.list(root)
@@ -66,11 +66,11 @@ class Workspace:
                     "calls between them may be missed"
                 )
             elif storable(path) in listing.files:
-                return Place(root, settings), path
+                return ProjectKey(root, settings), path
         path = document.path.relative_to(root.base).as_posix()
-        return Place(root, settings, path), path
+        return ProjectKey(root, settings, path), path
 
-    def _candidates(self, folder: Path) -> Iterator[Root]:
+    def _candidates(self, folder: Path) -> Iterator[ProjectRoot]:
         roots = self._roots.of(folder)
         for root in roots:
             yield root
@@ -84,14 +84,14 @@ class Workspace:
                     f"note: the repository in {wide} is too wide to be one project, so calls "
                     "between its folders may be missed"
                 )
-        yield Root(folder, roots[0].base if roots else folder, Extent.FOLDER)
+        yield ProjectRoot(folder, roots[0].base if roots else folder, Extent.FOLDER)
 
 
-def _listing(place: Place, snapshot: Edited) -> Listing:
-    if not place.alone:
-        listing = snapshot.list(place.root)
+def _listing(key: ProjectKey, snapshot: Edited) -> ProjectListing:
+    if not key.alone:
+        listing = snapshot.list(key.root)
         assert listing
         return listing
-    file = snapshot.read(place.root.base, place.alone)
+    file = snapshot.read(key.root.base, key.alone)
     assert file
-    return Listing({file.path: file}, frozenset(() if place.settings.single_file else ("",)))
+    return ProjectListing({file.path: file}, frozenset(() if key.settings.single_file else ("",)))

@@ -14,7 +14,7 @@ from flake8_torchsync.cures.workplace import Workplace
 from flake8_torchsync.findings import Edit, Stop
 from flake8_torchsync.knowledge.backends import Backends
 from flake8_torchsync.model.events import Cause, Event, Host, Wait
-from flake8_torchsync.model.summaries import Level, Link, ProjectFacts, Sighting, Site, unpacker
+from flake8_torchsync.model.summaries import Level, Link, Occurrence, ProjectFacts, Site, unpacker
 from flake8_torchsync.syntax import nodes
 from flake8_torchsync.syntax.locator import Locator, one_line
 from flake8_torchsync.syntax.nodes import Node
@@ -46,15 +46,15 @@ class ParsedFile(NamedTuple):
         return cls(Locator(path, source, top_level), notebook)
 
 
-def worth_a_look(sightings: Sequence[Sighting], strict: bool) -> list[Sighting]:
+def worth_a_look(occurrences: Sequence[Occurrence], strict: bool) -> list[Occurrence]:
     """A quick test, which spares most files from being parsed again."""
     unpack = unpacker(lambda _: _NOWHERE)
-    events = ((unpack(seen.event), seen) for seen in sightings)
+    events = ((unpack(seen.event), seen) for seen in occurrences)
     kept = [(event, seen) for event, seen in events if _may_be_reported(event, seen, strict)]
     return [] if all(isinstance(event, Host) for event, _ in kept) else [seen for _, seen in kept]
 
 
-def _may_be_reported(event: Event, seen: Sighting, strict: bool) -> bool:
+def _may_be_reported(event: Event, seen: Occurrence, strict: bool) -> bool:
     if seen.mode or not isinstance(event, Wait) or event.cause is Cause.WALK:
         return True
     if strict:
@@ -67,7 +67,7 @@ class Analysis:
     def __init__(
         self,
         path: str,
-        sightings: Sequence[Sighting],
+        occurrences: Sequence[Occurrence],
         files: Callable[[str], ParsedFile],
         facts: ProjectFacts,
         with_fixes: bool,
@@ -80,20 +80,20 @@ class Analysis:
         self._path = path
         self._files = files
         self._homes: dict[Node, str] = {}
-        self._waits = defaultdict[Cause, list[tuple[Wait, Sighting]]](list)
+        self._waits = defaultdict[Cause, list[tuple[Wait, Occurrence]]](list)
         self._others: list[Event] = []
         self._in_steps: set[Node] = set()
 
-        self._reached: dict[Node, list[Sighting]] = {}
-        self._forbidden = defaultdict[int, list[tuple[Event, Sighting]]](list)
+        self._reached: dict[Node, list[Occurrence]] = {}
+        self._forbidden = defaultdict[int, list[tuple[Event, Occurrence]]](list)
         unpack = unpacker(self._node_at)
-        for sighting in sightings:
-            event = unpack(sighting.event)
-            if sighting.mode:
-                self._forbidden[sighting.mode].append((event, sighting))
+        for occurrence in occurrences:
+            event = unpack(occurrence.event)
+            if occurrence.mode:
+                self._forbidden[occurrence.mode].append((event, occurrence))
                 continue
             if isinstance(event, Wait):
-                self._waits[event.cause].append((event, sighting))
+                self._waits[event.cause].append((event, occurrence))
             elif isinstance(event, Host):
                 self._in_steps.add(event.node)
             else:
@@ -108,7 +108,7 @@ class Analysis:
         Strict mode adds those with no cure, and those in code that may be hot.
         """
 
-        def is_shown(wait: Wait, seen: Sighting) -> bool:
+        def is_shown(wait: Wait, seen: Occurrence) -> bool:
             if self.strict:
                 return seen.level >= at_least or seen.level in (Level.OCCASIONAL, Level.UNKNOWN)
             return seen.level >= at_least and wait.curable and not seen.strict
@@ -140,11 +140,11 @@ class Analysis:
 
     def way_to(self, node: Node) -> tuple[tuple[Stop, ...], tuple[Stop, ...]]:
         """The step loops of a wait that a rule was given, and the calls from the first."""
-        sightings = self._reached.get(node)
-        if not sightings:
+        occurrences = self._reached.get(node)
+        if not occurrences:
             return (), ()
-        loops = dict.fromkeys(seen.loop for seen in sightings if seen.loop)
-        return tuple(map(self._stop, loops)), tuple(map(self._stop, sightings[0].chain))
+        loops = dict.fromkeys(seen.loop for seen in occurrences if seen.loop)
+        return tuple(map(self._stop, loops)), tuple(map(self._stop, occurrences[0].chain))
 
     def _stop(self, link: Link) -> Stop:
         path, node = link.site[0], self._node_at(link.site)

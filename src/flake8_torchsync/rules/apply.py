@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from flake8_torchsync.findings import Finding
 from flake8_torchsync.rules import RULES
 from flake8_torchsync.rules.analysis import Analysis, Fix
-from flake8_torchsync.rules.rule import Report, Rule
+from flake8_torchsync.rules.rule import Rule, Violation
 
 
 def findings_of(analysis: Analysis, strict: bool) -> list[Finding]:
@@ -21,13 +21,13 @@ def findings_of(analysis: Analysis, strict: bool) -> list[Finding]:
     return sorted(findings, key=lambda finding: finding[:8])
 
 
-def _reports(analysis: Analysis) -> Iterator[tuple[Rule, Report]]:
+def _reports(analysis: Analysis) -> Iterator[tuple[Rule, Violation]]:
     for rule in sorted(RULES.values(), key=lambda rule: not rule.overrules):
         if analysis.strict or not rule.strict:
             yield from ((rule, report) for report in rule.check(analysis))
 
 
-def _finding(analysis: Analysis, rule: Rule, report: Report) -> Finding:
+def _finding(analysis: Analysis, rule: Rule, report: Violation) -> Finding:
     locator = analysis.locator
     line, column, end_line, end_column, scope, snippet = locator.place(report.node)
     edits, level, private, if_named = (analysis.with_fixes and report.fix) or Fix((), "")

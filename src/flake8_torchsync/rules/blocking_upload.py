@@ -5,7 +5,7 @@ from flake8_torchsync.model.events import Cause, Wait
 from flake8_torchsync.model.values import Device, Kind, Mark
 from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis, Fix
-from flake8_torchsync.rules.rule import Report, Rule
+from flake8_torchsync.rules.rule import Rule, Violation
 from flake8_torchsync.syntax import nodes
 
 DOCUMENTATION = """
@@ -35,12 +35,12 @@ Apple's GPUs, `non_blocking=True` is [reported to corrupt data](fixes.md#other-a
 """
 
 
-def check(analysis: Analysis) -> Iterator[Report]:
+def check(analysis: Analysis) -> Iterator[Violation]:
     for wait, evidence in analysis.waits(Cause.UPLOAD):
         problem = f"uploading `{analysis.quote(wait.subject)}` waits for the GPU"
         method = nodes.last_name(wait.node.func) if isinstance(wait.node, nodes.Call) else ""
         advice, fix = _advice(analysis, wait, method), _fix(analysis, wait, method)
-        yield Report(wait.node, problem, evidence, advice, fix)
+        yield Violation(wait.node, problem, evidence, advice, fix)
 
 
 def _advice(analysis: Analysis, wait: Wait, method: str) -> str:

@@ -4,7 +4,7 @@ from flake8_torchsync.model.events import Wait
 from flake8_torchsync.model.regions import Mode
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.breaches import breaches
-from flake8_torchsync.rules.rule import Report, Rule
+from flake8_torchsync.rules.rule import Rule, Violation
 
 DOCUMENTATION = """
 `torch.compile(fullgraph=True)` and `torch.export` trace the code without its data, and raise where
@@ -40,7 +40,7 @@ def rescale(x: torch.Tensor):
 """
 
 
-def check(analysis: Analysis) -> Iterator[Report]:
+def check(analysis: Analysis) -> Iterator[Violation]:
     for wait, report, origin in breaches(analysis, Mode.ONE_GRAPH):
         assert isinstance(wait, Wait)
         subject = analysis.quote(wait.subject)

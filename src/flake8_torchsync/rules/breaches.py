@@ -17,7 +17,7 @@ from flake8_torchsync.rules import (
     waiting_library_call,
 )
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Report
+from flake8_torchsync.rules.rule import Violation
 
 _RULES = {
     Cause.WALK: builtin_over_tensor.RULE,
@@ -39,7 +39,7 @@ _REMOVABLE_USES = (Use.CLAMP, Use.COLLECTED, Use.MASKED, Use.SELECT, Use.SKIP, U
 
 class Breach(NamedTuple):
     event: Event
-    report: Report  # its advice is empty if the usual one would leave a wait
+    report: Violation  # its advice is empty if the usual one would leave a wait
     origin: str  # the line that sets the region
 
 
@@ -49,17 +49,17 @@ def breaches(analysis: Analysis, mode: int) -> Iterator[Breach]:
             yield Breach(event, report._replace(topic=report.topic or report.problem), origin)
 
 
-def _describe(analysis: Analysis, event: Event) -> Iterator[Report]:
+def _describe(analysis: Analysis, event: Event) -> Iterator[Violation]:
     if isinstance(event, AsyncCopy):
         host = analysis.quote(event.subject)
         problem = f"`{host}` is not pinned, so this `non_blocking` copy goes through the host"
-        yield Report(event.node, problem, "", f"pin `{host}` beforehand")
+        yield Violation(event.node, problem, "", f"pin `{host}` beforehand")
     elif isinstance(event, Wait) and (rule := _RULES.get(event.cause)):
         for report in rule.check(analysis):
             yield report._replace(advice=_advice(event, report.advice))
     else:
         problem = f"`{analysis.quote(event.node)}` waits for the GPU"
-        yield Report(event.node, problem, "", "")
+        yield Violation(event.node, problem, "", "")
 
 
 def _advice(wait: Wait, usual: str) -> str:

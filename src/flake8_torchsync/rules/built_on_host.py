@@ -5,7 +5,7 @@ from flake8_torchsync.model.events import Cause, Wait
 from flake8_torchsync.model.values import Mark
 from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis, Fix
-from flake8_torchsync.rules.rule import Report, Rule
+from flake8_torchsync.rules.rule import Rule, Violation
 
 DOCUMENTATION = """
 A plain upload waits for all queued work, however small it is. `torch.tensor(0.5, device=d)`,
@@ -35,7 +35,7 @@ device.
 _OVERFLOW = "which raises if the number overflows"
 
 
-def check(analysis: Analysis) -> Iterator[Report]:
+def check(analysis: Analysis) -> Iterator[Violation]:
     for wait, evidence in analysis.waits(Cause.BUILT):
         built = analysis.quote(wait.subject)
         problem = f"`{built}` is built on the host, and its upload waits for the GPU"
@@ -56,7 +56,7 @@ def check(analysis: Analysis) -> Iterator[Report]:
         else:
             send = f".to(device, {cures.not_blocking(analysis, wait.node)})"
             advice = f"build it once if it never changes, or send it from the host with `{send}`"
-        yield Report(wait.node, problem, evidence, advice, _fix(analysis, wait))
+        yield Violation(wait.node, problem, evidence, advice, _fix(analysis, wait))
 
 
 def _fix(analysis: Analysis, wait: Wait) -> Fix | None:

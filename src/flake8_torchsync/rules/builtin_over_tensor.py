@@ -6,7 +6,7 @@ from flake8_torchsync.model.summaries import Level
 from flake8_torchsync.model.values import Device, Kind
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.cures import ALWAYS_TENSOR
-from flake8_torchsync.rules.rule import Report, Rule
+from flake8_torchsync.rules.rule import Rule, Violation
 
 DOCUMENTATION = """
 `any`, `all`, `sum`, `max`, `min` and `sorted` take a tensor apart and work on one element at a
@@ -42,7 +42,7 @@ _METHODS = {
 }
 
 
-def check(analysis: Analysis) -> Iterator[Report]:
+def check(analysis: Analysis) -> Iterator[Violation]:
     for wait, evidence in analysis.waits(Cause.WALK, Level.DECLARED_COLD):
         builtin, tensor = wait.what, analysis.quote(wait.subject)
         if wait.value.device is Device.HOST:
@@ -59,7 +59,7 @@ def check(analysis: Analysis) -> Iterator[Report]:
         elif wait.use is Use.ELEMENT:
             advice = f"give it `{analysis.operand(wait.subject)}.tolist()`, for Python's numbers"
         fix = analysis.fix(reductions.reduce_in_torch, wait.node, builtin)
-        yield Report(wait.node, problem, evidence, advice, fix)
+        yield Violation(wait.node, problem, evidence, advice, fix)
     for wait, evidence in analysis.waits(Cause.COMPARE, Level.ONCE):
         builtin = wait.what
         if wait.value.kind is Kind.TENSOR:
@@ -71,7 +71,7 @@ def check(analysis: Analysis) -> Iterator[Report]:
         fix = None
         if wait.value.dtype == "int":
             fix = analysis.fix(reductions.bound_in_torch, wait.node, wait.subject, builtin)
-        yield Report(wait.node, problem, evidence, advice, fix)
+        yield Violation(wait.node, problem, evidence, advice, fix)
 
 
 RULE = Rule(

@@ -4,7 +4,7 @@ from flake8_torchsync.cures import waits
 from flake8_torchsync.model.hazards import EarlyReuse
 from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Report, Rule
+from flake8_torchsync.rules.rule import Rule, Violation
 from flake8_torchsync.syntax import nodes
 
 DOCUMENTATION = """
@@ -44,7 +44,7 @@ def train(model, pinned_batches):
 """
 
 
-def check(analysis: Analysis) -> Iterator[Report]:
+def check(analysis: Analysis) -> Iterator[Violation]:
     for use in analysis.events(EarlyReuse):
         user, owner = (cures.stream_words(analysis, s) for s in (use.stream, use.owner))
         problem = f"`{analysis.quote(use.subject)}` is freed while {user} may still be using it"
@@ -62,7 +62,7 @@ def check(analysis: Analysis) -> Iterator[Report]:
         streams, fix = (use.stream, use.owner), None
         if use.names_tensor and all(map(analysis.is_here, streams)):
             fix = analysis.fix(waits.record_stream, use.node, use.subject, *streams)
-        yield Report(use.node, problem, evidence, advice, fix)
+        yield Violation(use.node, problem, evidence, advice, fix)
 
 
 RULE = Rule(

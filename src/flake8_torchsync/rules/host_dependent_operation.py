@@ -4,7 +4,7 @@ from flake8_torchsync.cures import options
 from flake8_torchsync.model.events import Cause, Use
 from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Report, Rule
+from flake8_torchsync.rules.rule import Rule, Violation
 
 DOCUMENTATION = """
 The host allocates each result, so it has to wait when the size depends on the data: mask indexing,
@@ -41,7 +41,7 @@ with a fixed shape exists.
 _MASKS = ("mask indexing", "mask assignment")
 
 
-def check(analysis: Analysis) -> Iterator[Report]:
+def check(analysis: Analysis) -> Iterator[Violation]:
     for wait, evidence in analysis.waits(Cause.SHAPE):
         if wait.what in _MASKS:
             problem = f"{wait.what} waits for the GPU to count `{analysis.quote(wait.subject)}`"
@@ -60,12 +60,12 @@ def check(analysis: Analysis) -> Iterator[Report]:
                 "dimensions and filled with what the reduction ignores, and divide a mean by the "
                 f"number of elements kept, though {cures.NAN_LEAKS}"
             )
-        yield Report(
+        yield Violation(
             wait.node, problem, evidence, advice, topic="mask" if wait.what in _MASKS else ""
         )
     for wait, evidence in analysis.waits(Cause.CHECK):
         problem = f"{wait.what} waits for the GPU to check values on the host"
-        yield Report(
+        yield Violation(
             wait.node,
             problem,
             evidence,

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from flake8_torchsync.model.events import Cause
 from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Report, Rule
+from flake8_torchsync.rules.rule import Rule, Violation
 
 DOCUMENTATION = """
 `.item()`, `.tolist()`, `.cpu()`, `.to("cpu")`, `float`, `int`, `bool`, `math.*`, `torch.equal`,
@@ -46,11 +46,11 @@ for far longer than Python takes to queue the next.
 """
 
 
-def check(analysis: Analysis) -> Iterator[Report]:
+def check(analysis: Analysis) -> Iterator[Violation]:
     for wait, evidence in analysis.waits(Cause.READ):
         problem = f"{wait.what} waits for the GPU to read `{analysis.quote(wait.subject)}`"
         advice = cures.for_read(analysis, wait)
-        yield Report(wait.node, problem, evidence, advice, cures.fix_for(analysis, wait))
+        yield Violation(wait.node, problem, evidence, advice, cures.fix_for(analysis, wait))
 
 
 RULE = Rule("TSY103", "host-read", "Hot code reads a GPU tensor to the host.", DOCUMENTATION, check)

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from flake8_torchsync.model.hazards import Overwrite
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Report, Rule
+from flake8_torchsync.rules.rule import Rule, Violation
 
 DOCUMENTATION = """
 An upload from pinned memory reads the buffer when the GPU gets to it, which can be much later. A
@@ -35,7 +35,7 @@ for step in range(100):
 """
 
 
-def check(analysis: Analysis) -> Iterator[Report]:
+def check(analysis: Analysis) -> Iterator[Violation]:
     for write in analysis.events(Overwrite):
         buffer = analysis.quote(write.subject)
         problem = f"`{buffer}` is overwritten while the GPU may still be reading it"
@@ -49,7 +49,7 @@ def check(analysis: Analysis) -> Iterator[Report]:
             advice = (
                 f"call `{analysis.operand(write.stream)}.synchronize()` first, or use a new buffer"
             )
-        yield Report(write.node, problem, evidence, advice)
+        yield Violation(write.node, problem, evidence, advice)
 
 
 RULE = Rule(

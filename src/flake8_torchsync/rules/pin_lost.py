@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from flake8_torchsync.cures import pinning
 from flake8_torchsync.model.events import PinLost, PinRestored
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Report, Rule
+from flake8_torchsync.rules.rule import Rule, Violation
 from flake8_torchsync.syntax.locator import shortened
 
 DOCUMENTATION = """
@@ -33,7 +33,7 @@ weights += 1
 _PIN_AGAIN = "`.pin_memory()` the result `if torch.cuda.is_available()`"
 
 
-def check(analysis: Analysis) -> Iterator[Report]:
+def check(analysis: Analysis) -> Iterator[Violation]:
     restored = {event.node for event in analysis.events(PinRestored)}
     # A rebinding comes first: it can name the variable, and be rewritten.
     for lost in sorted(analysis.events(PinLost), key=lambda event: event.rebound is None):
@@ -53,7 +53,7 @@ def check(analysis: Analysis) -> Iterator[Report]:
         fix = analysis.attempt(pinning.work_in_place, lost.node)
         if fix:
             advice = f"use `{shortened(fix.edits[0].text)}`, which also changes its aliases"
-        yield Report(lost.node, problem, ", and ".join(facts), advice, fix)
+        yield Violation(lost.node, problem, ", and ".join(facts), advice, fix)
 
 
 RULE = Rule(

@@ -4,7 +4,7 @@ from flake8_torchsync.cures import waits
 from flake8_torchsync.model.hazards import EarlyRead, Escape
 from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Report, Rule
+from flake8_torchsync.rules.rule import Rule, Violation
 
 DOCUMENTATION = """
 The call returns at once, and nothing waits when the host touches the tensor. It reads whatever the
@@ -37,7 +37,7 @@ the copy.
 """
 
 
-def check(analysis: Analysis) -> Iterator[Report]:
+def check(analysis: Analysis) -> Iterator[Violation]:
     for read in analysis.events(EarlyRead):
         problem = (
             f"`{analysis.quote(read.subject)}` may not have arrived yet, so its data can be wrong"
@@ -51,14 +51,16 @@ def check(analysis: Analysis) -> Iterator[Report]:
             fix = analysis.fix(waits.await_stream, read.node, read.stream)
         else:
             fix = analysis.fix(waits.await_download, read.node, read.copy, read.one_gpu)
-        yield Report(read.node, problem, evidence, advice, cures.wait_at(analysis, read.node, fix))
+        yield Violation(
+            read.node, problem, evidence, advice, cures.wait_at(analysis, read.node, fix)
+        )
     for escape in analysis.events(Escape):
         problem = f"`{analysis.quote(escape.subject)}` is handed out before its data has arrived"
         evidence = f"its `non_blocking` download is on line {analysis.line(escape.copy)}"
         advice = f"return an event with it, {_advice(analysis, escape.one_gpu)}"
         fix = analysis.fix(waits.await_download, escape.node, escape.copy, escape.one_gpu)
         fix = cures.wait_at(analysis, escape.node, fix)
-        yield Report(escape.node, problem, evidence, advice, fix)
+        yield Violation(escape.node, problem, evidence, advice, fix)
 
 
 def _advice(analysis: Analysis, one_gpu: bool) -> str:

@@ -7,7 +7,7 @@ from flake8_torchsync.rules.analysis import Analysis, Fix
 from flake8_torchsync.syntax.nodes import Node
 
 
-class Report(NamedTuple):
+class Violation(NamedTuple):
     node: Node
     problem: str
     evidence: str
@@ -22,7 +22,7 @@ class Rule(NamedTuple):
     name: str
     summary: str
     documentation: str  # Markdown. Its first example must fire, and its second must not.
-    check: Callable[[Analysis], Iterable[Report]]
+    check: Callable[[Analysis], Iterable[Violation]]
     strict: bool = False
     overrules: bool = False  # what it reports, the other rules do not
 

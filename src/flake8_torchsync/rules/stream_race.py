@@ -4,7 +4,7 @@ from flake8_torchsync.cures import waits
 from flake8_torchsync.model.hazards import Flaw, Race, UnfinishedCollective
 from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Report, Rule
+from flake8_torchsync.rules.rule import Rule, Violation
 
 DOCUMENTATION = """
 Work on two streams runs in any order, unless one stream waits for the other. If one of them writes
@@ -50,7 +50,7 @@ _FLAWS = {
 }
 
 
-def check(analysis: Analysis) -> Iterator[Report]:
+def check(analysis: Analysis) -> Iterator[Violation]:
     for race in analysis.events(Race):
         here, there = (cures.stream_words(analysis, s) for s in (race.stream, race.other_stream))
         problem = (
@@ -64,11 +64,13 @@ def check(analysis: Analysis) -> Iterator[Report]:
         streams, fix = (race.stream, race.other_stream), None
         if all(map(analysis.is_here, streams)):
             fix = analysis.fix(waits.wait_stream, race.node, race.other, *streams)
-        yield Report(race.node, problem, evidence, f"call {cure}", fix, "race")
+        yield Violation(race.node, problem, evidence, f"call {cure}", fix, "race")
     for use in analysis.events(UnfinishedCollective):
         problem = f"`{analysis.quote(use.subject)}` is used while a collective may be at work on it"
         evidence = f"it starts on line {analysis.line(use.collective)}"
-        yield Report(use.node, problem, evidence, "call `wait()` on its handle first", topic="race")
+        yield Violation(
+            use.node, problem, evidence, "call `wait()` on its handle first", topic="race"
+        )
 
 
 RULE = Rule(

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from flake8_torchsync.model.events import Cause
 from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Report, Rule
+from flake8_torchsync.rules.rule import Rule, Violation
 
 DOCUMENTATION = """
 A `range` bound, a slice bound, a 0-dim index, a size argument and a repeat count are read to the
@@ -37,11 +37,13 @@ _ADVICE = {
 }
 
 
-def check(analysis: Analysis) -> Iterator[Report]:
+def check(analysis: Analysis) -> Iterator[Violation]:
     for wait, evidence in analysis.waits(Cause.NUMBER):
         problem = f"`{analysis.quote(wait.subject)}` is read from the GPU to serve as {wait.what}"
         advice = cures.for_elements(analysis, wait) or _ADVICE.get(wait.what, cures.FOR_SIZE)
-        yield Report(wait.node, problem, evidence, advice, cures.fix_for(analysis, wait), wait.what)
+        yield Violation(
+            wait.node, problem, evidence, advice, cures.fix_for(analysis, wait), wait.what
+        )
 
 
 RULE = Rule(

@@ -4,7 +4,7 @@ from flake8_torchsync.model.events import Cause
 from flake8_torchsync.model.summaries import Level
 from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Report, Rule
+from flake8_torchsync.rules.rule import Rule, Violation
 
 DOCUMENTATION = """
 Python needs the value to pick a branch, so the CPU stops until the GPU has run everything queued.
@@ -36,11 +36,11 @@ far more work than the wait costs. Testing every few steps is often enough.
 """
 
 
-def check(analysis: Analysis) -> Iterator[Report]:
+def check(analysis: Analysis) -> Iterator[Violation]:
     for wait, evidence in analysis.waits(Cause.CONDITION, Level.ONCE):
         problem = f"{wait.what} waits for the GPU to test `{analysis.quote(wait.subject)}`"
         advice = cures.for_test(analysis, wait)
-        yield Report(wait.node, problem, evidence, advice, cures.fix_for(analysis, wait))
+        yield Violation(wait.node, problem, evidence, advice, cures.fix_for(analysis, wait))
 
 
 RULE = Rule(

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from flake8_torchsync.model.events import Cause
 from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Report, Rule
+from flake8_torchsync.rules.rule import Rule, Violation
 
 DOCUMENTATION = """
 `print`, f-strings, `%`, `str.format` and `str` need the values. An f-string passed to a logger is
@@ -35,10 +35,10 @@ tensor.
 """
 
 
-def check(analysis: Analysis) -> Iterator[Report]:
+def check(analysis: Analysis) -> Iterator[Violation]:
     for wait, evidence in analysis.waits(Cause.FORMAT):
         problem = f"{wait.what} `{analysis.quote(wait.subject)}` waits for the GPU"
-        yield Report(
+        yield Violation(
             wait.node, problem, evidence, cures.for_elements(analysis, wait) or cures.FOR_LOG
         )
 

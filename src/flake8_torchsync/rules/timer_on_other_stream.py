@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from flake8_torchsync.model.hazards import MissedWork
 from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Report, Rule
+from flake8_torchsync.rules.rule import Rule, Violation
 
 DOCUMENTATION = """
 An event is recorded on one stream, the current one unless it is given another.
@@ -43,7 +43,7 @@ print(start.elapsed_time(end))
 """
 
 
-def check(analysis: Analysis) -> Iterator[Report]:
+def check(analysis: Analysis) -> Iterator[Violation]:
     for miss in analysis.events(MissedWork):
         stream = cures.stream_code(analysis, miss.stream)
         place = cures.stream_words(analysis, miss.stream) if miss.gpu is None else f"GPU {miss.gpu}"
@@ -56,7 +56,7 @@ def check(analysis: Analysis) -> Iterator[Report]:
             evidence += f", which line {analysis.line(miss.wait)} does not wait for"
             call = f"torch.cuda.synchronize({miss.gpu})"
             advice = f"call `{f'{stream}.synchronize()' if miss.gpu is None else call}` first"
-        yield Report(miss.node, "this timer misses the work that it encloses", evidence, advice)
+        yield Violation(miss.node, "this timer misses the work that it encloses", evidence, advice)
 
 
 RULE = Rule(

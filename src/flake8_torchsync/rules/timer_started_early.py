@@ -5,7 +5,7 @@ from flake8_torchsync.model.hazards import EarlyStart
 from flake8_torchsync.model.regions import Mode
 from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Report, Rule
+from flake8_torchsync.rules.rule import Rule, Violation
 
 DOCUMENTATION = """
 The first wait inside the timed region also waits for the earlier work, which is then counted. A
@@ -39,7 +39,7 @@ ms.
 """
 
 
-def check(analysis: Analysis) -> Iterator[Report]:
+def check(analysis: Analysis) -> Iterator[Violation]:
     for start in analysis.events(EarlyStart):
         if analysis.modes_at(start.node) & Mode.CAPTURED:
             continue
@@ -49,7 +49,7 @@ def check(analysis: Analysis) -> Iterator[Report]:
         if start.work:
             evidence = f"the work on line {analysis.line(start.work)} is still pending"
         advice = cures.for_timer(analysis, start.node, start.one_gpu)
-        yield Report(
+        yield Violation(
             start.node, problem, evidence, advice, cures.wait_at(analysis, start.node, fix)
         )
 

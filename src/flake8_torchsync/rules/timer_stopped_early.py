@@ -5,7 +5,7 @@ from flake8_torchsync.model.hazards import EarlyStop
 from flake8_torchsync.model.regions import Mode
 from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Report, Rule
+from flake8_torchsync.rules.rule import Rule, Violation
 from flake8_torchsync.syntax import nodes
 
 DOCUMENTATION = """
@@ -42,7 +42,7 @@ print(time.perf_counter() - start)
 """
 
 
-def check(analysis: Analysis) -> Iterator[Report]:
+def check(analysis: Analysis) -> Iterator[Violation]:
     for stop in analysis.events(EarlyStop):
         if analysis.modes_at(stop.node) & Mode.CAPTURED:
             continue  # nothing runs, so it times the capture
@@ -52,11 +52,13 @@ def check(analysis: Analysis) -> Iterator[Report]:
             evidence = "the library's step is only queued"
         if stop.in_library:
             advice = f"end the timed function with {cures.synchronize(analysis)}"
-            yield Report(stop.node, problem, "the function only queues its work", advice)
+            yield Violation(stop.node, problem, "the function only queues its work", advice)
             continue
         fix = analysis.fix(waits.synchronize_before, stop.node, stop.work, stop.one_gpu)
         advice = cures.for_timer(analysis, stop.node, stop.one_gpu)
-        yield Report(stop.node, problem, evidence, advice, cures.wait_at(analysis, stop.node, fix))
+        yield Violation(
+            stop.node, problem, evidence, advice, cures.wait_at(analysis, stop.node, fix)
+        )
 
 
 RULE = Rule(

@@ -4,7 +4,7 @@ from flake8_torchsync.cures import pinning
 from flake8_torchsync.model.events import AsyncCopy
 from flake8_torchsync.model.values import Mark
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Report, Rule
+from flake8_torchsync.rules.rule import Rule, Violation
 
 DOCUMENTATION = """
 The driver has to stage pageable memory through a buffer of its own. That is slower, and from a few
@@ -36,7 +36,7 @@ def train(model, dataset):
 """
 
 
-def check(analysis: Analysis) -> Iterator[Report]:
+def check(analysis: Analysis) -> Iterator[Violation]:
     loaders = set()
     for copy in analysis.events(AsyncCopy):
         host = copy.host
@@ -56,13 +56,13 @@ def check(analysis: Analysis) -> Iterator[Report]:
             if host.marks & Mark.UNPINNABLE:
                 fix = None
                 advice = "give the batch's class a `pin_memory` method, or no loader can pin it"
-            yield Report(copy.node, problem, evidence, advice, fix)
+            yield Violation(copy.node, problem, evidence, advice, fix)
         elif host.marks & Mark.GAPS:
             problem = f"`{source}` has gaps, so this `non_blocking` upload blocks if it is large"
-            yield Report(copy.node, problem, "", "upload contiguous pieces of pinned memory")
+            yield Violation(copy.node, problem, "", "upload contiguous pieces of pinned memory")
         else:
             advice = "from 1 MB up, `.pin_memory()` it first `if torch.cuda.is_available()`"
-            yield Report(copy.node, problem, "", advice)
+            yield Violation(copy.node, problem, "", advice)
 
 
 RULE = Rule(

@@ -5,7 +5,7 @@ from flake8_torchsync.model.regions import Mode
 from flake8_torchsync.model.values import Mark
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.breaches import breaches
-from flake8_torchsync.rules.rule import Report, Rule
+from flake8_torchsync.rules.rule import Rule, Violation
 from flake8_torchsync.syntax import nodes
 
 DOCUMENTATION = """
@@ -41,7 +41,7 @@ with torch.cuda.graph(graph):
 """
 
 
-def check(analysis: Analysis) -> Iterator[Report]:
+def check(analysis: Analysis) -> Iterator[Violation]:
     for event, report, origin in breaches(analysis, Mode.CAPTURED):
         advice = report.advice or "keep the value on the GPU, or do this outside the capture"
         if isinstance(event, Wait) and _needs_pinning(event):

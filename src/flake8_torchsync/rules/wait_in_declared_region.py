@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from flake8_torchsync.model.regions import Mode
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.breaches import breaches
-from flake8_torchsync.rules.rule import Report, Rule
+from flake8_torchsync.rules.rule import Rule, Violation
 
 DOCUMENTATION = """
 You declare that code must never wait in one of three ways:
@@ -36,7 +36,7 @@ def decode(logits: torch.Tensor):  # torchsync: no-sync
 """
 
 
-def check(analysis: Analysis) -> Iterator[Report]:
+def check(analysis: Analysis) -> Iterator[Violation]:
     for _, report, origin in breaches(analysis, Mode.DECLARED):
         yield report._replace(
             evidence=f"line {origin} declares that nothing waits here",

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from flake8_torchsync.cures import libraries
 from flake8_torchsync.model.events import Cause
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Report, Rule
+from flake8_torchsync.rules.rule import Rule, Violation
 from flake8_torchsync.syntax import nodes
 
 DOCUMENTATION = """
@@ -40,14 +40,14 @@ def train(model, batches):
 """
 
 
-def check(analysis: Analysis) -> Iterator[Report]:
+def check(analysis: Analysis) -> Iterator[Violation]:
     for wait, evidence in analysis.waits(Cause.LIBRARY):
         call = wait.node
         name = analysis.quote(call.func if isinstance(call, nodes.Call) else call)
         problem = f"`{name}` makes the host wait for the GPU"
         if wait.subject is not call:
             problem = f"`{name}` waits for the GPU to read `{analysis.quote(wait.subject)}`"
-        yield Report(
+        yield Violation(
             call,
             problem,
             evidence,

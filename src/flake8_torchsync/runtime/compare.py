@@ -12,8 +12,13 @@ from flake8_torchsync.config import ConfigError
 from flake8_torchsync.outputs import beside
 from flake8_torchsync.runtime.delivery import CRASHED
 from flake8_torchsync.runtime.reporting import report
-from flake8_torchsync.runtime.reporting.comparison import Comparison, Length, compare, count_of
-from flake8_torchsync.runtime.reporting.report import Entry, Report
+from flake8_torchsync.runtime.reporting.comparison import (
+    Length,
+    ReportComparison,
+    compare,
+    count_of,
+)
+from flake8_torchsync.runtime.reporting.report import ReportedWait, TraceReport
 from flake8_torchsync.runtime.wording import describe, duration, frequency, printable, times
 from flake8_torchsync.terminal import counted, tell
 
@@ -47,7 +52,7 @@ def run(argv: list[str]) -> int:
     return int(bool(changes.new or changes.more_often))
 
 
-def _load(path: Path) -> Report:
+def _load(path: Path) -> TraceReport:
     loaded = report.load(path)
     if loaded.crash:
         cause = f"{path} is of a run that crashed ({loaded.crash})"
@@ -57,7 +62,7 @@ def _load(path: Path) -> Report:
     return loaded
 
 
-def _as_text(old: Report, new: Report, changes: Comparison) -> str:
+def _as_text(old: TraceReport, new: TraceReport, changes: ReportComparison) -> str:
     tally = f"{counted(len(changes.gone), 'wait')} went, {len(changes.new)} came"
     tally += f", {len(changes.more_often)} grew" if changes.more_often else ""
     tally += f", {len(changes.less_often)} became rarer" if changes.less_often else ""
@@ -77,11 +82,11 @@ def _as_text(old: Report, new: Report, changes: Comparison) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _how_often(entry: Entry) -> str:
+def _how_often(entry: ReportedWait) -> str:
     return frequency(entry.per_step) if entry.per_step else times(entry.count)
 
 
-def _change(old: Entry, new: Entry) -> str:
+def _change(old: ReportedWait, new: ReportedWait) -> str:
     if old.per_step is None or new.per_step is None:
         return f"{times(count_of(new))}, was {times(count_of(old))}"
     return f"{frequency(new.per_step)}, was {frequency(old.per_step)}"
@@ -95,7 +100,7 @@ def _basis(length: Length | None) -> Iterator[str]:
         yield "For a firmer verdict, trace both with --step FILE:LINE and the same --steps."
 
 
-def _pace(old: Report, new: Report) -> Iterator[str]:
+def _pace(old: TraceReport, new: TraceReport) -> Iterator[str]:
     before, after = old.steps, new.steps
     if not (before and before.seconds and after and after.seconds):
         seconds = f"{duration(old.seconds)} and {duration(new.seconds)}"
@@ -114,7 +119,7 @@ def _pace(old: Report, new: Report) -> Iterator[str]:
         yield printable(f"The steps may differ: they were {before.name}, and are {after.name}.")
 
 
-def _as_json(old: Report, new: Report, changes: Comparison) -> str:
+def _as_json(old: TraceReport, new: TraceReport, changes: ReportComparison) -> str:
     content = {
         "version": 1,
         "old_step_seconds": old.steps and old.steps.seconds,

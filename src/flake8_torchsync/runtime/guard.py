@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from flake8_torchsync.runtime.allowances import Allowed, matcher
 from flake8_torchsync.runtime.records import Recording, Sync
 from flake8_torchsync.runtime.watching import frames, watcher
-from flake8_torchsync.runtime.watching.watcher import Wait
+from flake8_torchsync.runtime.watching.watcher import ObservedWait
 from flake8_torchsync.runtime.wording import describe, times
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -43,10 +43,10 @@ def record_syncs() -> AbstractContextManager[list[Sync]]:
 
 
 @contextmanager
-def _recording(counts: Callable[[Wait], bool], depth: int) -> Iterator[list[Sync]]:
+def _recording(counts: Callable[[ObservedWait], bool], depth: int) -> Iterator[list[Sync]]:
     recording = Recording()
 
-    def listen(wait: Wait) -> None:
+    def listen(wait: ObservedWait) -> None:
         if counts(wait):
             recording.add(wait.place, wait.kind, wait.seconds)
 
@@ -121,7 +121,7 @@ class forbid_syncs(_Block):
 
     @contextmanager
     def _run(self) -> Iterator[None]:
-        def counts(wait: Wait) -> bool:
+        def counts(wait: ObservedWait) -> bool:
             callers = list(frames.callers(wait.frame))
             return not (
                 (exempt and any(frames.acts_for(thread, callers) for thread in exempt))

@@ -8,13 +8,13 @@ from flake8_torchsync.streams.objects import (
     HOST,
     MISSING,
     Bound,
-    Class,
-    Device,
-    Event,
-    Given,
+    CallArguments,
+    HeapClass,
+    HeapDevice,
+    HeapEvent,
+    ImportedName,
     Inert,
     Instance,
-    Name,
     Operand,
     Routine,
     Stream,
@@ -27,13 +27,13 @@ from flake8_torchsync.streams.tensors import gradient_of
 
 def attribute_of(machine: Machine, owner: Operand, name: str) -> object:
     value = owner.value
-    if isinstance(value, Name):
+    if isinstance(value, ImportedName):
         return member_of_module(machine, value, name)
-    if isinstance(value, Device):
+    if isinstance(value, HeapDevice):
         return ("cpu" if value.place == HOST else "cuda") if name == "type" else Inert()
     if isinstance(value, Stream) and name == "device":
-        return Device(value.gpu)
-    if isinstance(value, (Stream, Event)):
+        return HeapDevice(value.gpu)
+    if isinstance(value, (Stream, HeapEvent)):
         machine.lose_track(value)  # a raw handle, or a method to be called later
     if not isinstance(value, Thing):
         return Unknown()
@@ -46,13 +46,13 @@ def attribute_of(machine: Machine, owner: Operand, name: str) -> object:
         if name in facts.TENSOR_VIEWS or name in signs.OUTPUT_TENSORS:
             return tensor
         if name in ("device", "is_cuda") and place is not None:
-            return Device(place) if name == "device" else place != HOST
-    if isinstance(value, (Class, Instance)) and (
-        isinstance(value, Class) or name not in value.slots
+            return HeapDevice(place) if name == "device" else place != HOST
+    if isinstance(value, (HeapClass, Instance)) and (
+        isinstance(value, HeapClass) or name not in value.slots
     ):
-        member = (value if isinstance(value, Class) else value.cls).member(name)
+        member = (value if isinstance(value, HeapClass) else value.cls).member(name)
         if isinstance(member, Routine) and any("property" in word for word in member.decorators):
-            return call_routine(machine, member, Given(owner.node, [owner]))
+            return call_routine(machine, member, CallArguments(owner.node, [owner]))
         if member is not MISSING:
             return bound(member, owner)
     return value.slots.setdefault(name, Inert() if isinstance(value, Tensor) else Unknown())
@@ -63,8 +63,12 @@ def bound(member: object, owner: Operand) -> object:
         return member
     if "classmethod" in member.decorators:
         cls = owner.value.cls if isinstance(owner.value, Instance) else owner.value
-        return Bound(member, Given(owner.node, [Operand(cls, owner.node)]))
-    return member if isinstance(owner.value, Class) else Bound(member, Given(owner.node, [owner]))
+        return Bound(member, CallArguments(owner.node, [Operand(cls, owner.node)]))
+    return (
+        member
+        if isinstance(owner.value, HeapClass)
+        else Bound(member, CallArguments(owner.node, [owner]))
+    )
 
 
 def store_attribute(machine: Machine, owner: object, name: str, value: object) -> None:

@@ -12,10 +12,10 @@ from flake8_torchsync.streams.containers import MAX_ITEMS
 from flake8_torchsync.streams.functions import construct, look_up
 from flake8_torchsync.streams.machine import Machine, tensors_in
 from flake8_torchsync.streams.objects import (
-    Class,
+    CallArguments,
     Cursor,
-    Event,
-    Given,
+    HeapClass,
+    HeapEvent,
     Instance,
     Listing,
     Mapping,
@@ -35,10 +35,10 @@ def call_unseen(machine: Machine, scope: Variables, function: Function) -> None:
     if function.closure.parent:
         return  # what it closes over is known only to the walk of the function around it
     place = nodes.Name(function.node.id, function.name)
-    anything = Given(place, is_open=True)
+    anything = CallArguments(place, is_open=True)
     callee = look_up(machine, scope, function.owner.name if function.owner else function.name)
     if function.owner:
-        if not isinstance(callee, Class):
+        if not isinstance(callee, HeapClass):
             return
         is_new = function.name == "__init__"
         instance = (
@@ -78,11 +78,13 @@ def _tensor_arguments(
 def _brings_a_way_to_wait(result: object) -> bool:
     parts = result.items.known if isinstance(result, Listing) else ()
     return not isinstance(result, (Listing, Tensor)) or any(
-        isinstance(p, (Event, Stream)) for p in parts
+        isinstance(p, (HeapEvent, Stream)) for p in parts
     )
 
 
-def _some_instance(machine: Machine, cls: Class, method: Function, anything: Given) -> object:
+def _some_instance(
+    machine: Machine, cls: HeapClass, method: Function, anything: CallArguments
+) -> object:
     """One that has its streams and events. Of what its other methods change, nothing is known."""
     played = set(machine.known.played)
     machine.frame.is_muted = True
@@ -99,10 +101,10 @@ def _some_instance(machine: Machine, cls: Class, method: Function, anything: Giv
     for base in method.owner.lineage if method.owner else ():
         for name, setters in base.setters.items():
             is_fixed = all(setter.name == "__init__" for setter in setters)
-            if not (is_fixed or isinstance(instance.slots.get(name), (Stream, Event))):
+            if not (is_fixed or isinstance(instance.slots.get(name), (Stream, HeapEvent))):
                 instance.slots[name] = Unknown()
     for value in instance.slots.values():
-        if isinstance(value, Event):
+        if isinstance(value, HeapEvent):
             value.recorded = machine.order.moment(anything.node)
         elif isinstance(value, Listing):
             value.slots["items"] = value.items._replace(is_open=True)

@@ -12,11 +12,12 @@ from flake8_torchsync.streams.objects import (
     HOST,
     MISSING,
     Bound,
-    Class,
-    Event,
+    CallArguments,
     Factory,
-    Given,
     Graph,
+    HeapClass,
+    HeapEvent,
+    ImportedName,
     Inert,
     Instance,
     Items,
@@ -24,7 +25,6 @@ from flake8_torchsync.streams.objects import (
     Listing,
     Mapping,
     Memory,
-    Name,
     Operand,
     Optimizer,
     Routine,
@@ -36,7 +36,7 @@ from flake8_torchsync.streams.objects import (
 from flake8_torchsync.syntax import nodes
 
 # Code that is given one of these may use or wait for our streams.
-_POWERFUL = (Bound, Event, Instance, Routine, Stream)
+_POWERFUL = (Bound, HeapEvent, Instance, Routine, Stream)
 
 
 def evaluate_call(machine: Machine, node: nodes.Call) -> object:
@@ -49,7 +49,7 @@ def evaluate_call(machine: Machine, node: nodes.Call) -> object:
     return _call_method(machine, func, receiver, _arguments(machine, node))
 
 
-def _arguments(machine: Machine, node: nodes.Call) -> Given:
+def _arguments(machine: Machine, node: nodes.Call) -> CallArguments:
     positional: list[Operand] = []
     keywords: list[tuple[str, Operand]] = []
     is_open = False
@@ -69,10 +69,10 @@ def _arguments(machine: Machine, node: nodes.Call) -> Given:
             is_open = True
         else:
             positional.append(operand)
-    return Given(node, positional, tuple(keywords), is_open)
+    return CallArguments(node, positional, tuple(keywords), is_open)
 
 
-def call(machine: Machine, callee: Operand, given: Given) -> object:
+def call(machine: Machine, callee: Operand, given: CallArguments) -> object:
     value = callee.value
     if isinstance(value, Bound):
         fixed = value.given
@@ -80,9 +80,9 @@ def call(machine: Machine, callee: Operand, given: Given) -> object:
         return call(machine, Operand(value.callee, callee.node), given)
     if isinstance(value, Routine):
         return call_routine(machine, value, given)
-    if isinstance(value, Class):
+    if isinstance(value, HeapClass):
         return construct(machine, value, given, call)
-    if isinstance(value, Name):
+    if isinstance(value, ImportedName):
         return _call_imported(machine, value.dotted, given)
     if isinstance(value, (Instance, Layer)) and (
         any(kind in value.slots for kind in facts.FORWARD_HOOKS)
@@ -91,13 +91,15 @@ def call(machine: Machine, callee: Operand, given: Given) -> object:
     return _call_object(machine, callee, given)
 
 
-def _call_with_hooks(machine: Machine, module: Thing, callee: Operand, given: Given) -> object:
+def _call_with_hooks(
+    machine: Machine, module: Thing, callee: Operand, given: CallArguments
+) -> object:
     def run(kind: str, *values: object) -> object:
         hooks, result = module.slots.get(kind), values[-1]
         for hook in hooks.known if isinstance(hooks, Items) else ():
             operands = [Operand(value, given.node) for value in (*values[:-1], result)]
             changed = call(
-                machine, Operand(hook, callee.node), Given(given.node, [callee, *operands])
+                machine, Operand(hook, callee.node), CallArguments(given.node, [callee, *operands])
             )
             result = result if changed is None else changed
         return result
@@ -111,7 +113,7 @@ def _call_with_hooks(machine: Machine, module: Thing, callee: Operand, given: Gi
     return run(after, inputs, _call_object(machine, callee, given))
 
 
-def _call_object(machine: Machine, callee: Operand, given: Given) -> object:
+def _call_object(machine: Machine, callee: Operand, given: CallArguments) -> object:
     value = callee.value
     if isinstance(value, Instance):
         for name in ("__call__", "forward"):
@@ -121,7 +123,7 @@ def _call_object(machine: Machine, callee: Operand, given: Given) -> object:
         for layer in layers.items.known:
             result = Operand(call(machine, Operand(layer, callee.node), given), given.node)
             machine.frame.held.append(result.value)
-            given = Given(given.node, [result])
+            given = CallArguments(given.node, [result])
         if layers.items.is_open:
             machine.order.drain()
         return tensors.call_model(machine, Operand(None, callee.node), given)
@@ -138,7 +140,7 @@ def _call_object(machine: Machine, callee: Operand, given: Given) -> object:
     return _call_opaque(machine, "", given)
 
 
-def _call_super(machine: Machine, name: str, given: Given) -> object:
+def _call_super(machine: Machine, name: str, given: CallArguments) -> object:
     frame = machine.frame
     owner = frame.routine and frame.routine.owner
     own = frame.given.positional[:1] if frame.given else ()
@@ -149,7 +151,7 @@ def _call_super(machine: Machine, name: str, given: Given) -> object:
     return None if name == "__init__" else _call_opaque(machine, name, given.after(*own))
 
 
-def _call_imported(machine: Machine, name: str, given: Given) -> object:
+def _call_imported(machine: Machine, name: str, given: CallArguments) -> object:
     module, _, last = name.rpartition(".")
     if handler := containers.FUNCTIONS.get(name):
         return handler(machine, given)
@@ -180,7 +182,7 @@ def _call_imported(machine: Machine, name: str, given: Given) -> object:
     return _call_opaque(machine, last, given)
 
 
-def _call_torch(machine: Machine, name: str, last: str, given: Given) -> object:
+def _call_torch(machine: Machine, name: str, last: str, given: CallArguments) -> object:
     if last in facts.CHANGE_GRADIENTS:
         return tensors.change_gradients(machine, given)
     if op := operations.lookup(name):
@@ -208,7 +210,7 @@ def _call_torch(machine: Machine, name: str, last: str, given: Given) -> object:
     return MISSING
 
 
-def _call_python(machine: Machine, name: str, given: Given) -> object:
+def _call_python(machine: Machine, name: str, given: CallArguments) -> object:
     uses, values = tensors.uses_in(given), [operand.value for operand in given.all()]
     if uses and name in facts.READING_BUILTINS:
         machine.read_back(given.node, uses)
@@ -227,12 +229,12 @@ def _call_python(machine: Machine, name: str, given: Given) -> object:
 
 
 def _call_method(
-    machine: Machine, func: nodes.Attribute, receiver: Operand, given: Given
+    machine: Machine, func: nodes.Attribute, receiver: Operand, given: CallArguments
 ) -> object:
     name, value = func.attr, receiver.value
-    if isinstance(value, (Stream, Event)):
+    if isinstance(value, (Stream, HeapEvent)):
         machine.heap.note_streams()
-        if isinstance(value, Event):
+        if isinstance(value, HeapEvent):
             return cuda.call_event_method(machine, name, value, given)
         return cuda.call_stream_method(machine, name, receiver, given)
     if isinstance(value, Graph) and name == "replay":
@@ -247,10 +249,10 @@ def _call_method(
     if isinstance(value, Optimizer) and name == "step" and not given.all():
         tensors.step(machine, value, receiver.node, given)
         return None
-    if isinstance(value, Class) and name == "apply" and value.member(name) is MISSING:
+    if isinstance(value, HeapClass) and name == "apply" and value.member(name) is MISSING:
         context = [] if value.member("setup_context") is not MISSING else [Operand(Unknown(), func)]
         return call(machine, Operand(value.member("forward"), func), given.after(*context))
-    if isinstance(value, (Name, Class)) or _has(value, name):
+    if isinstance(value, (ImportedName, HeapClass)) or _has(value, name):
         return call(machine, Operand(attribute_of(machine, receiver, name), func), given)
     if isinstance(value, (Instance, Layer)):
         found = tensors.call_module_method(machine, name, value, given)
@@ -278,7 +280,7 @@ def _has(value: object, name: str) -> bool:
     return isinstance(value, Unknown) and not isinstance(value.slots.get(name, value), Unknown)
 
 
-def _is_tensor(value: object, is_tensor_only: bool, method: str, given: Given) -> bool:
+def _is_tensor(value: object, is_tensor_only: bool, method: str, given: CallArguments) -> bool:
     if as_tensor(value):
         return True
     if method in ("cpu", "cuda", "to"):  # modules have these too, but are not moved this way
@@ -286,7 +288,9 @@ def _is_tensor(value: object, is_tensor_only: bool, method: str, given: Given) -
     return isinstance(value, Unknown) and (is_tensor_only or method in facts.MOVING_METHODS)
 
 
-def _call_opaque(machine: Machine, name: str, given: Given, is_quiet: bool = False) -> object:
+def _call_opaque(
+    machine: Machine, name: str, given: CallArguments, is_quiet: bool = False
+) -> object:
     """Code that we cannot see queues work if it has tensors, and else may well wait."""
     values, uses = [operand.value for operand in given.all()], tensors.uses_in(given)
     words = name.lower().split("_")

@@ -8,8 +8,8 @@ from flake8_torchsync.streams.machine import Machine, as_tensor
 from flake8_torchsync.streams.objects import (
     MISSING,
     Bound,
+    CallArguments,
     Cursor,
-    Given,
     Inert,
     Instance,
     Item,
@@ -32,9 +32,9 @@ def _unknowns() -> Iterator[object]:
 def cursor_of(machine: Machine, operand: Operand) -> Cursor:
     value, node = operand
     if isinstance(value, Instance) and isinstance(start := value.cls.member("__iter__"), Routine):
-        value = call_routine(machine, start, Given(node, [operand]))
+        value = call_routine(machine, start, CallArguments(node, [operand]))
     if isinstance(value, Instance) and isinstance(step := value.cls.member("__next__"), Routine):
-        given = Given(node, [Operand(value, node)])
+        given = CallArguments(node, [Operand(value, node)])
         return Cursor((call_routine(machine, step, given) for _ in count()), False, value)
     if isinstance(value, Cursor):
         return value
@@ -98,7 +98,7 @@ def _forget(machine: Machine, listing: Listing, *values: object) -> None:
     machine.heap.store(listing, "items", Items((), True))
 
 
-def call_list_method(machine: Machine, name: str, listing: Listing, given: Given) -> object:
+def call_list_method(machine: Machine, name: str, listing: Listing, given: CallArguments) -> object:
     (known, is_open), heap = listing.items, machine.heap
     first = given.value("", 0)
     if name in ("append", "extend") and given.positional:
@@ -120,7 +120,9 @@ def call_list_method(machine: Machine, name: str, listing: Listing, given: Given
     return Listing(known, is_open) if name == "copy" else Unknown()
 
 
-def call_mapping_method(machine: Machine, name: str, mapping: Mapping, given: Given) -> object:
+def call_mapping_method(
+    machine: Machine, name: str, mapping: Mapping, given: CallArguments
+) -> object:
     entries, key = mapping.entries(), given.value("", 0)
     if name == "items":
         return Listing([Listing(entry) for entry in entries], mapping.is_open)
@@ -137,7 +139,7 @@ def call_mapping_method(machine: Machine, name: str, mapping: Mapping, given: Gi
     return found
 
 
-def _range(machine: Machine, given: Given) -> object:
+def _range(machine: Machine, given: CallArguments) -> object:
     bounds = [operand.value for operand in given.positional]
     numbers = [bound for bound in bounds if isinstance(bound, int)]
     if 0 < len(numbers) == len(bounds) <= 3 and all(numbers[2:]):
@@ -147,47 +149,49 @@ def _range(machine: Machine, given: Given) -> object:
     return Listing(range(start, start + MAX_ITEMS) if isinstance(start, int) else (), is_open=True)
 
 
-def _zip(machine: Machine, given: Given) -> object:
+def _zip(machine: Machine, given: CallArguments) -> object:
     cursors = [cursor_of(machine, operand) for operand in given.positional]
     rows = map(Listing, zip(*(cursor.rest for cursor in cursors), strict=False))
     runs_code = any(cursor.runs_code for cursor in cursors)
     return Cursor(rows, runs_code, *cursors) if cursors and not given.is_open else Unknown()
 
 
-def _enumerate(machine: Machine, given: Given) -> object:
+def _enumerate(machine: Machine, given: CallArguments) -> object:
     start = given.value("start", 1) or 0
     indices = Cursor(count(start) if isinstance(start, int) else _unknowns(), False)
-    return _zip(machine, Given(given.node, [Operand(indices, given.node), *given.positional[:1]]))
+    return _zip(
+        machine, CallArguments(given.node, [Operand(indices, given.node), *given.positional[:1]])
+    )
 
 
-def _list(machine: Machine, given: Given) -> object:
+def _list(machine: Machine, given: CallArguments) -> object:
     if not given.positional:
         return Listing(())
     return Listing(*items_of(machine, given.positional[0]))
 
 
-def _reversed(machine: Machine, given: Given) -> object:
+def _reversed(machine: Machine, given: CallArguments) -> object:
     known, is_open = items_of(machine, given.positional[0])
     return Listing(() if is_open else known[::-1], is_open)
 
 
-def _length(machine: Machine, given: Given) -> object:
+def _length(machine: Machine, given: CallArguments) -> object:
     value = given.value("", 0)
     return len(value.items.known) if isinstance(value, Listing) and not value.items[1] else Inert()
 
 
-def _partial(machine: Machine, given: Given) -> object:
+def _partial(machine: Machine, given: CallArguments) -> object:
     return Bound(given.value("", 0), given._replace(positional=given.positional[1:]))
 
 
 def _with_argument(
-    handler: Callable[[Machine, Given], object],
-) -> Callable[[Machine, Given], object]:
+    handler: Callable[[Machine, CallArguments], object],
+) -> Callable[[Machine, CallArguments], object]:
     return lambda machine, given: handler(machine, given) if given.positional else Unknown()
 
 
 _iter = _with_argument(lambda machine, given: cursor_of(machine, given.positional[0]))
-FUNCTIONS: dict[str, Callable[[Machine, Given], object]] = {
+FUNCTIONS: dict[str, Callable[[Machine, CallArguments], object]] = {
     **dict.fromkeys(("builtins.list", "builtins.tuple"), _list),
     **dict.fromkeys(("builtins.iter", "tqdm.auto.tqdm", "tqdm.tqdm"), _iter),
     "builtins.enumerate": _with_argument(_enumerate),

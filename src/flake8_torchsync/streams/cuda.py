@@ -6,15 +6,15 @@ from flake8_torchsync.knowledge import facts
 from flake8_torchsync.streams.machine import Machine, as_tensor, place_of, tensors_in
 from flake8_torchsync.streams.objects import (
     HOST,
-    Device,
-    Event,
-    Given,
+    CallArguments,
     Graph,
     Handle,
+    HeapDevice,
+    HeapEvent,
+    ImportedName,
     Inert,
     Listing,
     Moment,
-    Name,
     Operand,
     Stream,
     Switch,
@@ -29,22 +29,22 @@ def place_named(machine: Machine, device: object) -> int | None:
         if backend != "cuda":
             return HOST if backend == "cpu" else None
         return machine.order.gpu(int(index) if index.isdecimal() else None)
-    if isinstance(device, Device):
+    if isinstance(device, HeapDevice):
         return machine.order.gpu() if device.place is None else device.place
     if tensor := as_tensor(device):
         return tensor.memory.place
     return machine.order.gpu(device) if type(device) is int and device >= 0 else None
 
 
-def new_device(machine: Machine, given: Given) -> object:
+def new_device(machine: Machine, given: CallArguments) -> object:
     kind, index = given.value("type", 0), given.value("index", 1)
     if kind == "cuda" and index is None:
-        return Device(None)  # whichever is current when it is used
+        return HeapDevice(None)  # whichever is current when it is used
     place = place_named(machine, index if kind == "cuda" else kind)
-    return Inert() if place is None else Device(place)
+    return Inert() if place is None else HeapDevice(place)
 
 
-def _gpu_given(machine: Machine, given: Given) -> int | None:
+def _gpu_given(machine: Machine, given: CallArguments) -> int | None:
     """The GPU that a call names, or None for the current one."""
     device = given.value("device", 0)
     place = place_named(machine, device)
@@ -61,7 +61,7 @@ def _named(stream: Operand) -> object:
     return stream.value
 
 
-def _stream_given(machine: Machine, given: Given) -> Stream | None:
+def _stream_given(machine: Machine, given: CallArguments) -> Stream | None:
     stream = given.get("stream", 0)
     if stream is None or stream.value is None:
         return None if given.is_open else machine.order.current_stream()
@@ -69,12 +69,12 @@ def _stream_given(machine: Machine, given: Given) -> Stream | None:
     return value if isinstance(value, Stream) else None
 
 
-def _switch(machine: Machine, given: Given) -> object:
+def _switch(machine: Machine, given: CallArguments) -> object:
     stream = given.get("stream", 0)
     return Inert() if stream is None or stream.value is None else Switch(stream=_named(stream))
 
 
-def _set_stream(machine: Machine, given: Given) -> None:
+def _set_stream(machine: Machine, given: CallArguments) -> None:
     if (stream := given.get("stream", 0)) and stream.value is not None:
         machine.order.set_stream(_named(stream))
 
@@ -114,7 +114,7 @@ def _capture(machine: Machine, graph: Graph) -> Callable[[], None]:
     return leave
 
 
-def replay(machine: Machine, graph: Graph, given: Given) -> None:
+def replay(machine: Machine, graph: Graph, given: CallArguments) -> None:
     reads, writes = (
         list({id(t.memory): (t, n) for t, n in uses}.values())
         for uses in (graph.reads, graph.writes)
@@ -123,13 +123,13 @@ def replay(machine: Machine, graph: Graph, given: Given) -> None:
     machine.run(given.node, place, reads, writes)
 
 
-def _graph_given(machine: Machine, given: Given) -> object:
+def _graph_given(machine: Machine, given: CallArguments) -> object:
     graph = given.value("cuda_graph", 0)
     return graph if isinstance(graph, Graph) else Graph()
 
 
-FUNCTIONS: dict[str, Callable[[Machine, Given], object]] = {
-    "Event": lambda machine, given: Event(),
+FUNCTIONS: dict[str, Callable[[Machine, CallArguments], object]] = {
+    "Event": lambda machine, given: HeapEvent(),
     "Stream": lambda machine, given: Stream(machine.order.gpu(_gpu_given(machine, given))),
     "StreamContext": _switch,
     "current_stream": lambda m, given: m.order.current_stream(_gpu_given(m, given)) or Unknown(),
@@ -138,11 +138,11 @@ FUNCTIONS: dict[str, Callable[[Machine, Given], object]] = {
     "stream": _switch,
 }
 # Any object may have methods of these names, so they count only in torch's own modules.
-TORCH_FUNCTIONS: dict[str, Callable[[Machine, Given], object]] = {
+TORCH_FUNCTIONS: dict[str, Callable[[Machine, CallArguments], object]] = {
     **FUNCTIONS,
     **dict.fromkeys(
         ("current_accelerator", "current_device", "current_device_index"),
-        lambda machine, given: Device(machine.order.gpu()),
+        lambda machine, given: HeapDevice(machine.order.gpu()),
     ),
     **dict.fromkeys(
         ("device", "device_index", "device_of"),
@@ -160,16 +160,18 @@ TORCH_FUNCTIONS: dict[str, Callable[[Machine, Given], object]] = {
 }
 
 
-def call_stream_method(machine: Machine, name: str, receiver: Operand, given: Given) -> object:
+def call_stream_method(
+    machine: Machine, name: str, receiver: Operand, given: CallArguments
+) -> object:
     stream, order, node = _named(receiver), machine.order, given.node
     assert isinstance(stream, Stream)
     if name == "wait_stream" and (other := _stream_given(machine, given)):
         order.wait(node, stream, order.moment(node, other))
-    elif name == "wait_event" and isinstance(event := given.value("event", 0), Event):
+    elif name == "wait_event" and isinstance(event := given.value("event", 0), HeapEvent):
         order.wait(node, stream, event.recorded)
     elif name == "record_event":
-        event = given.value("event", 0) or Event()
-        if isinstance(event, Event):
+        event = given.value("event", 0) or HeapEvent()
+        if isinstance(event, HeapEvent):
             _record(machine, node, event, stream)
         return event
     elif name in ("query", "synchronize"):
@@ -179,7 +181,9 @@ def call_stream_method(machine: Machine, name: str, receiver: Operand, given: Gi
     return Inert()
 
 
-def call_event_method(machine: Machine, name: str, event: Event, given: Given) -> object:
+def call_event_method(
+    machine: Machine, name: str, event: HeapEvent, given: CallArguments
+) -> object:
     order, node = machine.order, given.node
     if name == "record":
         _record(machine, node, event, _stream_given(machine, given))
@@ -195,14 +199,14 @@ def call_event_method(machine: Machine, name: str, event: Event, given: Given) -
         order.wait(node, None, event.recorded)
     elif name == "elapsed_time":
         end = given.value("end_event", 0)
-        if event.recorded and isinstance(end, Event) and end.recorded:
+        if event.recorded and isinstance(end, HeapEvent) and end.recorded:
             machine.timers.measure(event.recorded, end.recorded)
     else:
         order.drain()
     return Unknown()
 
 
-def _record(machine: Machine, node: Node, event: Event, stream: Stream | None) -> None:
+def _record(machine: Machine, node: Node, event: HeapEvent, stream: Stream | None) -> None:
     order, earlier = machine.order, event.recorded
     moment = order.moment(node, stream)
     if stream is None:
@@ -214,7 +218,7 @@ def _record(machine: Machine, node: Node, event: Event, stream: Stream | None) -
     event.recorded = moment
 
 
-def call_collective(machine: Machine, name: str, given: Given) -> object:
+def call_collective(machine: Machine, name: str, given: CallArguments) -> object:
     """All collectives share one stream, which waits for the current one first."""
     order, node = machine.order, given.node
     outputs = (given.get(keyword, 0) for keyword in facts.COLLECTIVE_OUTPUTS)
@@ -240,14 +244,14 @@ def call_collective(machine: Machine, name: str, given: Given) -> object:
     return handle
 
 
-def call_batch(machine: Machine, given: Given) -> object:
+def call_batch(machine: Machine, given: CallArguments) -> object:
     """`batch_isend_irecv`, whose operations are each the arguments of a `P2POp`."""
     batch = given.value("p2p_op_list", 0)
     handles = []
     for operation in batch.items.known if isinstance(batch, Listing) else ():
         op, tensor = operation.items.known if isinstance(operation, Listing) else (None, None)
-        if isinstance(op, Name):
-            one = Given(given.node, [Operand(tensor, given.all()[0].node)])
+        if isinstance(op, ImportedName):
+            one = CallArguments(given.node, [Operand(tensor, given.all()[0].node)])
             handles.append(call_collective(machine, op.dotted.rpartition(".")[2], one))
     # They are fused, so each handle stands for all.
     return Listing(handles[-1:], is_open=True)

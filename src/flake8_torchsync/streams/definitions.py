@@ -2,12 +2,12 @@
 
 from flake8_torchsync.streams.expressions import bind
 from flake8_torchsync.streams.functions import call_routine, member_of_module
-from flake8_torchsync.streams.heap import Frame
+from flake8_torchsync.streams.heap import CallFrame
 from flake8_torchsync.streams.machine import Machine
 from flake8_torchsync.streams.objects import (
-    Class,
-    Given,
-    Name,
+    CallArguments,
+    HeapClass,
+    ImportedName,
     Operand,
     Routine,
     Variables,
@@ -24,7 +24,7 @@ def execute_import(machine: Machine, node: nodes.Import) -> None:
         if frame.wanted not in ("", name):
             continue
         dotted = node.module or (alias.name if alias.bound else name)
-        module = Name(dotted, sources.find(frame.scope.path, dotted))
+        module = ImportedName(dotted, sources.find(frame.scope.path, dotted))
         bind(
             machine, name, member_of_module(machine, module, alias.name) if node.module else module
         )
@@ -45,7 +45,7 @@ def execute_function(machine: Machine, node: nodes.FunctionDef) -> None:
         callee = decorator.func if isinstance(decorator, nodes.Call) else decorator
         if isinstance(machine.evaluate(callee), Routine):  # the project's own may switch or wait
             maker = machine.evaluate(decorator)
-            given = Given(decorator, [Operand(routine, decorator)])
+            given = CallArguments(decorator, [Operand(routine, decorator)])
             made = isinstance(maker, Routine) and call_routine(machine, maker, given)
             if isinstance(made, Routine) and made is not routine:
                 made.decorators = routine.decorators & {"classmethod", "property", "staticmethod"}
@@ -56,10 +56,10 @@ def execute_function(machine: Machine, node: nodes.FunctionDef) -> None:
 def execute_class(machine: Machine, node: nodes.ClassDef) -> None:
     outer = machine.frame
     bases = [machine.evaluate(base.value) for base in node.bases if not base.keyword]
-    cls = Class([base for base in bases if isinstance(base, Class)])
+    cls = HeapClass([base for base in bases if isinstance(base, HeapClass)])
     fields = (each.target for each in node.body if isinstance(each, nodes.AnnAssign))
     cls.fields += map(nodes.dotted, fields)
-    frame = Frame(Variables(outer.scope.path, outer.scope), None, None)
+    frame = CallFrame(Variables(outer.scope.path, outer.scope), None, None)
     frame.defines, frame.defines_in = cls, outer.defines_in
     machine.heap.frames.append(frame)
     list(machine.execute(node.body))

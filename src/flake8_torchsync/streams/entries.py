@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from flake8_torchsync.interpreter.imports import Sources
 from flake8_torchsync.model.events import Cause, Event, Wait
-from flake8_torchsync.model.regions import Work
+from flake8_torchsync.model.regions import Activity
 from flake8_torchsync.model.symbols import Inference, Run, leading_to
 from flake8_torchsync.streams.callers import call_unseen
 from flake8_torchsync.streams.functions import file_scope
 from flake8_torchsync.streams.handlers import HANDLERS
-from flake8_torchsync.streams.heap import Frame
-from flake8_torchsync.streams.machine import Known, Machine
+from flake8_torchsync.streams.heap import CallFrame
+from flake8_torchsync.streams.machine import Machine, WalkContext
 
 # In expressions that are evaluated. These keep the walks cheap beside inference.
 _MOST_FUEL = 20_000
@@ -26,7 +26,7 @@ def find_stream_hazards(
     if not watched:
         return
     waits = (event for run in inference.runs for event, _ in run.events if isinstance(event, Wait))
-    known = Known(
+    known = WalkContext(
         sources,
         HANDLERS,
         {wait.node for wait in waits if wait.cause not in (Cause.IDLE, Cause.WALK)},
@@ -45,7 +45,7 @@ def find_stream_hazards(
         fuel = max(min(left, _MOST_FUEL), _LEAST_FUEL)
         machine = Machine(known, fuel)
         scope = file_scope(machine, path)
-        machine.heap.frames.append(Frame(scope, None, None))
+        machine.heap.frames.append(CallFrame(scope, None, None))
         if function:
             call_unseen(machine, scope, function)
         else:
@@ -57,5 +57,5 @@ def find_stream_hazards(
 
 def _may_leave_stream(run: Run) -> bool:
     """With a computed index, only a timer is worth the walk."""
-    is_timed = any(region.work & Work.TIMES for region in (run.region, *run.loops))
+    is_timed = any(region.work & Activity.TIMES for region in (run.region, *run.loops))
     return run.leaves_stream or (run.names_gpu and is_timed)

@@ -14,14 +14,14 @@ from flake8_torchsync.streams.objects import (
     CONSTANTS,
     HOST,
     MISSING,
-    Given,
+    CallArguments,
+    ImportedName,
     Inert,
     Instance,
     Item,
     Listing,
     Mapping,
     Moment,
-    Name,
     Operand,
     Routine,
     Stream,
@@ -48,7 +48,11 @@ def evaluate_name(machine: Machine, node: nodes.Name) -> object:
     found = _WORDS[name] if name in _WORDS else look_up(machine, machine.frame.scope, name)
     if found is not MISSING:
         return found
-    return Name(f"builtins.{name}") if name[0] != "_" and hasattr(builtins, name) else Unknown()
+    return (
+        ImportedName(f"builtins.{name}")
+        if name[0] != "_" and hasattr(builtins, name)
+        else Unknown()
+    )
 
 
 def evaluate_literal(machine: Machine, node: nodes.Number | nodes.String) -> object:
@@ -128,7 +132,9 @@ def evaluate_subscript(machine: Machine, node: nodes.Subscript) -> object:
     if isinstance(base.value, Instance):
         method = base.value.cls.member("__getitem__")
         if isinstance(method, Routine):
-            return call_routine(machine, method, Given(node, [base, Operand(_key(index), node)]))
+            return call_routine(
+                machine, method, CallArguments(node, [base, Operand(_key(index), node)])
+            )
     return containers.item_of(base.value, _key(index))
 
 
@@ -183,7 +189,9 @@ def evaluate_comparison(machine: Machine, node: nodes.Comparison) -> object:
     if op in _COMPARISONS:
         return _COMPARISONS[op](a, b) if isinstance(a, int) and isinstance(b, int) else Inert()
     comparable = all(isinstance(v, CONSTANTS) for v in (a, b)) or type(a) is type(b) is Stream
-    if comparable or (None in (a, b) and not any(isinstance(v, (Name, Unknown)) for v in (a, b))):
+    if comparable or (
+        None in (a, b) and not any(isinstance(v, (ImportedName, Unknown)) for v in (a, b))
+    ):
         return (a == b) == (op in ("==", "is"))
     return Inert()
 
@@ -197,7 +205,7 @@ def truth(machine: Machine, operand: Operand) -> bool | None:
         return bool(value.items.known) or (None if value.items.is_open else False)
     if as_tensor(value):
         machine.read_back(operand.node, list(tensors_in(operand)))
-    elif not isinstance(value, (Instance, Mapping, Name, Unknown)):
+    elif not isinstance(value, (Instance, Mapping, ImportedName, Unknown)):
         return True
     return None
 
@@ -288,6 +296,6 @@ def _store_item(machine: Machine, target: nodes.Subscript, source: Operand) -> N
     if piece.memory.place == HOST and not as_tensor(source.value):
         machine.use(target, (), [(piece, target.value)])
     else:
-        copy_into(machine, "", piece, Given(target, [Operand(piece, target.value), source]))
+        copy_into(machine, "", piece, CallArguments(target, [Operand(piece, target.value), source]))
     if target in machine.known.waits:
         machine.order.wait_for_stream(target, machine.order.current_stream())

@@ -3,21 +3,21 @@
 from collections.abc import Callable, Iterator
 
 from flake8_torchsync.knowledge import guesses
-from flake8_torchsync.streams.heap import Flow, Frame
+from flake8_torchsync.streams.heap import CallFrame, Flow
 from flake8_torchsync.streams.machine import Machine, Playing
 from flake8_torchsync.streams.objects import (
     CONSTANTS,
     MISSING,
-    Class,
+    CallArguments,
     Cursor,
-    Device,
     Factory,
-    Given,
+    HeapClass,
+    HeapDevice,
+    ImportedName,
     Instance,
     Item,
     Listing,
     Mapping,
-    Name,
     Operand,
     Routine,
     Thing,
@@ -57,28 +57,32 @@ def _work_out(machine: Machine, scope: Variables, name: str) -> object:
     # It happened at import, in no branch, and long enough ago for its work to be done.
     heap, order = machine.heap, machine.order
     frames, floor, current = heap.frames, order.floor, order.current
-    frame = Frame(Variables(scope.path, scope), None, None)
+    frame = CallFrame(Variables(scope.path, scope), None, None)
     frame.is_muted, frame.defines_in, frame.wanted = True, scope, name
     heap.frames, order.current = [frame], Thing(gpu=0)
     for statement in machine.known.sources.definition(scope.path, name):
         _finish(machine.execute([statement]))
-        if isinstance(frame.scope.slots.get(name), Name):
+        if isinstance(frame.scope.slots.get(name), ImportedName):
             break  # the others only call into the module
     heap.frames, order.floor, order.current = frames, floor, current
     return frame.scope.slots.get(name, Unknown())
 
 
-def member_of_module(machine: Machine, module: Name, name: str) -> object:
+def member_of_module(machine: Machine, module: ImportedName, name: str) -> object:
     sources, dotted = machine.known.sources, f"{module.dotted}.{name}"
     if module.module is None:
-        return Name(dotted)
+        return ImportedName(dotted)
     path = sources.file_of(module.module)
     inner = sources.submodule(module.module, name)
     found = look_up(machine, file_scope(machine, path), name) if path else MISSING
-    return Name(dotted, inner) if found is MISSING or (inner and type(found) is Unknown) else found
+    return (
+        ImportedName(dotted, inner)
+        if found is MISSING or (inner and type(found) is Unknown)
+        else found
+    )
 
 
-def call_routine(machine: Machine, routine: Routine, given: Given) -> object:
+def call_routine(machine: Machine, routine: Routine, given: CallArguments) -> object:
     node, heap = routine.node, machine.heap
     if machine.fuel <= 0 or len(heap.frames) >= _MAX_DEPTH or _is_foreign(routine):
         machine.lose_track(*(operand.value for operand in given.all()))
@@ -87,11 +91,11 @@ def call_routine(machine: Machine, routine: Routine, given: Given) -> object:
     # Arguments that we do not know are taken to be the same as before.
     key = (
         node,
-        *(a.value for a in given.all() if isinstance(a.value, (*CONSTANTS, Device, Instance))),
+        *(a.value for a in given.all() if isinstance(a.value, (*CONSTANTS, HeapDevice, Instance))),
     )
     if is_cached and key in machine.memos:
         return machine.memos[key]
-    frame = Frame(Variables(routine.scope.path, routine.scope), routine, given)
+    frame = CallFrame(Variables(routine.scope.path, routine.scope), routine, given)
     frame.knows_streams = node in machine.known.watched or not heap.frames
     machine.known.played.add(node)
     heap.frames.append(frame)
@@ -127,7 +131,7 @@ def _finish(playing: Playing) -> Flow | None:
         return end.value and Flow(end.value)
 
 
-def _resume(machine: Machine, frame: Frame, playing: Playing) -> Iterator[object]:
+def _resume(machine: Machine, frame: CallFrame, playing: Playing) -> Iterator[object]:
     while True:
         machine.heap.frames.append(frame)
         value = next(playing, MISSING)
@@ -150,7 +154,7 @@ def _is_generator(machine: Machine, function: nodes.FunctionDef) -> bool:
     return known[function]
 
 
-def _bind(machine: Machine, function: nodes.Definition, given: Given) -> None:
+def _bind(machine: Machine, function: nodes.Definition, given: CallArguments) -> None:
     variables = machine.frame.scope.slots
     positional = [operand.value for operand in given.positional]
     keywords = {name: operand.value for name, operand in given.keywords}
@@ -174,14 +178,17 @@ def _bind(machine: Machine, function: nodes.Definition, given: Given) -> None:
 
 
 def construct(
-    machine: Machine, cls: Class, given: Given, call: Callable[[Machine, Operand, Given], object]
+    machine: Machine,
+    cls: HeapClass,
+    given: CallArguments,
+    call: Callable[[Machine, Operand, CallArguments], object],
 ) -> object:
     if cls.member("__new__") is not MISSING:
         machine.lose_track(*(operand.value for operand in given.all()))
         return Unknown()  # it may be a singleton
     instance = Instance(cls)
     machine.frame.held.append(instance)
-    own = Given(given.node, [Operand(instance, given.node)])
+    own = CallArguments(given.node, [Operand(instance, given.node)])
     if isinstance(init := cls.member("__init__"), Routine):
         call_routine(machine, init, given.after(*own.positional))
         return instance
@@ -191,7 +198,7 @@ def construct(
     for name in cls.fields:
         if name not in instance.slots and isinstance(field := cls.member(name), Factory):
             maker = Operand(field.slots["make"], given.node)
-            instance.slots[name] = call(machine, maker, Given(given.node))
+            instance.slots[name] = call(machine, maker, CallArguments(given.node))
     instance.slots[Item("rest")] = Listing([operand.value for operand in given.positional])
     if isinstance(finish := cls.member("__post_init__"), Routine):
         call_routine(machine, finish, own)

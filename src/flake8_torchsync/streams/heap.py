@@ -6,12 +6,12 @@ from enum import IntEnum
 from flake8_torchsync.streams.objects import (
     CONSTANTS,
     MISSING,
-    Class,
+    CallArguments,
     Conditions,
-    Device,
-    Given,
+    HeapClass,
+    HeapDevice,
+    ImportedName,
     Items,
-    Name,
     Routine,
     Stream,
     Thing,
@@ -29,26 +29,28 @@ class Flow(IntEnum):
     RETURN = 3
 
 
-class Branch:
+class Arm:
     def __init__(self, condition: Condition, is_muted: bool) -> None:
         self.condition = condition
         self.is_muted = is_muted
         self.before: Changes = {}
 
 
-class Frame(Thing):
-    def __init__(self, scope: Variables, routine: Routine | None, given: Given | None) -> None:
+class CallFrame(Thing):
+    def __init__(
+        self, scope: Variables, routine: Routine | None, given: CallArguments | None
+    ) -> None:
         self.held: list[object] = []  # by the statements that are running
         super().__init__(scope=scope, held=self.held)
         self.scope = scope
         self.defines_in = scope  # what a function that is defined here sees
-        self.defines: Class | None = None  # set while a class body runs
+        self.defines: HeapClass | None = None  # set while a class body runs
         self.wanted = ""  # of a file's top level, only this name is asked for
         self.routine = routine
         self.given = given
         self.shared: set[str] = set()  # declared global or nonlocal
         self.results: list[object] = []
-        self.branches: list[Branch] = []
+        self.branches: list[Arm] = []
         self.passed: list[Condition] = []
         self.exits: list[tuple[Flow, Changes]] = []  # of the branches that left early
         self.loops = 0
@@ -59,7 +61,7 @@ class Frame(Thing):
 
 class Heap:
     def __init__(self) -> None:
-        self.frames: list[Frame] = []
+        self.frames: list[CallFrame] = []
         self.kept: set[Thing] = set()  # by globals, or by code that we do not see
         self.shares_streams = False  # with such code
 
@@ -71,7 +73,7 @@ class Heap:
 
     def open(self, condition: Condition) -> None:
         # A loop's last turn stands for all that were skipped, and only its waits are sure.
-        self.frames[-1].branches.append(Branch(condition, self.in_last_turn))
+        self.frames[-1].branches.append(Arm(condition, self.in_last_turn))
 
     def close(self) -> Changes:
         """Undo what the innermost branch stored, and return that."""
@@ -103,7 +105,7 @@ class Heap:
         if not present:
             return MISSING
         first = present[0]
-        is_plain = isinstance(first, (*CONSTANTS, Device, Items, Name))
+        is_plain = isinstance(first, (*CONSTANTS, HeapDevice, Items, ImportedName))
         if all(value is first or (is_plain and value == first) for value in present):
             return first
         if lists := [value.known for value in present if isinstance(value, Items)]:

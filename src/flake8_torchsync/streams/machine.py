@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from flake8_torchsync.interpreter.imports import Sources
 from flake8_torchsync.streams.accesses import Accesses
-from flake8_torchsync.streams.heap import Flow, Frame, Heap
+from flake8_torchsync.streams.heap import CallFrame, Flow, Heap
 from flake8_torchsync.streams.objects import (
     HOST,
     Access,
@@ -20,7 +20,7 @@ from flake8_torchsync.streams.objects import (
     Variables,
 )
 from flake8_torchsync.streams.order import Order
-from flake8_torchsync.streams.timers import Timers, Work
+from flake8_torchsync.streams.timers import StreamWork, Timers
 from flake8_torchsync.syntax import nodes
 from flake8_torchsync.syntax.nodes import Expression, Node
 
@@ -29,7 +29,7 @@ Playing = Generator[object, None, Flow | None]
 Use = tuple[Tensor, Expression]
 
 
-class Known(NamedTuple):
+class WalkContext(NamedTuple):
     """What all walks from one file share."""
 
     sources: Sources
@@ -42,7 +42,7 @@ class Known(NamedTuple):
 
 
 class Machine:
-    def __init__(self, known: Known, fuel: int) -> None:
+    def __init__(self, known: WalkContext, fuel: int) -> None:
         self.known = known
         self.heap = Heap()
         self.order = Order(self.heap)
@@ -57,7 +57,7 @@ class Machine:
         self._values: dict[Node, object] = {}  # the last of each expression
 
     @property
-    def frame(self) -> Frame:
+    def frame(self) -> CallFrame:
         return self.heap.frames[-1]
 
     def evaluate(self, node: Expression) -> object:
@@ -132,7 +132,7 @@ class Machine:
             order.has_unplaced_work |= place is None
             is_sure = place is not None or (stream.spelled and (reads or writes))
             is_timed = bool(is_sure) and stream is not order.collectives
-            self.timers.work.append(Work(site, time, stream, stream.spelled, is_timed))
+            self.timers.work.append(StreamWork(site, time, stream, stream.spelled, is_timed))
         for memory in (tensor.memory for tensor, _ in writes):
             # `empty` queues nothing, so its memory is taken over only now.
             if memory.made and memory.made.stream is stream and not memory.accesses:

@@ -66,7 +66,7 @@ class Cursor(Thing):
         self.runs_code = runs_code
 
 
-class Name(NamedTuple):
+class ImportedName(NamedTuple):
     """Something imported or built in. `module` is set for one of the project's modules."""
 
     dotted: str
@@ -84,7 +84,7 @@ class Variables(Thing):
 
 
 class Routine(Thing):
-    def __init__(self, node: nodes.Definition, scope: Variables, owner: "Class | None") -> None:
+    def __init__(self, node: nodes.Definition, scope: Variables, owner: "HeapClass | None") -> None:
         super().__init__(scope=scope if scope.outer else None)
         self.node = node
         self.scope = scope
@@ -92,19 +92,19 @@ class Routine(Thing):
         self.decorators: frozenset[str] = frozenset()
 
 
-class Class(Thing):
-    def __init__(self, bases: "Sequence[Class]") -> None:
+class HeapClass(Thing):
+    def __init__(self, bases: "Sequence[HeapClass]") -> None:
         super().__init__()
-        self.lineage: list[Class] = [self, *(each for base in bases for each in base.lineage)]
+        self.lineage: list[HeapClass] = [self, *(each for base in bases for each in base.lineage)]
         self.fields: list[str] = [name for base in bases for name in base.fields]
 
-    def member(self, name: str, after: "Class | None" = None) -> object:
+    def member(self, name: str, after: "HeapClass | None" = None) -> object:
         start = self.lineage.index(after) + 1 if after in self.lineage else 0
         return next((c.slots[name] for c in self.lineage[start:] if name in c.slots), MISSING)
 
 
 class Instance(Thing):
-    def __init__(self, cls: Class) -> None:
+    def __init__(self, cls: HeapClass) -> None:
         super().__init__()
         self.cls = cls
 
@@ -114,7 +114,7 @@ class Operand(NamedTuple):
     node: Expression
 
 
-class Given(NamedTuple):
+class CallArguments(NamedTuple):
     """The arguments of a call."""
 
     node: Expression
@@ -134,14 +134,14 @@ class Given(NamedTuple):
     def all(self) -> list[Operand]:
         return [*self.positional, *(operand for _, operand in self.keywords)]
 
-    def after(self, *first: Operand) -> "Given":
+    def after(self, *first: Operand) -> "CallArguments":
         return self._replace(positional=[*first, *self.positional])
 
 
 class Bound(Thing):
     """A bound method, or the result of `functools.partial`."""
 
-    def __init__(self, callee: object, given: Given) -> None:
+    def __init__(self, callee: object, given: CallArguments) -> None:
         super().__init__(held=Items((callee, *(operand.value for operand in given.all()))))
         self.callee = callee
         self.given = given
@@ -169,11 +169,11 @@ class Moment(Struct, frozen=True, eq=False):
     stream: Stream | None = None
 
 
-class Event(Thing):
+class HeapEvent(Thing):
     recorded: Moment | None = None
 
 
-class Handle(Event):
+class Handle(HeapEvent):
     """That of an asynchronous collective."""
 
     on_host = False
@@ -183,7 +183,7 @@ class Switch(Thing):
     """A context manager that makes a stream or a GPU the current one."""
 
 
-class Device(NamedTuple):
+class HeapDevice(NamedTuple):
     place: int | None
 
 

@@ -10,8 +10,8 @@ from flake8_torchsync.streams.heap import Flow
 from flake8_torchsync.streams.machine import Machine, Playing, as_tensor, tensors_in
 from flake8_torchsync.streams.objects import (
     MISSING,
+    CallArguments,
     Cursor,
-    Given,
     Graph,
     Inert,
     Instance,
@@ -65,7 +65,9 @@ def execute_augmented_assign(machine: Machine, node: nodes.AugAssign) -> None:
     if tensor := as_tensor(target.value):
         machine.use(node.target, list(tensors_in(operand)), [(tensor, node.target)])
     elif isinstance(target.value, Listing):
-        containers.call_list_method(machine, "extend", target.value, Given(node.value, [operand]))
+        containers.call_list_method(
+            machine, "extend", target.value, CallArguments(node.value, [operand])
+        )
     elif isinstance(target.value, Unknown) and as_tensor(operand.value):
         machine.use(node.target, list(tensors_in(operand)))  # in place or not
     else:
@@ -207,7 +209,9 @@ def evaluate_comprehension(machine: Machine, node: nodes.Comprehension) -> objec
             if isinstance(result, Mapping):
                 containers.store_item(machine, result, key, element.value)
             else:
-                containers.call_list_method(machine, "append", result, Given(node, [element]))
+                containers.call_list_method(
+                    machine, "append", result, CallArguments(node, [element])
+                )
             return None
         clause = clauses[0]
 
@@ -249,7 +253,7 @@ def execute_with(machine: Machine, node: nodes.With) -> Playing:
 
 
 def _enter(machine: Machine, manager: Operand) -> tuple[object, Callable[[], object]]:
-    value, own = manager.value, Given(manager.node, [manager])
+    value, own = manager.value, CallArguments(manager.node, [manager])
     if value is None or isinstance(value, Inert):
         return Inert(), lambda: None
     if isinstance(value, Cursor):

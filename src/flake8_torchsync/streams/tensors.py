@@ -9,7 +9,8 @@ from flake8_torchsync.streams.cuda import place_named
 from flake8_torchsync.streams.machine import Machine, Use, as_tensor, place_of, tensors_in
 from flake8_torchsync.streams.objects import (
     HOST,
-    Given,
+    CallArguments,
+    ImportedName,
     Inert,
     Instance,
     Item,
@@ -18,7 +19,6 @@ from flake8_torchsync.streams.objects import (
     Listing,
     Mapping,
     Memory,
-    Name,
     Operand,
     Optimizer,
     Stream,
@@ -32,11 +32,11 @@ _MAX_PIECES = 8
 _MAX_PARAMETERS = 8
 
 
-def uses_in(given: Given) -> list[Use]:
+def uses_in(given: CallArguments) -> list[Use]:
     return [use for operand in given.all() for use in tensors_in(operand)]
 
 
-def apply_operation(machine: Machine, op: Operation, given: Given) -> object:
+def apply_operation(machine: Machine, op: Operation, given: CallArguments) -> object:
     """For a method, the receiver is the first argument."""
     name, node, operands = op.name.rpartition(".")[2], given.node, given.all()
     is_method = op.name.startswith("Tensor.")
@@ -78,7 +78,7 @@ def _pieces(tensor: Tensor, count: object) -> Listing:
     return Listing([tensor.piece() for _ in range(_MAX_PIECES)], is_open=True)
 
 
-def _create(machine: Machine, name: str, model: Tensor | None, given: Given) -> Tensor:
+def _create(machine: Machine, name: str, model: Tensor | None, given: CallArguments) -> Tensor:
     device = given.value("device")
     place = place_named(machine, device)
     if device is None:
@@ -99,13 +99,13 @@ def _create(machine: Machine, name: str, model: Tensor | None, given: Given) -> 
     return tensor
 
 
-def _move(machine: Machine, name: str, tensor: Tensor, given: Given) -> object:
+def _move(machine: Machine, name: str, tensor: Tensor, given: CallArguments) -> object:
     order, node, source = machine.order, given.node, tensor.memory.place
     uses = [(tensor, given.positional[0].node)]
     device = given.value("device", 1)
     if name != "to":
         device = device if name == "cuda" and device is not None else name
-    if device is None or (isinstance(device, Name) and device.dotted.startswith("torch.")):
+    if device is None or (isinstance(device, ImportedName) and device.dotted.startswith("torch.")):
         return machine.make(node, source, uses)  # a cast
     target, is_async = place_named(machine, device), given.value("non_blocking") is True
     if target is not None and target == source:
@@ -124,7 +124,7 @@ def _move(machine: Machine, name: str, tensor: Tensor, given: Given) -> object:
     return result
 
 
-def copy_into(machine: Machine, name: str, tensor: Tensor, given: Given) -> object:
+def copy_into(machine: Machine, name: str, tensor: Tensor, given: CallArguments) -> object:
     node, (into, subject), source = given.node, given.positional[0], given.get("src", 1)
     reads = list(tensors_in(source)) if source else []
     memories = [each.memory for each in (tensor, *(read for read, _ in reads))]
@@ -146,7 +146,7 @@ def copy_into(machine: Machine, name: str, tensor: Tensor, given: Given) -> obje
     return into
 
 
-def _record_stream(machine: Machine, name: str, tensor: Tensor, given: Given) -> None:
+def _record_stream(machine: Machine, name: str, tensor: Tensor, given: CallArguments) -> None:
     stream = given.value("stream", 1)
     if isinstance(stream, Stream):
         tensor.memory.recorded[stream] = given.node
@@ -154,11 +154,11 @@ def _record_stream(machine: Machine, name: str, tensor: Tensor, given: Given) ->
         machine.heap.give_away([tensor])
 
 
-def _pin(machine: Machine, name: str, tensor: Tensor, given: Given) -> Tensor:
+def _pin(machine: Machine, name: str, tensor: Tensor, given: CallArguments) -> Tensor:
     return tensor if tensor.memory.is_pinned else Tensor(Memory(HOST, is_pinned=True))
 
 
-def _backward(machine: Machine, name: str, tensor: Tensor, given: Given) -> None:
+def _backward(machine: Machine, name: str, tensor: Tensor, given: CallArguments) -> None:
     """Each part runs on the stream of its forward, and the current one waits for them all."""
     made = tensor.memory.made
     if made is None or made.stream is not machine.order.current_stream(tensor.memory.place):
@@ -200,7 +200,7 @@ def parameters_of(module: Thing) -> list[Tensor]:
     return list(islice(walk(module, set()), _MAX_PARAMETERS))
 
 
-def call_model(machine: Machine, model: Operand, given: Given) -> Tensor:
+def call_model(machine: Machine, model: Operand, given: CallArguments) -> Tensor:
     """A module, or code that we cannot see, works on its arguments."""
     weights = Listing(parameters_of(model.value) if isinstance(model.value, Layer) else [])
     uses = uses_in(given)
@@ -209,7 +209,7 @@ def call_model(machine: Machine, model: Operand, given: Given) -> Tensor:
     )
 
 
-def call_module_method(machine: Machine, name: str, module: Thing, given: Given) -> object:
+def call_module_method(machine: Machine, name: str, module: Thing, given: CallArguments) -> object:
     """The methods that every `nn.Module` has. None for any other."""
     if name in ("cpu", "cuda", "to"):
         machine.order.drain()
@@ -246,13 +246,13 @@ def _with_gradients(machine: Machine, held: object) -> tuple[Listing, Listing]:
     return Listing(parameters), Listing([gradient_of(machine, each) for each in parameters])
 
 
-def step(machine: Machine, optimizer: Optimizer, subject: Expression, given: Given) -> None:
+def step(machine: Machine, optimizer: Optimizer, subject: Expression, given: CallArguments) -> None:
     both = _with_gradients(machine, optimizer.slots["parameters"])
     writes, reads = (list(tensors_in(Operand(each, subject))) for each in both)
     machine.run(given.node, place_of(writes), reads, writes)
 
 
-def change_gradients(machine: Machine, given: Given) -> Tensor:
+def change_gradients(machine: Machine, given: CallArguments) -> Tensor:
     """As clipping does, which gives their norm."""
     held = given.get("parameters", 0) or Operand(None, given.node)
     uses = list(tensors_in(Operand(_with_gradients(machine, held.value)[1], held.node)))

@@ -8,7 +8,7 @@ from flake8_torchsync.streams.order import Order
 from flake8_torchsync.syntax.nodes import Expression, Node
 
 
-class Work(NamedTuple):
+class StreamWork(NamedTuple):
     node: Node
     time: int
     stream: Stream
@@ -19,15 +19,15 @@ class Work(NamedTuple):
 class Timers:
     def __init__(self, order: Order) -> None:
         self._order = order
-        self.work: list[Work] = []
-        self._missed: dict[int, tuple[Work, MissedWork]] = {}  # by the time of the start
+        self.work: list[StreamWork] = []
+        self._missed: dict[int, tuple[StreamWork, MissedWork]] = {}  # by the time of the start
 
     @property
     def hazards(self) -> list[MissedWork]:
         return list({miss.node: miss for _, miss in self._missed.values()}.values())
 
     def measure(self, start: Moment, stop: Moment) -> None:
-        def is_covered(work: Work) -> bool:
+        def is_covered(work: StreamWork) -> bool:
             return work.time <= max(stop.floor, stop.clock.get(work.stream, 0))
 
         if start.time in self._missed and is_covered(self._missed[start.time][0]):
@@ -44,7 +44,7 @@ class Timers:
                 self._missed.setdefault(start.time, (work, miss))
                 return
 
-    def _miss(self, work: Work, stop: Moment) -> MissedWork | None:
+    def _miss(self, work: StreamWork, stop: Moment) -> MissedWork | None:
         wait, awaited = None, stop.stream
         if awaited is None:
             waits = (w for w in self._order.waits if work.time < w.time < stop.time)

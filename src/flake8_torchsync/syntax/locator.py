@@ -50,7 +50,7 @@ read_once = lru_cache(maxsize=8)(read)
 Span = tuple[int, int, int, int]  # as in a finding
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     line: int
     column: int
     end_line: int
@@ -119,10 +119,10 @@ class Locator:
     def line(self, node: Node) -> int:
         return self._span(self._placed(node))[0]
 
-    def place(self, node: Node) -> Place:
+    def place(self, node: Node) -> Position:
         twin = self._placed(node)
         line, column, end_line, end_column = self._span(twin)
-        return Place(
+        return Position(
             line,
             self._characters(line, column),
             end_line,

@@ -62,7 +62,8 @@ _SIGNATURE = re.compile(r"(?:\[[^(]*\])?\s*\((.*?)\)\s*(?:->[^:]*)?:", re.DOTALL
 _BASE = re.compile(r"(?:^|,)\s*(?:\w+\.)*(\w+)\s*(?=,|$)")
 _BRACKETS = re.compile(r"\[[^\[\]]*\]")
 _BINDING = re.compile(
-    r"[\n;:][ \t]*([\w, \t()*]+?)(?::[^=\n]+)?=(?!=)|\bfor\s([\w, ()]+)\sin\b|\bas\s+(\w+)\s*[:,]"
+    r"[\n;:][ \t]*([\w, \t()*]{1,200}?)(?::[^=\n]{1,200})?=(?!=)"
+    r"|\bfor\s([\w, ()]{1,200})\sin\b|\bas\s+(\w+)\s*[:,]"
 )
 _EXPORTED = re.compile(r"\n__all__\s*=\s*[\[(]([^\])]*)[\])][ \t]*(?:#.*)?(?:\n|$)")
 _KEYWORD = re.compile(r"[(,]\s*(\w+) *=(?!=)(?!\s*(?:False|None|(?:self\.)?\1)\s*[,)])")
@@ -154,13 +155,14 @@ def _note_definitions(code: str, names: FileNames) -> set[str]:
 
 
 def _end_of_block(code: str, start: int, indent: int) -> int:
-    line = re.compile(rf"\n[ \t]{{0,{indent}}}[^\s)\]}}]").search(code, start)
-    # A line that carries on a bracket may stand anywhere.
-    while line and code.count("(", start, line.start()) > code.count(")", start, line.start()):
-        if _HEAD.match(code, line.start()):
-            break
-        line = line.re.search(code, line.end())
-    return line.start() if line else len(code)
+    open_brackets = 0
+    for line in re.compile(rf"\n[ \t]{{0,{indent}}}[^\s)\]}}]").finditer(code, start):
+        # A line that carries on a bracket may stand anywhere.
+        open_brackets += code.count("(", start, line.start()) - code.count(")", start, line.start())
+        start = line.start()
+        if open_brackets <= 0 or _HEAD.match(code, start):
+            return start
+    return len(code)
 
 
 def _bases(code: str, start: int) -> list[str]:
@@ -193,4 +195,5 @@ def _mentions(code: str, texts: str) -> set[str]:
 
 
 def _line_to(code: str, end: int) -> str:
-    return code[code.rfind("\n", 0, end) + 1 : end]
+    """The line up to a place. Generated lines can be very long."""
+    return code[max(0, end - 400) : end].rpartition("\n")[2]

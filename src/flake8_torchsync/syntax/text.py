@@ -11,7 +11,7 @@ Content = bytes | str
 _SIGNS_OF_TORCH = ("torch", ".cuda(", "non_blocking")
 
 
-class Source(NamedTuple):
+class DecodedFile(NamedTuple):
     text: str  # without BOM, with its own line ends
     encoding: str
     bom: bytes
@@ -20,15 +20,15 @@ class Source(NamedTuple):
         return self.bom + text.encode(self.encoding)
 
 
-def decode(data: bytes) -> Source:
+def decode(data: bytes) -> DecodedFile:
     """Decode as flake8 does: by BOM or coding comment, and as Latin-1 if that fails."""
     bom = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
     body = data[len(bom) :]
     try:
         encoding = "utf-8" if bom else tokenize.detect_encoding(io.BytesIO(body).readline)[0]
-        return Source(body.decode(encoding), encoding, bom)
+        return DecodedFile(body.decode(encoding), encoding, bom)
     except (SyntaxError, UnicodeError, LookupError):
-        return Source(body.decode("latin-1"), "latin-1", bom)
+        return DecodedFile(body.decode("latin-1"), "latin-1", bom)
 
 
 def split_lines(text: str) -> list[str]:

@@ -24,7 +24,7 @@ from flake8_torchsync.model.steps import (
 from flake8_torchsync.model.symbols import Class, Inference, Run
 from flake8_torchsync.streams.entries import find_stream_hazards
 from flake8_torchsync.timeline.queue import InFlight
-from flake8_torchsync.timeline.replay import Known, Replay
+from flake8_torchsync.timeline.replay import Replay, ReplayContext
 
 
 def find_hazards(path: str, inference: Inference, sources: Sources) -> dict[Run, list[Event]]:
@@ -54,7 +54,7 @@ def _in_one_queue(inference: Inference) -> dict[Run, list[Event]]:
         return {}
     steps = (step for run in inference.runs for step in _flatten(run.steps))
     uses_gpu = any(isinstance(step, Launch) and step.certain for step in steps)
-    known = Known(uses_gpu, {run.id: run for run in inference.runs}, watched, {}, Counter())
+    known = ReplayContext(uses_gpu, {run.id: run for run in inference.runs}, watched, {}, Counter())
     for run in inference.runs:
         if run.id not in watched:
             known.summaries[run.id] = Replay(known).summarize(run)

@@ -9,7 +9,7 @@ from flake8_torchsync.model.steps import Launch, Touch
 MAX_IN_FLIGHT = 16
 
 
-class Work(NamedTuple):
+class QueuedWork(NamedTuple):
     launch: Launch
     time: int
 
@@ -24,8 +24,8 @@ class InFlight(NamedTuple):
 class Queue(NamedTuple):
     """Times are ticks of the replay, so they can be compared with those of clock readings."""
 
-    light: Work | None = None
-    heavy: Work | None = None
+    light: QueuedWork | None = None
+    heavy: QueuedWork | None = None
     in_flight: tuple[InFlight, ...] = ()
     waited: int = 0  # when the host last waited, or may have
     surely_waited: int = 0
@@ -46,7 +46,7 @@ class Queue(NamedTuple):
     def launched(self, launch: Launch, time: int) -> "Queue":
         if not (launch.certain or self.uses_cuda):
             return self
-        work = Work(launch, time)
+        work = QueuedWork(launch, time)
         if launch.heavy:
             return self._replace(heavy=work, uses_cuda=True)
         return self._replace(light=work, uses_cuda=True)
@@ -81,5 +81,5 @@ def join(queues: Sequence[Queue], since: int, counts: Sequence[bool] | None = No
     )
 
 
-def _latest(works: list[Work | None]) -> Work | None:
+def _latest(works: list[QueuedWork | None]) -> QueuedWork | None:
     return max(filter(None, works), key=lambda work: work.time, default=None)

@@ -34,7 +34,7 @@ MAX_REPEATED_LOOPS = 3
 MAX_COLD_CALLS = 16
 
 
-class Known(NamedTuple):
+class ReplayContext(NamedTuple):
     """What all replays of one file share."""
 
     uses_gpu: bool  # then a model of unknown place is taken to be there too
@@ -52,7 +52,7 @@ def _may_be_apart(first: Touch, second: Touch) -> bool:
 
 
 class Replay:
-    def __init__(self, known: Known) -> None:
+    def __init__(self, known: ReplayContext) -> None:
         self._known = known
         self._time = 0
         self.left: Queue | None = None  # after a root

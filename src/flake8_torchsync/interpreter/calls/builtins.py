@@ -11,7 +11,7 @@ from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.interpreter.core.functions import call_function
 from flake8_torchsync.interpreter.core.iteration import element_of, look_up, piece_of, taken_in_loop
 from flake8_torchsync.model.events import Cause, Traits, Use, Wait
-from flake8_torchsync.model.regions import Pace, Work
+from flake8_torchsync.model.regions import Activity, Rarity
 from flake8_torchsync.model.steps import Advance, Signal
 from flake8_torchsync.model.values import (
     BOOLEAN,
@@ -26,11 +26,11 @@ from flake8_torchsync.model.values import (
     TEXT,
     UNKNOWN,
     Argument,
+    Consequence,
     Device,
     Guard,
     Kind,
     Mark,
-    Outcome,
     Value,
     fixed,
     join,
@@ -169,7 +169,7 @@ def _getattr(frame: Frame, name: str, arguments: Arguments) -> Value:
     if name == "hasattr":
         if wanted == "item" and base.kind is Kind.UNKNOWN and not base.may_be_tensor:
             # This is how code accepts NumPy scalars as well.
-            return BOOLEAN.but(guard=Guard(Outcome(Pace.FALLBACK)))
+            return BOOLEAN.but(guard=Guard(Consequence(Rarity.FALLBACK)))
         return BOOLEAN
     if cls is None:
         return piece_of(base)
@@ -206,7 +206,7 @@ def _next(frame: Frame, name: str, arguments: Arguments) -> Value:
         frame.steps.append(Advance(arguments.node, arguments.first.run))
     elif arguments.first.kind is Kind.LOADER:
         frame.region.enclosing_loop().work |= (
-            Work.FEEDS if frame.region.enclosing_loop().loop else 0
+            Activity.FEEDS if frame.region.enclosing_loop().loop else 0
         )
     return taken_in_loop(arguments.first)
 

@@ -17,7 +17,7 @@ from flake8_torchsync.interpreter.core.functions import (
 )
 from flake8_torchsync.knowledge import facts, guesses
 from flake8_torchsync.knowledge.libraries import signs
-from flake8_torchsync.model.regions import Work
+from flake8_torchsync.model.regions import Activity
 from flake8_torchsync.model.steps import Act, Signal
 from flake8_torchsync.model.symbols import Function
 from flake8_torchsync.model.values import (
@@ -105,7 +105,7 @@ def _call_imported(frame: Frame, name: str, arguments: Arguments) -> Value:
     if package not in sys.stdlib_module_names:
         result = call_opaque(frame, last, arguments)
         if last in facts.STREAM_WORDS:
-            frame.region.enclosing_loop().work |= Work.OVERLAPS
+            frame.region.enclosing_loop().work |= Activity.OVERLAPS
         return result.marked(Mark.FOREIGN) if last != last.lower() or "from_" in last else result
     hand_over(frame, arguments)
     if last == "sleep":
@@ -138,7 +138,7 @@ def call_model(
         for value, node in arguments.all():
             read_on_host(frame, arguments.node, node, value)
     if device is not Device.HOST and not _varies_by_turn(frame, arguments.node.func):
-        frame.region.enclosing_loop().work |= Work.RUNS_MODEL
+        frame.region.enclosing_loop().work |= Activity.RUNS_MODEL
     frame.launch(arguments.node, device, heavy=True)
     return result
 
@@ -205,5 +205,5 @@ def call_opaque(frame: Frame, name: str, arguments: Arguments, receiver: Value =
 
 def _is_given_work(frame: Frame, callee: Expression) -> bool:
     """A callable that a function is handed and calls while its clock runs."""
-    is_timed = frame.is_model or frame.run.region.work & Work.TIMES
+    is_timed = frame.is_model or frame.run.region.work & Activity.TIMES
     return bool(is_timed and isinstance(callee, nodes.Name) and callee.value in frame.parameters)

@@ -24,7 +24,7 @@ from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.interpreter.core.functions import call_function, construct
 from flake8_torchsync.knowledge import facts, libraries, operations
 from flake8_torchsync.knowledge.libraries import signs
-from flake8_torchsync.model.regions import Work
+from flake8_torchsync.model.regions import Activity
 from flake8_torchsync.model.steps import Act, Signal
 from flake8_torchsync.model.values import (
     ARRAY,
@@ -63,7 +63,7 @@ def call_library(frame: Frame, name: str, arguments: Arguments) -> Value | None:
         handler = BUILTINS.get(rest)
         return handler(frame, rest, arguments) if handler else UNKNOWN
     if name in facts.CAPTURES or name in regimes.GUARDS:
-        frame.region.enclosing_loop().work |= Work.OVERLAPS
+        frame.region.enclosing_loop().work |= Activity.OVERLAPS
         has_leeway = not regimes.LEEWAY.isdisjoint(arguments.keywords) or arguments.open_keywords
         return UNKNOWN if has_leeway and name in regimes.GUARDS else UNKNOWN.but(const=name)
     if last in facts.EXPORT_TESTS:
@@ -104,7 +104,7 @@ def _call_torch(frame: Frame, name: str, last: str, arguments: Arguments) -> Val
         return modules.new_module(frame, name, arguments)
     if last in facts.STREAM_WORDS or last in facts.MEASURING_WORDS:
         frame.region.enclosing_loop().work |= (
-            Work.OVERLAPS if last in facts.STREAM_WORDS else Work.TIMES
+            Activity.OVERLAPS if last in facts.STREAM_WORDS else Activity.TIMES
         )
     if name in facts.STREAM_TYPES:
         return UNKNOWN.but(const=name)

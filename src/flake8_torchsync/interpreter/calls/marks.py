@@ -6,24 +6,24 @@ from flake8_torchsync.interpreter.core.effects import device_of, tensors_in, tra
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.knowledge.libraries.cures import Cure
 from flake8_torchsync.model.events import Cause, Traits, Wait
-from flake8_torchsync.model.regions import Pace, Work
+from flake8_torchsync.model.regions import Activity, Rarity
 from flake8_torchsync.model.steps import Signal
 from flake8_torchsync.model.values import (
     BOOLEAN,
     COUNTER,
     NONE,
     UNKNOWN,
+    Consequence,
     Device,
     Guard,
     Kind,
-    Outcome,
     Value,
     data,
     fixed,
     tensor,
 )
 
-_ALWAYS = Guard(false=Outcome(Pace.NEVER))
+_ALWAYS = Guard(false=Consequence(Rarity.NEVER))
 
 
 def _verdict(holds: bool) -> Value:
@@ -70,7 +70,7 @@ def _trains(frame: Frame, name: str, arguments: Arguments) -> Value:
 
 
 def _updates(frame: Frame, name: str, arguments: Arguments) -> Value:
-    frame.region.enclosing_loop().work |= Work.TRAINS | Work.STEPS
+    frame.region.enclosing_loop().work |= Activity.TRAINS | Activity.STEPS
     return NONE
 
 

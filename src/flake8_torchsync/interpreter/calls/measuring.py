@@ -4,7 +4,7 @@ from flake8_torchsync.interpreter.core.arguments import Arguments
 from flake8_torchsync.interpreter.core.effects import add_up, read_on_host
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.model.events import Halt, Host, UntimedEvent
-from flake8_torchsync.model.regions import Work
+from flake8_torchsync.model.regions import Activity
 from flake8_torchsync.model.steps import Act, Elapsed, Meter, ReadClock, Touch
 from flake8_torchsync.model.values import (
     ARRAY,
@@ -20,7 +20,7 @@ from flake8_torchsync.model.values import (
 
 
 def read_clock(frame: Frame, name: str, arguments: Arguments) -> Value:
-    frame.region.enclosing_loop().work |= Work.TIMES
+    frame.region.enclosing_loop().work |= Activity.TIMES
     frame.steps.append(ReadClock(arguments.node))
     frame.record(Host(arguments.node))
     frame.run.allocated.add(arguments.node)
@@ -44,7 +44,7 @@ def record_event(frame: Frame, arguments: Arguments) -> Value:
 
 
 def profiler(frame: Frame, name: str, arguments: Arguments) -> Value:
-    frame.region.enclosing_loop().work |= Work.TIMES
+    frame.region.enclosing_loop().work |= Activity.TIMES
     # A schedule brings its own warm-up steps.
     return OTHER if "schedule" in arguments.keywords or arguments.unplaced else Value(Kind.PROFILER)
 
@@ -58,7 +58,7 @@ def average(frame: Frame, name: str, arguments: Arguments) -> Value:
 
 def call_event_method(frame: Frame, name: str, event: Argument, arguments: Arguments) -> Value:
     node = arguments.node
-    frame.region.enclosing_loop().work |= Work.TIMES
+    frame.region.enclosing_loop().work |= Activity.TIMES
     if name == "record":
         frame.touch(Act.RECORD, node, event.node, event.value)
     elif name in ("synchronize", "query"):

@@ -33,7 +33,7 @@ from flake8_torchsync.interpreter.core.iteration import piece_of
 from flake8_torchsync.knowledge import facts, guesses, operations
 from flake8_torchsync.knowledge.libraries import signs
 from flake8_torchsync.model.events import Halt
-from flake8_torchsync.model.regions import Mode, Regime, Work
+from flake8_torchsync.model.regions import Activity, Mode, Regime
 from flake8_torchsync.model.steps import Act, Signal
 from flake8_torchsync.model.values import (
     ARRAY,
@@ -73,7 +73,7 @@ def call_method(
     name, base = func.attr, receiver.value
     kind = base.kind
     if name in facts.STREAM_WORDS:
-        frame.region.enclosing_loop().work |= Work.OVERLAPS
+        frame.region.enclosing_loop().work |= Activity.OVERLAPS
     # A progress bar stands for what it iterates over.
     if kind in (*CONTAINERS, Kind.LOADER) and (callees := namesakes(frame, base, name, arguments)):
         return call_any(frame, callees, arguments)
@@ -146,7 +146,9 @@ def _call_member(
     if base.kind is Kind.INSTANCE and (cls.is_module or name in _TRANSFERS):
         return _call_torch_object_method(frame, name, receiver, arguments)
     if not name.startswith("_") and any(a.value.marks & Mark.TORCH for a in arguments.all()):
-        frame.region.enclosing_loop().work |= Work.RUNS_MODEL  # a model that the base class holds
+        frame.region.enclosing_loop().work |= (
+            Activity.RUNS_MODEL
+        )  # a model that the base class holds
     return None
 
 
@@ -240,7 +242,7 @@ def _call_unknown_method(
         train(frame, node, arguments.first.device if arguments.first.is_data else Device.UNKNOWN)
         return NONE
     if name == "step":
-        frame.region.enclosing_loop().work |= Work.STEPS
+        frame.region.enclosing_loop().work |= Activity.STEPS
     if name == "step" and not arguments.all():
         return UNKNOWN  # an optimizer or a scheduler: more of the work that `backward` queued
     if name == "replay" and not arguments.all() and base.const == "torch.cuda.CUDAGraph":

@@ -11,7 +11,7 @@ from flake8_torchsync.interpreter.core.effects import (
 )
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.knowledge import facts, guesses
-from flake8_torchsync.knowledge.operations.model import Operation, Wait
+from flake8_torchsync.knowledge.operations.model import Operation, WaitCondition
 from flake8_torchsync.model.events import Cause
 from flake8_torchsync.model.steps import Act
 from flake8_torchsync.model.values import (
@@ -103,7 +103,7 @@ def _read_numbers(frame: Frame, op: Operation, name: str, arguments: Arguments) 
             as_number(frame, argument.node, argument.value, f"an argument of `{name}`")
 
 
-def _applies(wait: Wait, arguments: Arguments) -> bool:
+def _applies(wait: WaitCondition, arguments: Arguments) -> bool:
     if wait.max_arguments is not None and (
         arguments.unplaced or len(arguments.all()) > wait.max_arguments
     ):

@@ -6,7 +6,7 @@ from flake8_torchsync.interpreter.core.effects import new_on_host, read_on_host
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.knowledge import facts
 from flake8_torchsync.model.events import AsyncCopy, Cause, PinLost, Traits, Wait
-from flake8_torchsync.model.regions import Work
+from flake8_torchsync.model.regions import Activity
 from flake8_torchsync.model.steps import Act, Launch, Signal
 from flake8_torchsync.model.values import (
     DTYPE,
@@ -174,7 +174,7 @@ def _to_host(
     result = Value(kind, Device.HOST, Mark.TORCH, value.dtype, value.rank)
     if non_blocking:
         result = result.but(pinned=True, sites=frozenset({node}))
-        frame.region.enclosing_loop().work |= Work.OVERLAPS
+        frame.region.enclosing_loop().work |= Activity.OVERLAPS
         frame.touch(Act.DOWNLOAD, node, source.node, result)
         frame.launch(node, value.device)
     elif non_blocking is None:
@@ -196,7 +196,7 @@ def upload(
 ) -> None:
     value = source.value
     if value.marks & Mark.ITEM:
-        frame.region.enclosing_loop().work |= Work.UPLOADS_ITEMS
+        frame.region.enclosing_loop().work |= Activity.UPLOADS_ITEMS
     if non_blocking:
         _copy_async(frame, node, source, is_upload=True)
     elif non_blocking is None:
@@ -222,7 +222,7 @@ def _copy_async(frame: Frame, node: Node, host: Argument, is_upload: bool) -> No
         frame.steps.append(Signal.MAY_WAIT if is_upload else Signal.WAIT)
     else:
         if value.sites or not is_upload:
-            frame.region.enclosing_loop().work |= Work.OVERLAPS
+            frame.region.enclosing_loop().work |= Activity.OVERLAPS
         frame.touch(Act.UPLOAD if is_upload else Act.DOWNLOAD, node, host.node, value)
         frame.launch(node, Device.GPU)
 

@@ -2,7 +2,7 @@
 
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.knowledge.operations.model import Parameter
-from flake8_torchsync.model.regions import Pace
+from flake8_torchsync.model.regions import Rarity
 from flake8_torchsync.model.values import UNKNOWN, Argument, Given, Kind, Value
 from flake8_torchsync.syntax import nodes
 
@@ -31,7 +31,7 @@ class Arguments:
         if argument is None:
             return None if self.open_keywords else False
         value = argument.value
-        if value.const is None and value.guard and value.guard.false.pace is Pace.NO_GPU:
+        if value.const is None and value.guard and value.guard.false.rarity is Rarity.NO_GPU:
             return True  # it is on wherever there is a GPU
         return None if value.const is None else bool(value.const)
 

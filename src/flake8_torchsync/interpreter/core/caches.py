@@ -7,7 +7,7 @@ from collections.abc import Container
 
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.model.bindings import Changes
-from flake8_torchsync.model.regions import Pace, Region
+from flake8_torchsync.model.regions import Rarity, Region
 from flake8_torchsync.model.symbols import Run
 from flake8_torchsync.model.values import Kind, Mark, Value
 from flake8_torchsync.syntax import nodes
@@ -101,7 +101,7 @@ def filled_entries(region: Region, changes: Changes) -> Changes:
 def _note(region: Region, name: str) -> None:
     while region.parent:
         if name in region.tested:
-            region.pace = max(region.pace, Pace.RARE)
+            region.rarity = max(region.rarity, Rarity.RARE)
         region = region.parent
 
 

@@ -10,14 +10,14 @@ from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.knowledge import guesses
 from flake8_torchsync.model.bindings import Changes
 from flake8_torchsync.model.events import Branch, Cause
-from flake8_torchsync.model.regions import Pace, Region
+from flake8_torchsync.model.regions import Rarity, Region
 from flake8_torchsync.model.steps import Choice, Signal, Step
 from flake8_torchsync.model.values import (
     NEUTRAL,
     UNKNOWN,
+    Consequence,
     Guard,
     Kind,
-    Outcome,
     Value,
     join_all,
 )
@@ -26,7 +26,7 @@ from flake8_torchsync.syntax.nodes import Expression
 
 
 class Alternative(NamedTuple):
-    outcome: Outcome
+    outcome: Consequence
     body: Callable[[], object] | None = None
     tested: tuple[str, ...] = ()
 
@@ -58,11 +58,11 @@ def _truth_of(frame: Frame, node: Expression, value: Value, what: str, advice: s
 def _after(frame: Frame, node: nodes.Boolean, left: Guard, right: Callable[[], object]) -> None:
     """Run the right operand under the outcome of the left one that leads to it."""
     outcome = left.true if node.operator == "and" else left.false
-    if outcome == Outcome():
+    if outcome == Consequence():
         right()
         return
     outer, mark = frame.region, frame.names.mark()
-    frame.region = Region(outer, outcome.pace, outside=outcome.outside)
+    frame.region = Region(outer, outcome.rarity, outside=outcome.outside)
     for key, value in outcome.narrowed:
         frame.names.update(key, value)
     right()
@@ -100,8 +100,8 @@ def evaluate_conditional(frame: Frame, node: nodes.IfExp) -> Value:
     guard = truth(frame, node.test, "a conditional expression")
     values: list[Value] = []
 
-    def side(outcome: Outcome, expression: Expression) -> Alternative:
-        kept = [] if outcome.pace is Pace.NO_GPU else values
+    def side(outcome: Consequence, expression: Expression) -> Alternative:
+        kept = [] if outcome.rarity is Rarity.NO_GPU else values
         return Alternative(outcome, lambda: kept.append(frame.evaluate(expression)))
 
     branch(frame, [side(guard.true, node.body), side(guard.false, node.orelse)], node.test)
@@ -120,7 +120,10 @@ def either(frame: Frame, options: Sequence[Value], act: Callable[[Value], Value]
     # A container's layers all run. Of several functions or classes, an option picks one.
     doubt = 0 if all(option.kind is Kind.INSTANCE for option in options) else 2
     branch(
-        frame, [Alternative(Outcome(), partial(take, option)) for option in options], None, doubt
+        frame,
+        [Alternative(Consequence(), partial(take, option)) for option in options],
+        None,
+        doubt,
     )
     return join_all(results)
 
@@ -160,11 +163,11 @@ def branch(
     going_on: list[tuple[Region, Changes]] = []
     paths: list[list[Step]] = []
     seldom: list[bool] = []
-    is_settled = any(each.outcome.outside or each.outcome.pace for each in alternatives)
+    is_settled = any(each.outcome.outside or each.outcome.rarity for each in alternatives)
     for index, (outcome, body, tested) in enumerate(alternatives):
-        if outcome.pace is Pace.NEVER:
+        if outcome.rarity is Rarity.NEVER:
             continue
-        region = frame.region = Region(outer, outcome.pace, outside=outcome.outside)
+        region = frame.region = Region(outer, outcome.rarity, outside=outcome.outside)
         region.tested = tested
         region.doubt = 0 if is_settled else doubt + _selects_a_mode(test, index == 0)
         frame.steps, frame.reachable = [], True
@@ -172,9 +175,9 @@ def branch(
             names.update(key, value)
         if body:
             body()
-        if outcome.pace is not Pace.NO_GPU:
+        if outcome.rarity is not Rarity.NO_GPU:
             paths.append(frame.steps)
-            seldom.append(region.pace >= Pace.OFF)
+            seldom.append(region.rarity >= Rarity.OFF)
         if frame.reachable:
             going_on.append((region, names.changes(mark)))
         names.undo(mark)
@@ -192,6 +195,6 @@ def branch(
             for key, entry in caches.filled_entries(region, changes).items():
                 for _, others in going_on:
                     others.setdefault(key, entry)
-    on_gpu = [changes for region, changes in going_on if region.pace is not Pace.NO_GPU]
+    on_gpu = [changes for region, changes in going_on if region.rarity is not Rarity.NO_GPU]
     names.merge(on_gpu or [changes for _, changes in going_on])
     return going_on[0][0] if len(going_on) == 1 else None

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.model.events import Averaged, Cause
-from flake8_torchsync.model.regions import Work
+from flake8_torchsync.model.regions import Activity
 from flake8_torchsync.model.steps import Act, Signal
 from flake8_torchsync.model.values import CONTAINERS, Device, Kind, Mark, Value, innermost
 from flake8_torchsync.syntax import nodes
@@ -72,7 +72,7 @@ def tensors_in(value: Value) -> Iterator[Value]:
 
 
 def train(frame: Frame, node: Node, device: Device) -> None:
-    frame.region.enclosing_loop().work |= Work.TRAINS
+    frame.region.enclosing_loop().work |= Activity.TRAINS
     frame.steps.append(Signal.TRAIN)
     frame.launch(node, device, heavy=True)
 

@@ -8,9 +8,9 @@ from flake8_torchsync.interpreter.core.effects import tensors_in
 from flake8_torchsync.interpreter.core.frame import Frame, Program
 from flake8_torchsync.interpreter.core.parameters import bind_parameters, context_of, declared_by
 from flake8_torchsync.model.events import Cause, Wait
-from flake8_torchsync.model.regions import Pace, Region, Work
+from flake8_torchsync.model.regions import Activity, Rarity, Region
 from flake8_torchsync.model.steps import Act, Enter, ReadClock
-from flake8_torchsync.model.symbols import Call, Class, Context, Function, Run
+from flake8_torchsync.model.symbols import CallSite, Class, Context, Function, Run
 from flake8_torchsync.model.values import (
     CONTAINERS,
     RARELY,
@@ -70,7 +70,7 @@ def _as_throttle(frame: Frame) -> Guard | None:
         others or frame.returns_true
     ):
         return None
-    tests_are_rare = all(r.guard and r.guard.true.pace >= Pace.FEW_ITERATIONS for r in others)
+    tests_are_rare = all(r.guard and r.guard.true.rarity >= Rarity.FEW_ITERATIONS for r in others)
     return (
         RARELY if tests_are_rare and all(region.is_rare for region in frame.returns_true) else None
     )
@@ -103,7 +103,7 @@ def function_returned_by(
 def link(frame: Frame, node: Node, function: Function, context: Context = ()) -> Run:
     """Note that the code here leads to `function`, which passes its heat on."""
     run = frame.program.run_of(function, context, frame.run)
-    frame.run.calls.append(Call(node, frame.region, run))
+    frame.run.calls.append(CallSite(node, frame.region, run))
     return run
 
 
@@ -175,9 +175,9 @@ def _take_over_waits(frame: Frame, node: Expression, run: Run, arguments: Argume
     for wait, inner in run.events:
         if isinstance(wait, Wait) and wait.cause in (Cause.LIBRARY, Cause.IDLE):
             region = frame.region
-            if inner.enclosing_loop().work & Work.FEEDS:
+            if inner.enclosing_loop().work & Activity.FEEDS:
                 region = Region(region, loop=node)  # it is a setting of the library's own step loop
-                region.work = Work.FEEDS
+                region.work = Activity.FEEDS
             reads = wait.value.kind is not Kind.UNKNOWN
             frame.run.events.append(
                 (structs.replace(wait, node=node, subject=subject if reads else node), region)

@@ -5,17 +5,17 @@ from functools import cache
 from flake8_torchsync.interpreter.core.caches import measured_by
 from flake8_torchsync.interpreter.core.frame import Frame, key_of
 from flake8_torchsync.knowledge import facts, guesses
-from flake8_torchsync.model.regions import Mode, Pace
+from flake8_torchsync.model.regions import Mode, Rarity
 from flake8_torchsync.model.values import (
     CONTAINERS,
     NEUTRAL,
     ON_GPU,
     RARELY,
+    Consequence,
     Device,
     Guard,
     Kind,
     Mark,
-    Outcome,
     Value,
     fixed,
     join_all,
@@ -27,9 +27,9 @@ from flake8_torchsync.syntax.nodes import Expression
 _BELOW = ("<", "<=")
 _ABOVE = (">", ">=")
 _NONZERO = ("!=", ">")
-_FEW = Guard(Outcome(Pace.FEW_ITERATIONS))
-TURNED_ON = Guard(Outcome(Pace.OFF))
-OTHER_BACKEND = Guard(Outcome(Pace.NO_GPU))
+_FEW = Guard(Consequence(Rarity.FEW_ITERATIONS))
+TURNED_ON = Guard(Consequence(Rarity.OFF))
+OTHER_BACKEND = Guard(Consequence(Rarity.NO_GPU))
 # Unless `n` counts a loop's turns, `n % 2` tests for an even number rather than throttles.
 _MIN_PERIOD = 4
 _MAX_FIRST_TURNS = 10
@@ -127,7 +127,7 @@ def on_gpu(node: Expression, value: Value) -> Guard:
         return ON_GPU
     on_device = value.but(device=Device.GPU, pinned=None, sites=frozenset(), lost=None)
     on_host = value.but(device=Device.HOST)
-    return Guard(Outcome(narrowed=((key, on_device),)), Outcome(narrowed=((key, on_host),)))
+    return Guard(Consequence(narrowed=((key, on_device),)), Consequence(narrowed=((key, on_host),)))
 
 
 def membership(op: str, left: Value, right: Value) -> Guard | None:
@@ -150,24 +150,24 @@ def instance_test(node: Expression, value: Value, classes: list[Value]) -> Guard
     if value.kind is Kind.UNKNOWN:
         value = value.but(origin=None)  # no later use proves what it always is
     true, false = value, value
-    if_true = if_false = Pace.USUAL
+    if_true = if_false = Rarity.USUAL
     if expected.kind is not Kind.TENSOR:
         holds_tensors = value.kind is Kind.DATA and expected.kind in CONTAINERS
         if not holds_tensors and (value.kind is not expected.kind or value.kind is Kind.UNKNOWN):
             true = expected
         if value.kind is Kind.TENSOR and expected.kind in (*CONTAINERS, Kind.NUMBER):
-            if_true = Pace.UNEXPECTED
+            if_true = Rarity.UNEXPECTED
         elif value.may_be_tensor and expected.kind is Kind.NUMBER:
-            if_true = Pace.FALLBACK
+            if_true = Rarity.FALLBACK
     elif value.kind in (*CONTAINERS, Kind.NUMBER):
-        true, if_true = expected, Pace.UNEXPECTED
+        true, if_true = expected, Rarity.UNEXPECTED
     else:
         true = refine(expected, value) if value.is_data or value.kind is Kind.UNKNOWN else expected
         if value.kind is Kind.TENSOR:
-            false, if_false = Value(Kind.UNKNOWN, Device.HOST), Pace.UNEXPECTED
+            false, if_false = Value(Kind.UNKNOWN, Device.HOST), Rarity.UNEXPECTED
         elif value.kind is Kind.UNKNOWN:
-            false, if_false = Value(Kind.UNKNOWN, value.device), Pace.FALLBACK
-    return Guard(Outcome(if_true, ((key, true),)), Outcome(if_false, ((key, false),)))
+            false, if_false = Value(Kind.UNKNOWN, value.device), Rarity.FALLBACK
+    return Guard(Consequence(if_true, ((key, true),)), Consequence(if_false, ((key, false),)))
 
 
 def emptiness(frame: Frame, op: str, size: tuple[Expression, Value], bound: Value) -> Guard | None:
@@ -176,7 +176,7 @@ def emptiness(frame: Frame, op: str, size: tuple[Expression, Value], bound: Valu
     counts = isinstance(size[0], (nodes.Call, nodes.Subscript)) and size[1].marks & Mark.SIZE
     if bound.const != 0 or not counts or op not in ("==", *_NONZERO):
         return None
-    empty = Outcome(Pace.FALLBACK)
+    empty = Consequence(Rarity.FALLBACK)
     if isinstance(measured, nodes.Name) and frame.lookup(measured.value).kind is Kind.LIST:
         empty = empty._replace(narrowed=((measured.value, fixed(Kind.LIST, [])),))
     return Guard(true=empty) if op == "==" else Guard(false=empty)
@@ -184,16 +184,16 @@ def emptiness(frame: Frame, op: str, size: tuple[Expression, Value], bound: Valu
 
 def both(left: Guard, right: Guard) -> Guard:
     """`left and right`."""
-    true = Outcome(
-        max(left.true.pace, right.true.pace),
+    true = Consequence(
+        max(left.true.rarity, right.true.rarity),
         left.true.narrowed + right.true.narrowed,
         left.true.outside | right.true.outside,
     )
-    paces = (left.false.pace, right.false.pace)
+    rarities = (left.false.rarity, right.false.rarity)
     # What is added to a throttle with `or` is the last step or a verbose mode.
-    seldom = [pace for pace in paces if pace in (Pace.FEW_ITERATIONS, Pace.RARE)]
+    seldom = [rarity for rarity in rarities if rarity in (Rarity.FEW_ITERATIONS, Rarity.RARE)]
     outside = left.false.outside & right.false.outside
-    return Guard(true, Outcome(max(seldom) if seldom else min(paces), (), outside))
+    return Guard(true, Consequence(max(seldom) if seldom else min(rarities), (), outside))
 
 
 def asking_for_mode(name: str, guard: Guard) -> Guard:

@@ -151,7 +151,7 @@ def _for_callee(value: Value) -> Value:
         dtype = None if value.dtype == "float" else value.dtype
         return value.but(built_in=None, guard=None, const=None, rank=rank, dtype=dtype)
     if value.kind is Kind.NUMBER and (value.guard or value.origin):
-        return value.but(guard=value.guard and value.guard.paces_only(), origin=None)
+        return value.but(guard=value.guard and value.guard.rarities_only(), origin=None)
     return value
 
 

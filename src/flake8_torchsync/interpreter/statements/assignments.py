@@ -98,7 +98,7 @@ def assign(
         _unpack(frame, target, value, source)
         return
     if value.guard:
-        value = value.but(guard=value.guard.paces_only())
+        value = value.but(guard=value.guard.rarities_only())
     if value.lost:
         _note_lost_pin(frame, target, value)
     if isinstance(target, nodes.Name):

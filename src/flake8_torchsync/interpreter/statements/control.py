@@ -10,16 +10,16 @@ from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.interpreter.core.functions import call_function
 from flake8_torchsync.interpreter.statements.assignments import assign
 from flake8_torchsync.knowledge import facts, guesses
-from flake8_torchsync.model.regions import Mode, Pace, Region
+from flake8_torchsync.model.regions import Mode, Rarity, Region
 from flake8_torchsync.model.steps import Elapsed, Enter, Finally, Meter, ReadClock, Signal
-from flake8_torchsync.model.values import NONE, UNKNOWN, Kind, Outcome, Value
+from flake8_torchsync.model.values import NONE, UNKNOWN, Consequence, Kind, Value
 from flake8_torchsync.syntax import nodes
 from flake8_torchsync.syntax.nodes import Expression, Node
 
 _MAX_PREDICATE = 4  # statements of a function that is taken for a property or a test
 _MAX_EXITS = 32  # of one loop; each costs as much as the code before it
 
-_RARE = Outcome(Pace.RARE)
+_RARE = Consequence(Rarity.RARE)
 
 
 def execute_expression(frame: Frame, node: nodes.Expr) -> None:
@@ -36,7 +36,7 @@ def execute_return(frame: Frame, node: nodes.Return) -> None:
     value = frame.evaluate(node.value) if node.value else NONE
     if node.value:
         give_out(frame, node.value, value)
-    if frame.region.pace is not Pace.NO_GPU:
+    if frame.region.rarity is not Rarity.NO_GPU:
         frame.results.append(value)
         if value.const is True:
             frame.returns_true.append(frame.region)
@@ -53,7 +53,7 @@ def execute_raise(frame: Frame, node: nodes.Raise) -> None:
 
 def _evaluate_rarely(frame: Frame, node: Expression) -> None:
     outer, steps = frame.region, frame.steps
-    frame.region, frame.steps = Region(outer, Pace.RARE), []
+    frame.region, frame.steps = Region(outer, Rarity.RARE), []
     frame.evaluate(node)
     frame.region, frame.steps = outer, steps
 
@@ -91,33 +91,33 @@ def execute_if(frame: Frame, node: nodes.If) -> None:
     if_true, if_false = caches.tested_by(node.test, tested, bool(frame.open_loops), lasting)
     taken = _block(frame, guard.true, node.body, if_true)
     only = branch(frame, [taken, _block(frame, guard.false, node.orelse, if_false)], node.test)
-    if only and (only.pace or only.tested or only.outside or only.doubt > 1):
+    if only and (only.rarity or only.tested or only.outside or only.doubt > 1):
         frame.region = only
 
 
 def _block(
-    frame: Frame, outcome: Outcome, body: Sequence[Node], tested: tuple[str, ...] = ()
+    frame: Frame, outcome: Consequence, body: Sequence[Node], tested: tuple[str, ...] = ()
 ) -> Alternative:
-    if body and outcome.pace < Pace.RARE:
-        outcome = outcome._replace(pace=max(outcome.pace, _pace_of(frame, body)))
+    if body and outcome.rarity < Rarity.RARE:
+        outcome = outcome._replace(rarity=max(outcome.rarity, _rarity_of(frame, body)))
     return Alternative(outcome, partial(frame.execute, body), tested)
 
 
-def _pace_of(frame: Frame, body: Sequence[Node]) -> Pace:
+def _rarity_of(frame: Frame, body: Sequence[Node]) -> Rarity:
     """A branch that fails, warns or leaves its loop is not the usual one."""
     last = body[-1]
     if isinstance(last, nodes.Raise) or (isinstance(last, nodes.Assert) and _is_false(last.test)):
-        return Pace.RARE
+        return Rarity.RARE
     if isinstance(last, nodes.Break) or (isinstance(last, nodes.Return) and frame.open_loops):
-        return Pace.LAST_TURN
+        return Rarity.LAST_TURN
     if isinstance(last, nodes.Expr) and isinstance(last.value, nodes.Call):
         callee = last.value.func
         name = callee.attr if isinstance(callee, nodes.Attribute) else nodes.dotted(callee)
         if name in guesses.EXITS or name in guesses.WARNINGS:
-            return Pace.RARE
+            return Rarity.RARE
         if name == "_assert" and any(_is_false(arg.value) for arg in last.value.args[:1]):
-            return Pace.RARE
-    return Pace.USUAL
+            return Rarity.RARE
+    return Rarity.USUAL
 
 
 def _is_false(node: Expression) -> bool:
@@ -134,8 +134,8 @@ def execute_try(frame: Frame, node: nodes.Try) -> None:
     body = [*node.body, *node.orelse]
     if node.handlers:
         handlers = [Alternative(_RARE, partial(handle, handler)) for handler in node.handlers]
-        only = branch(frame, [Alternative(Outcome(), partial(frame.execute, body)), *handlers])
-        if only and only.pace and not node.cleanup:
+        only = branch(frame, [Alternative(Consequence(), partial(frame.execute, body)), *handlers])
+        if only and only.rarity and not node.cleanup:
             frame.region = only  # the body returns, so what follows is recovery
     else:
         frame.execute(body)
@@ -164,15 +164,17 @@ def execute_match(frame: Frame, node: nodes.Match) -> None:
     subject = frame.evaluate(node.subject)
     is_flag = subject.dtype == "bool"
     one_value = (
-        Outcome() if is_flag else Outcome((subject.guard or guards.nonzero(subject)).false.pace)
+        Consequence()
+        if is_flag
+        else Consequence((subject.guard or guards.nonzero(subject)).false.rarity)
     )
     cases = [
-        Alternative(one_value if case.matches == "literal" else Outcome(), partial(run, case))
+        Alternative(one_value if case.matches == "literal" else Consequence(), partial(run, case))
         for case in node.cases
     ]
     last = node.cases[-1]
     if last.guard or last.matches != "anything":
-        cases.append(Alternative(Outcome()))  # no case may match
+        cases.append(Alternative(Consequence()))  # no case may match
     branch(frame, cases)
 
 

@@ -11,7 +11,7 @@ from flake8_torchsync.interpreter.core.parameters import is_informative
 from flake8_torchsync.interpreter.statements.assignments import assign
 from flake8_torchsync.knowledge import facts, guesses
 from flake8_torchsync.model.bindings import Changes
-from flake8_torchsync.model.regions import Key, Over, Region, Work
+from flake8_torchsync.model.regions import Activity, Key, Over, Region
 from flake8_torchsync.model.steps import Advance, Enter, Repeat, Step
 from flake8_torchsync.model.values import (
     COUNTER,
@@ -97,11 +97,11 @@ def _start_turn(frame: Frame, target: Expression, source: Expression, iterable: 
     frame.region.over = _runs_over(source, iterable)
     if generator := frame.run_behind(iterable):
         for region in (generator.region, *generator.loops):
-            frame.region.work |= region.work & (Work.TIMES | Work.OVERLAPS)
+            frame.region.work |= region.work & (Activity.TIMES | Activity.OVERLAPS)
     element = taken_in_loop(iterable)
     batches = [item for item in element.items or [element] if item.kind is Kind.DATA]
     if iterable.kind is Kind.LOADER or any(batch.origin for batch in batches):
-        frame.region.work |= Work.FEEDS
+        frame.region.work |= Activity.FEEDS
     targets = target.elements if isinstance(target, nodes.Tuple) else [target]
     sources = _sources(source, len(targets))
     items = (
@@ -224,7 +224,7 @@ def _comprehend(frame: Frame, node: nodes.Comprehension, clauses: Sequence[nodes
     _start_turn(frame, clause.target, clause.iter, iterable)
     for test in clause.tests:
         outcome = truth(frame, test, "a comprehension's `if`").true
-        frame.region = Region(frame.region, outcome.pace, outside=outcome.outside)
+        frame.region = Region(frame.region, outcome.rarity, outside=outcome.outside)
         for key, value in outcome.narrowed:
             frame.names.update(key, value)
     result = _comprehend(frame, node, clauses[1:])

@@ -19,7 +19,7 @@ class Parameter(NamedTuple):
     position: int | None = None  # None: by keyword only
 
 
-class Wait(NamedTuple):
+class WaitCondition(NamedTuple):
     """When and why an operation on a GPU tensor makes the host wait.
 
     It waits if every condition that is set holds.
@@ -56,4 +56,4 @@ class Operation(NamedTuple):
     takes_tensor: bool = False
     # A method that NumPy arrays and scalars, pandas objects, modules and builtins lack.
     tensor_only: bool = False
-    wait: Wait | None = None
+    wait: WaitCondition | None = None

@@ -3,7 +3,7 @@
 Transfers, indexing and tensors passed as numbers are not here: the analysis knows those itself.
 """
 
-from .model import Parameter, Wait
+from .model import Parameter, WaitCondition
 
 ASSERT_ASYNC = "`torch._assert_async`, whose failure comes later and cannot be recovered from"
 _DEFER = "keep the value on the GPU, or read it less often"
@@ -14,63 +14,74 @@ _COUNT = "count into a tensor of fixed size with `scatter_add_`"
 _SINGULAR = "which does not raise for a matrix that it cannot handle"
 
 
-def _use(replacement: str) -> Wait:
-    return Wait("check", f"use `{replacement}`, {_SINGULAR}", curable=True)
+def _use(replacement: str) -> WaitCondition:
+    return WaitCondition("check", f"use `{replacement}`, {_SINGULAR}", curable=True)
 
 
-def _check_if(name: str, position: int | None, values: tuple[object, ...], advice: str) -> Wait:
-    return Wait(
+def _check_if(
+    name: str, position: int | None, values: tuple[object, ...], advice: str
+) -> WaitCondition:
+    return WaitCondition(
         "check", advice, if_equal=(Parameter(name, position), values), curable=advice is not _RARELY
     )
 
 
 # A bare name stands for the function in `torch` and the method alike.
-_GROUPS: dict[str, Wait] = {
-    "Tensor.item Tensor.tolist is_nonzero": Wait("read", _DEFER),
-    "equal": Wait("read", "if their shapes are the same, keep `(a == b).all()` on the GPU"),
-    "allclose": Wait("read", "keep `torch.isclose(...).all()` on the GPU, with these arguments"),
-    "torch._assert": Wait("read", f"use {ASSERT_ASYNC}"),
-    "nonzero argwhere": Wait("shape", _STATIC, selects=True),
-    "torch.where": Wait("shape", _MASK, max_arguments=1, selects=True),
-    "masked_select": Wait("shape", _MASK, selects=True),
-    "unique": Wait("shape", f"for small integers, {_COUNT}, which also lists the absent ones"),
-    "unique_consecutive": Wait(
+_GROUPS: dict[str, WaitCondition] = {
+    "Tensor.item Tensor.tolist is_nonzero": WaitCondition("read", _DEFER),
+    "equal": WaitCondition(
+        "read", "if their shapes are the same, keep `(a == b).all()` on the GPU"
+    ),
+    "allclose": WaitCondition(
+        "read", "keep `torch.isclose(...).all()` on the GPU, with these arguments"
+    ),
+    "torch._assert": WaitCondition("read", f"use {ASSERT_ASYNC}"),
+    "nonzero argwhere": WaitCondition("shape", _STATIC, selects=True),
+    "torch.where": WaitCondition("shape", _MASK, max_arguments=1, selects=True),
+    "masked_select": WaitCondition("shape", _MASK, selects=True),
+    "unique": WaitCondition(
+        "shape", f"for small integers, {_COUNT}, which also lists the absent ones"
+    ),
+    "unique_consecutive": WaitCondition(
         "shape", "if a mask will do, `t[1:] != t[:-1]` marks where each later run starts"
     ),
-    "bincount": Wait("shape", f"{_COUNT}, long enough for the largest value"),
-    "repeat_interleave": Wait(
+    "bincount": WaitCondition("shape", f"{_COUNT}, long enough for the largest value"),
+    "repeat_interleave": WaitCondition(
         "shape",
         "pass the sum of the repeats as `output_size=`, if the host knows it",
         if_tensor=Parameter("repeats", 1),
         unless_given=Parameter("output_size"),
         curable=True,
     ),
-    "torch.nn.functional.one_hot": Wait(
+    "torch.nn.functional.one_hot": WaitCondition(
         "shape",
         "pass `num_classes=`, which fixes the result's width",
         unless_given=Parameter("num_classes", 1),
         curable=True,
     ),
-    "torch.combinations": Wait(
+    "torch.combinations": WaitCondition(
         "shape", "for pairs, use `t[torch.triu_indices(len(t), len(t), 1, device=t.device).T]`"
     ),
     "Tensor.to_sparse Tensor.to_sparse_coo Tensor.to_sparse_csr Tensor.to_sparse_csc "
-    "Tensor.to_sparse_bsr Tensor.to_sparse_bsc": Wait("shape", "convert once and keep the result"),
-    "Tensor.coalesce": Wait("shape", "coalesce once and keep the result"),
-    "torch.segment_reduce": Wait(
+    "Tensor.to_sparse_bsr Tensor.to_sparse_bsc": WaitCondition(
+        "shape", "convert once and keep the result"
+    ),
+    "Tensor.coalesce": WaitCondition("shape", "coalesce once and keep the result"),
+    "torch.segment_reduce": WaitCondition(
         "check",
         "pass `unsafe=True`, after which wrong lengths no longer raise",
         if_tensor=Parameter("lengths"),
         unless_given=Parameter("unsafe"),
         curable=True,
     ),
-    "torch.nn.init.dirac torch.nn.init.dirac_ torch.nn.init.sparse torch.nn.init.sparse_": Wait(
+    "torch.nn.init.dirac torch.nn.init.dirac_ "
+    "torch.nn.init.sparse torch.nn.init.sparse_": WaitCondition(
         "check", "initialize the tensor before it moves to the GPU, which draws other numbers"
     ),
-    "histc": Wait(
+    "histc": WaitCondition(
         "check", "pass `min=` and `max=`, which fix the bins", unless_given=Parameter("max", 3)
     ),
-    "torch.normal": Wait(
+    "torch.normal": WaitCondition(
         "check",
         "use `(mean + std * torch.randn_like(mean + std)).detach()`, which takes no generator "
         "and does not raise for a negative `std`",
@@ -78,18 +89,18 @@ _GROUPS: dict[str, Wait] = {
         curable=True,
     ),
     # One number among the bounds selects the overload that wants two.
-    "clamp clamp_ clip clip_": Wait(
+    "clamp clamp_ clip clip_": WaitCondition(
         "check",
         "apply the lower and then the upper bound, in two calls",
         if_equal=(Parameter("min", 1), (0, 1, -1)),
         if_tensor=Parameter("max", 2),
         curable=True,
     ),
-    "torch.unravel_index": Wait("check", "compute the coordinates with `//` and `%`"),
-    "cov corrcoef": Wait("check", "center the data and use a matrix product"),
-    "istft": Wait("check", _RARELY),
-    "torch.ctc_loss torch.nn.functional.ctc_loss": Wait("check", _RARELY),
-    "torch.nn.functional.gaussian_nll_loss": Wait(
+    "torch.unravel_index": WaitCondition("check", "compute the coordinates with `//` and `%`"),
+    "cov corrcoef": WaitCondition("check", "center the data and use a matrix product"),
+    "istft": WaitCondition("check", _RARELY),
+    "torch.ctc_loss torch.nn.functional.ctc_loss": WaitCondition("check", _RARELY),
+    "torch.nn.functional.gaussian_nll_loss": WaitCondition(
         "check",
         "write its formula out, without the check that `var` is not negative",
         if_tensor=Parameter("var", 2),
@@ -100,7 +111,7 @@ _GROUPS: dict[str, Wait] = {
         (True,),
         "drop `error_if_nonfinite=True`, after which a NaN no longer raises",
     ),
-    "torch.nn.utils.rnn.pack_padded_sequence": Wait(
+    "torch.nn.utils.rnn.pack_padded_sequence": WaitCondition(
         "check",
         "sort the batch by falling length on the host and drop `enforce_sorted=False`, which "
         "reorders the results",
@@ -111,8 +122,8 @@ _GROUPS: dict[str, Wait] = {
     "cholesky": _use("torch.linalg.cholesky_ex(a, upper=upper)[0]"),
     "torch.linalg.solve": _use("torch.linalg.solve_ex(...)[0]"),
     "torch.linalg.lu_factor": _use("torch.linalg.lu_factor_ex(...)[:2]"),
-    "torch.linalg.tensorinv torch.linalg.tensorsolve": Wait("check", _RARELY),
-    "torch.linalg.ldl_factor torch.linalg.ldl_factor_ex torch.linalg.ldl_solve": Wait(
+    "torch.linalg.tensorinv torch.linalg.tensorsolve": WaitCondition("check", _RARELY),
+    "torch.linalg.ldl_factor torch.linalg.ldl_factor_ex torch.linalg.ldl_solve": WaitCondition(
         "check", _RARELY
     ),
     "torch.linalg.inv_ex torch.linalg.cholesky_ex torch.linalg.solve_ex "
@@ -125,7 +136,9 @@ _GROUPS: dict[str, Wait] = {
     "svd pinverse matrix_exp torch.svd_lowrank torch.pca_lowrank torch.lobpcg torch.nuclear_norm "
     "torch.linalg.svd torch.linalg.svdvals torch.linalg.pinv torch.linalg.cond "
     "torch.linalg.eig torch.linalg.eigvals torch.linalg.eigh torch.linalg.eigvalsh "
-    "torch.linalg.lstsq torch.linalg.matrix_rank torch.linalg.matrix_exp": Wait("check", _RARELY),
+    "torch.linalg.lstsq torch.linalg.matrix_rank torch.linalg.matrix_exp": WaitCondition(
+        "check", _RARELY
+    ),
     "matrix_power torch.linalg.matrix_power": _check_if(
         "n",
         1,
@@ -138,7 +151,7 @@ _GROUPS: dict[str, Wait] = {
     "torch.linalg.matrix_norm": _check_if("ord", 1, ("nuc", 2, -2), _RARELY),
 }
 
-WAITS: dict[str, Wait] = {
+WAITS: dict[str, WaitCondition] = {
     name: wait
     for group, wait in _GROUPS.items()
     for word in group.split()

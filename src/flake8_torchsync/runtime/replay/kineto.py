@@ -11,12 +11,12 @@ from flake8_torchsync.runtime.replay.timeline import (
     ONE_OPERATION,
     QUEUE_DEPTH,
     WARNING_SECONDS,
-    Call,
-    Mark,
+    GpuWork,
+    HostCall,
     Needs,
     Notes,
     Step,
-    Work,
+    WaitMark,
 )
 
 ANCHORS = 5
@@ -79,7 +79,7 @@ def read(events: Iterable[dict[str, Any]], notes: Notes) -> list[Step]:
     clock = _clock(anchors[:ANCHORS] + anchors[-ANCHORS:], notes.anchors)
     # Autograd's threads launch kernels while the stepping thread waits for them.
     threads = {anchors[0].thread} | {call.thread for call in calls if "Launch" in call.name}
-    marks = [Mark(site, heard, *map(clock, times)) for site, heard, *times in notes.marks]
+    marks = [WaitMark(site, heard, *map(clock, times)) for site, heard, *times in notes.marks]
     _name_waits([call for call in calls if call.thread in threads], marks)
     return _Builder(calls, threads, marks).steps([(clock(a), clock(b)) for a, b in notes.steps])
 
@@ -95,7 +95,7 @@ def _clock(calls: list[_Event], around: list[tuple[float, float]]) -> Callable[[
     return lambda time: theirs + (time - ours) * rate
 
 
-def _name_waits(calls: list[_Event], marks: Sequence[Mark]) -> None:
+def _name_waits(calls: list[_Event], marks: Sequence[WaitMark]) -> None:
     starts, ends = [call.start for call in calls], [call.end for call in calls]
     for mark in sorted(marks, key=lambda mark: mark.heard != "around"):
         here = bisect_right(starts, mark.at)
@@ -118,7 +118,9 @@ def _name_waits(calls: list[_Event], marks: Sequence[Mark]) -> None:
 
 
 class _Builder:
-    def __init__(self, calls: list[_Event], threads: set[object], marks: Sequence[Mark]) -> None:
+    def __init__(
+        self, calls: list[_Event], threads: set[object], marks: Sequence[WaitMark]
+    ) -> None:
         self._calls, self._threads = calls, threads
         self._own = sorted(
             (mark.at, mark.end - mark.at + (WARNING_SECONDS if mark.heard == "after" else 0))
@@ -147,13 +149,13 @@ class _Builder:
                     needs = self._waited_for(call) if waits else None
                     ends = [self._queued[stream][-1 - back].end for stream, back in needs or ()]
                     cost = max(0.0, call.end - max([call.start, *ends]))
-                    step.append(Call(seconds, profiled, work, needs, cost, call.site))
+                    step.append(HostCall(seconds, profiled, work, needs, cost, call.site))
                     clock = max(clock, call.end)
                 else:
-                    step.append(Call(seconds, profiled, work))
+                    step.append(HostCall(seconds, profiled, work))
                     clock = max(clock, call.start, self._room(call) if on_host else 0.0)
                 profiled = 0
-            steps.append([*step, Call(self._host_time(clock, end), profiled)])
+            steps.append([*step, HostCall(self._host_time(clock, end), profiled)])
         return steps
 
     def _host_time(self, start: float, end: float) -> float:
@@ -166,7 +168,7 @@ class _Builder:
         is_deep = len(queued) > depth and queued[-depth].end > call.start
         return call.end - _LAUNCH if is_deep else 0.0
 
-    def _queue(self, call: _Event) -> tuple[Work, ...]:
+    def _queue(self, call: _Event) -> tuple[GpuWork, ...]:
         if call.name == "cudaStreamWaitEvent" and "stream" in call.facts:
             self._ordered[call.stream] = {key: len(each) for key, each in self._queued.items()}
         work = []
@@ -175,7 +177,7 @@ class _Builder:
             cured = None
             if "Pageable" in each.name:
                 cured = each.facts.get("bytes", 0) / _PINNED_BYTES_A_SECOND
-            work.append(Work(each.stream, each.end - each.start, each.name, needs, cured))
+            work.append(GpuWork(each.stream, each.end - each.start, each.name, needs, cured))
             self._queued[each.stream].append(each)
         return tuple(work)
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
-from flake8_torchsync.runtime.replay.timeline import QUEUE_DEPTH, Call, Needs, Step
+from flake8_torchsync.runtime.replay.timeline import QUEUE_DEPTH, HostCall, Needs, Step
 
 # Played first, so that the queues are as full as in the middle of a run.
 _LEAD_IN = 3
@@ -77,4 +77,4 @@ def host_seconds(steps: Sequence[Step]) -> float:
 
 def gpu_seconds(steps: Sequence[Step]) -> float:
     """The time of a step if the host took none."""
-    return play([[Call(0.0, 0, call.work) for call in step] for step in steps])
+    return play([[HostCall(0.0, 0, call.work) for call in step] for step in steps])

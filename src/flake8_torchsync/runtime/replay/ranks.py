@@ -3,7 +3,7 @@
 from collections.abc import Container, Sequence
 
 from flake8_torchsync.runtime.replay.play import play
-from flake8_torchsync.runtime.replay.timeline import Step, Work
+from flake8_torchsync.runtime.replay.timeline import GpuWork, Step
 
 
 def slowest(ranks: Sequence[Sequence[Step]], removed: Container[int | None] = ()) -> float:
@@ -39,5 +39,5 @@ def without_peers(ranks: Sequence[Sequence[Step]]) -> list[list[Step]]:
     return [[shortened(step) for step in steps] for steps in ranks]
 
 
-def _is_collective(work: Work) -> bool:
+def _is_collective(work: GpuWork) -> bool:
     return work.name.startswith("nccl")

@@ -14,7 +14,7 @@ QUEUE_DEPTH = 1024
 ONE_OPERATION = 20e-6
 
 
-class Mark(NamedTuple):
+class WaitMark(NamedTuple):
     """A wait as the hooks saw it, by the host's clock."""
 
     site: int
@@ -29,10 +29,10 @@ class Notes(NamedTuple):
 
     anchors: list[tuple[float, float]]  # around each of its own `cudaStreamQuery` calls
     steps: list[tuple[float, float]]
-    marks: list[Mark]
+    marks: list[WaitMark]
 
 
-class Work(NamedTuple):
+class GpuWork(NamedTuple):
     stream: int
     seconds: float
     name: str
@@ -40,15 +40,15 @@ class Work(NamedTuple):
     cured_seconds: float | None = None  # of a copy, with pinned memory
 
 
-class Call(NamedTuple):
+class HostCall(NamedTuple):
     """The host runs for a time, then queues work, and then may wait."""
 
     seconds: float
     profiled: int  # the CUDA calls in that time, each of which the profiler slowed down
-    work: tuple[Work, ...] = ()
+    work: tuple[GpuWork, ...] = ()
     waits_for: Needs | None = None
     cost: float = 0.0  # what the wait takes even when the GPU is done
     site: int | None = None  # none for a launch, or a wait that no hook saw
 
 
-Step = list[Call]
+Step = list[HostCall]

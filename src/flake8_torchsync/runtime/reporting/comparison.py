@@ -6,7 +6,7 @@ from itertools import product
 from pathlib import PurePath
 from typing import Literal, NamedTuple
 
-from flake8_torchsync.runtime.reporting.report import Entry, Report
+from flake8_torchsync.runtime.reporting.report import ReportedWait, TraceReport
 
 # How much of the shorter of two lines must be in the other, for that to be an edit of it.
 _EDITED = 0.85
@@ -17,7 +17,7 @@ _GROWTH = 1.25
 # Below this, a run's time says more about chance than about its length.
 _SHORTEST_SECONDS = 1.0
 
-Pair = tuple[Entry, Entry]
+Pair = tuple[ReportedWait, ReportedWait]
 
 
 class Length(NamedTuple):
@@ -27,9 +27,9 @@ class Length(NamedTuple):
     by: Literal["steps", "cuda_seconds", "seconds"]
 
 
-class Comparison(NamedTuple):
-    gone: list[Entry]
-    new: list[Entry]
+class ReportComparison(NamedTuple):
+    gone: list[ReportedWait]
+    new: list[ReportedWait]
     more_often: list[Pair]
     less_often: list[Pair]
     with_length: list[Pair]  # the count changed, but no more than the run's length
@@ -37,7 +37,7 @@ class Comparison(NamedTuple):
     length: Length | None  # None if no wait had to be judged by its count
 
 
-def compare(old: Report, new: Report) -> Comparison:
+def compare(old: TraceReport, new: TraceReport) -> ReportComparison:
     gone, came = list(old.syncs), list(new.syncs)
     pairs: list[Pair] = []
     if not old.processes or not new.processes:
@@ -46,7 +46,7 @@ def compare(old: Report, new: Report) -> Comparison:
     for likeness in (_same, _edited):
         pairs += _pair(gone, came, likeness)
     length = _length(old, new)
-    found = Comparison(gone, came, [], [], [], [], length)
+    found = ReportComparison(gone, came, [], [], [], [], length)
     for pair in pairs:
         before, after = pair
         if before.per_step is not None and after.per_step is not None:
@@ -68,7 +68,7 @@ def compare(old: Report, new: Report) -> Comparison:
     return found if by_count else found._replace(length=None)
 
 
-def count_of(entry: Entry) -> int:
+def count_of(entry: ReportedWait) -> int:
     """In the process that waits there most often, so that more ranks are not more waits."""
     return max(entry.by_process, default=entry.count)
 
@@ -81,7 +81,7 @@ def _is_more_in_all(old: float, new: float) -> bool:
     return new >= max(old + _MORE_IN_ALL, old * _GROWTH)
 
 
-def _length(old: Report, new: Report) -> Length:
+def _length(old: TraceReport, new: TraceReport) -> Length:
     if old.steps and old.steps.seen and new.steps and new.steps.seen:
         return Length(new.steps.seen / old.steps.seen, "steps")
 
@@ -94,7 +94,9 @@ def _length(old: Report, new: Report) -> Length:
 
 
 def _pair(
-    olds: list[Entry], news: list[Entry], likeness: Callable[[Entry, Entry], float]
+    olds: list[ReportedWait],
+    news: list[ReportedWait],
+    likeness: Callable[[ReportedWait, ReportedWait], float],
 ) -> list[Pair]:
     """Takes the pairs out of the lists. Lines that read the same are paired in their order."""
     candidates = [
@@ -111,7 +113,7 @@ def _pair(
     return pairs
 
 
-def _pair_unsplit(whole: list[Entry], split: list[Entry]) -> list[Pair]:
+def _pair_unsplit(whole: list[ReportedWait], split: list[ReportedWait]) -> list[Pair]:
     """A report without `processes` has one entry for all the lines of a library."""
     pairs = []
     for part in [each for each in split if each.library]:
@@ -123,15 +125,15 @@ def _pair_unsplit(whole: list[Entry], split: list[Entry]) -> list[Pair]:
     return pairs
 
 
-def _position(entry: Entry) -> tuple[str, int, int]:
+def _position(entry: ReportedWait) -> tuple[str, int, int]:
     return entry.file, entry.line, entry.library.line if entry.library else 0
 
 
-def _is_comparable(old: Entry, new: Entry) -> bool:
+def _is_comparable(old: ReportedWait, new: ReportedWait) -> bool:
     return old.kind == new.kind and _last(old.call) == _last(new.call)
 
 
-def _same(old: Entry, new: Entry) -> float:
+def _same(old: ReportedWait, new: ReportedWait) -> float:
     """A library's wait is the same while the library's line is, however it is called."""
     if old.library and new.library:
         inside = _code(old.library.source) == _code(new.library.source) and old.cure == new.cure
@@ -139,11 +141,11 @@ def _same(old: Entry, new: Entry) -> float:
     return not old.library and not new.library and _same_line(old, new)
 
 
-def _same_line(old: Entry, new: Entry) -> bool:
+def _same_line(old: ReportedWait, new: ReportedWait) -> bool:
     return _code(old.source) == _code(new.source) and bool(old.source or old.line == new.line)
 
 
-def _edited(old: Entry, new: Entry) -> float:
+def _edited(old: ReportedWait, new: ReportedWait) -> float:
     if old.library and new.library:
         if _last(old.library.function) != _last(new.library.function):
             return 0.0
@@ -158,7 +160,7 @@ def _edited(old: Entry, new: Entry) -> float:
     return matcher.ratio() if shared and shared >= _EDITED * min(len(before), len(after)) else 0.0
 
 
-def _closeness(old: Entry, new: Entry) -> tuple[int, float]:
+def _closeness(old: ReportedWait, new: ReportedWait) -> tuple[int, float]:
     """Decides among lines that read the same: by their paths' common end, then by frequency."""
     ends = zip(*(reversed(PurePath(each.file).parts) for each in (old, new)), strict=False)
     alike = [*(a == b for a, b in ends), False]

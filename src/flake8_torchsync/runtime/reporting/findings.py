@@ -9,7 +9,7 @@ from flake8_torchsync.engine import Engine
 from flake8_torchsync.findings import Finding
 from flake8_torchsync.project.workspace import Document
 from flake8_torchsync.runtime.records import Kind, Sync
-from flake8_torchsync.runtime.reporting.report import Rule
+from flake8_torchsync.runtime.reporting.report import LintFinding
 
 # The rules that can explain each kind of wait. Others may share its line by chance.
 _EXPLAINED_BY: dict[Kind, tuple[str, ...]] = {
@@ -29,11 +29,11 @@ class Linter:
         self._engine = Engine(0, True, [Path.cwd()], with_fixes=False)
         self._findings: dict[tuple[str, bool], list[Finding]] = {}
 
-    def __call__(self, sync: Sync) -> Rule | None:
+    def __call__(self, sync: Sync) -> LintFinding | None:
         for strict in (False, True):
             for finding in self._lint(sync.file, strict):
                 if finding.code.startswith(_EXPLAINED_BY[sync.kind]) and _covers(finding, sync):
-                    return Rule(finding.code, finding.message, strict)
+                    return LintFinding(finding.code, finding.message, strict)
         return None
 
     def _lint(self, file: str, strict: bool) -> list[Finding]:

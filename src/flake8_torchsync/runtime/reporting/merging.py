@@ -13,12 +13,12 @@ from flake8_torchsync.runtime.replay.play import Lanes, gpu_seconds, host_second
 from flake8_torchsync.runtime.replay.timeline import Step
 from flake8_torchsync.runtime.reporting.report import (
     VERSION,
-    Entry,
+    LintFinding,
     Prediction,
     Process,
-    Report,
-    Rule,
+    ReportedWait,
     Steps,
+    TraceReport,
 )
 from flake8_torchsync.terminal import counted
 
@@ -28,18 +28,21 @@ _NO_STEPS = (
 )
 
 
-class View(NamedTuple):
+class ProcessReplay(NamedTuple):
     """One process's replayed steps. A site in them is an index into `entries`."""
 
     process: int
     now: Lanes
     predicted: Lanes
-    entries: Sequence[Entry]
+    entries: Sequence[ReportedWait]
 
 
 def merge(
-    outcomes: Sequence[Outcome], lost: int, seconds: float, lint: Callable[[Sync], Rule | None]
-) -> tuple[Report, list[View]]:
+    outcomes: Sequence[Outcome],
+    lost: int,
+    seconds: float,
+    lint: Callable[[Sync], LintFinding | None],
+) -> tuple[TraceReport, list[ProcessReplay]]:
     """The report, and a view of each profiled process, the slowest first."""
     outcomes = sorted(
         (each for each in outcomes if each.used_gpu),
@@ -54,7 +57,7 @@ def merge(
     ]
     found = [process.steps for process in processes if process.steps]
     steps = max(found, key=lambda each: each.seconds or 0.0, default=None)
-    report = Report(VERSION, None, seconds, entries, bool(outcomes), steps, None, processes)
+    report = TraceReport(VERSION, None, seconds, entries, bool(outcomes), steps, None, processes)
     report.cuda_seconds = max(filter(None, (each.cuda_seconds for each in outcomes)), default=None)
 
     profiles = {
@@ -63,7 +66,7 @@ def merge(
         if outcome.profile and process.steps and process.steps.seconds
     }
     obstacles = dict.fromkeys(filter(None, (each.obstacle for each in outcomes)))
-    views: list[View] = []
+    views: list[ProcessReplay] = []
     if profiles and steps and steps.seconds and not obstacles:
         report.prediction, views = _predict(profiles, steps.seconds, entries)
     report.notes += [f"Nothing is predicted: {obstacle}." for obstacle in obstacles]
@@ -78,14 +81,14 @@ def merge(
     return report, views
 
 
-def _priority(entry: Entry) -> tuple[object, ...]:
+def _priority(entry: ReportedWait) -> tuple[object, ...]:
     by_gain = entry.group is None, entry.group, -(entry.saves_alone or 0.0)
     return *by_gain, -entry.seconds, -entry.count, entry.file, entry.line
 
 
-def _entries(outcomes: Sequence[Outcome]) -> tuple[list[Entry], list[list[int]]]:
+def _entries(outcomes: Sequence[Outcome]) -> tuple[list[ReportedWait], list[list[int]]]:
     """Also returns, for each process, the entry that each of its records went into."""
-    entries: list[Entry] = []
+    entries: list[ReportedWait] = []
     index: dict[object, int] = {}
     sites: list[list[int]] = []
     for process, outcome in enumerate(outcomes):
@@ -94,7 +97,7 @@ def _entries(outcomes: Sequence[Outcome]) -> tuple[list[Entry], list[list[int]]]
             blank = dataclasses.replace(sync, count=0, seconds=0.0)
             site = index.setdefault(dataclasses.astuple(blank), len(entries))
             if site == len(entries):
-                entries.append(Entry(**vars(blank), by_process=[0] * len(outcomes)))
+                entries.append(ReportedWait(**vars(blank), by_process=[0] * len(outcomes)))
             sites[-1].append(site)
             entry = entries[site]
             entry.count += sync.count
@@ -125,14 +128,14 @@ def _renumbered(steps: Sequence[Step], sites: Sequence[int]) -> list[Step]:
 
 
 def _predict(
-    profiles: dict[int, list[Step]], seconds: float, entries: list[Entry]
-) -> tuple[Prediction, list[View]]:
+    profiles: dict[int, list[Step]], seconds: float, entries: list[ReportedWait]
+) -> tuple[Prediction, list[ProcessReplay]]:
     replayed = ranks.without_peers(list(profiles.values()))
     now = ranks.slowest(replayed)
     views = {}
     blocked: dict[int, float] = {}
     for process, steps in zip(profiles, replayed, strict=True):
-        view = View(process, Lanes([], []), Lanes([], []), entries)
+        view = ProcessReplay(process, Lanes([], []), Lanes([], []), entries)
         views[-play(steps, (), view.now), process] = view
         play(steps, range(len(entries)), view.predicted)
         for site, time in _blocked(view.now).items():

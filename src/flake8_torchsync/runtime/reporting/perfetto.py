@@ -6,15 +6,15 @@ from typing import Any
 
 from flake8_torchsync.runtime.replay.play import Lanes, Span
 from flake8_torchsync.runtime.replay.timeline import ONE_OPERATION
-from flake8_torchsync.runtime.reporting.merging import View
-from flake8_torchsync.runtime.reporting.report import Entry, Report
+from flake8_torchsync.runtime.reporting.merging import ProcessReplay
+from flake8_torchsync.runtime.reporting.report import ReportedWait, TraceReport
 from flake8_torchsync.runtime.reporting.text import process_name
 from flake8_torchsync.runtime.wording import describe, label
 
 _HOST = 1
 
 
-def as_json(report: Report, views: Sequence[View]) -> str:
+def as_json(report: TraceReport, views: Sequence[ProcessReplay]) -> str:
     events: list[dict[str, Any]] = []
     for view in views:
         who = f"{process_name(report, view.process)}, " if len(report.processes) > 1 else ""
@@ -26,7 +26,7 @@ def as_json(report: Report, views: Sequence[View]) -> str:
     return json.dumps({"traceEvents": events, "displayTimeUnit": "ms", **about}) + "\n"
 
 
-def _events(lanes: Lanes, entries: Sequence[Entry]) -> Iterator[dict[str, Any]]:
+def _events(lanes: Lanes, entries: Sequence[ReportedWait]) -> Iterator[dict[str, Any]]:
     origin = lanes.steps[0][0]
 
     def piece(thread: int, name: str, start: float, end: float, **more: object) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from flake8_torchsync.runtime.replay.play import Lanes
-from flake8_torchsync.runtime.reporting.merging import View
+from flake8_torchsync.runtime.reporting.merging import ProcessReplay
 
 WIDTH = 64
 _BUSY, _PARTLY, _IDLE = "█", "▒", "·"
@@ -11,7 +11,7 @@ _ASCII = str.maketrans({_BUSY: "#", _PARTLY: "+", _IDLE: "."})
 UNNAMED = "?"
 
 
-def draw(view: View, letters: Mapping[int, str], *, unicode: bool) -> list[str]:
+def draw(view: ProcessReplay, letters: Mapping[int, str], *, unicode: bool) -> list[str]:
     """`letters` has the mark of each site's waits."""
     now, predicted = _window(view.now), _window(view.predicted)
     cell = max(now[1], predicted[1]) / WIDTH

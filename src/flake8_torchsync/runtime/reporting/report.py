@@ -15,15 +15,15 @@ VERSION = 1
 
 
 @dataclass
-class Rule:
+class LintFinding:
     code: str
     message: str
     strict: bool  # reported only in strict mode
 
 
 @dataclass
-class Entry(Sync):
-    rule: Rule | None = None
+class ReportedWait(Sync):
+    rule: LintFinding | None = None
     per_step: float | None = None  # in the process that waits here most often
     seconds_per_step: float | None = None
     saves_alone: float | None = None  # seconds a step; None if the line was not in the replay
@@ -59,11 +59,11 @@ class Process:
 
 
 @dataclass
-class Report:
+class TraceReport:
     version: int
     rank: int | None
     seconds: float
-    syncs: list[Entry]
+    syncs: list[ReportedWait]
     watched: bool = True  # whether any process used a GPU
     steps: Steps | None = None
     prediction: Prediction | None = None
@@ -73,11 +73,11 @@ class Report:
     cuda_seconds: float | None = None  # the run without its start-up: since CUDA started
 
 
-def as_json(report: Report) -> str:
+def as_json(report: TraceReport) -> str:
     return json.dumps(dataclasses.asdict(report), indent=2) + "\n"
 
 
-def load(path: Path) -> Report:
+def load(path: Path) -> TraceReport:
     problem = f"{path} is not a report of `torchsync trace --save` or `--format json`"
     try:
         # Unlike msgspec's, this parser takes the lone surrogates of undecodable file names.
@@ -85,6 +85,6 @@ def load(path: Path) -> Report:
         version = content.get("version") if isinstance(content, dict) else None
         if isinstance(version, int) and version > VERSION:
             raise ConfigError(f"{path} has format {version}; upgrade flake8-torchsync to read it")
-        return msgspec.convert(content, Report)
+        return msgspec.convert(content, TraceReport)
     except (ValueError, msgspec.ValidationError) as error:
         raise ConfigError(f"{problem}: {error}") from None

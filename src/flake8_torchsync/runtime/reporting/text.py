@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from flake8_torchsync.runtime.replay.gains import WORTHWHILE
 from flake8_torchsync.runtime.reporting import picture
-from flake8_torchsync.runtime.reporting.merging import View
-from flake8_torchsync.runtime.reporting.report import Entry, Prediction, Report, Steps
+from flake8_torchsync.runtime.reporting.merging import ProcessReplay
+from flake8_torchsync.runtime.reporting.report import Prediction, ReportedWait, Steps, TraceReport
 from flake8_torchsync.runtime.wording import (
     describe,
     duration,
@@ -22,7 +22,9 @@ from flake8_torchsync.terminal import counted
 _BOUND = {"gpu": "the GPU", "host": "the host"}
 
 
-def as_text(report: Report, views: Sequence[View] = (), *, unicode: bool = True) -> str:
+def as_text(
+    report: TraceReport, views: Sequence[ProcessReplay] = (), *, unicode: bool = True
+) -> str:
     who = "torchsync trace" if report.rank is None else f"torchsync trace, rank {report.rank}"
     replayed = [entry for entry in report.syncs if entry.saves_alone is not None]
     letters = dict(zip(map(id, replayed), string.ascii_lowercase, strict=False))
@@ -47,7 +49,7 @@ def as_text(report: Report, views: Sequence[View] = (), *, unicode: bool = True)
     return "\n\n".join(blocks) + "\n"
 
 
-def _verdict(report: Report) -> str:
+def _verdict(report: TraceReport) -> str:
     if not report.watched:
         return f"no GPU work was watched in {duration(report.seconds)}, so nothing was checked"
     steps, prediction = report.steps, report.prediction
@@ -68,15 +70,15 @@ def _verdict(report: Report) -> str:
     return f"a step takes {now}, and would take {then} without its waits ({saved:.0%} less)"
 
 
-def _has_other_waits(report: Report, prediction: Prediction) -> bool:
+def _has_other_waits(report: TraceReport, prediction: Prediction) -> bool:
     return bool(prediction.unnamed_waits) or _has_unreplayed(report)
 
 
-def _has_unreplayed(report: Report) -> bool:
+def _has_unreplayed(report: TraceReport) -> bool:
     return any(each.saves_alone is None and (each.per_step or 0) >= 1 for each in report.syncs)
 
 
-def _totals(report: Report) -> str:
+def _totals(report: TraceReport) -> str:
     if not report.syncs:
         return f"no waits for the GPU in {duration(report.seconds)}"
     waits = sum(entry.count for entry in report.syncs)
@@ -87,7 +89,7 @@ def _totals(report: Report) -> str:
     )
 
 
-def _sections(report: Report) -> Iterator[tuple[str, list[Entry]]]:
+def _sections(report: TraceReport) -> Iterator[tuple[str, list[ReportedWait]]]:
     steps, left = report.steps, report.syncs
     if steps and steps.seconds and report.prediction:
         for number, seconds in enumerate(report.prediction.groups):
@@ -104,14 +106,14 @@ def _sections(report: Report) -> Iterator[tuple[str, list[Entry]]]:
         yield "", left
 
 
-def _advice(number: int, group: list[Entry], seconds: float, step: float) -> str:
+def _advice(number: int, group: list[ReportedWait], seconds: float, step: float) -> str:
     what = "this" if len(group) == 1 else f"these {len(group)} together"
     verb = "Then remove" if number else "Remove"
     share = f"{seconds / step:.0%}" if seconds >= WORTHWHILE * step else "under 1%"
     return f"{number + 1}. {verb} {what} to save {duration(seconds)} a step ({share}):"
 
 
-def _entry(report: Report, entry: Entry, letter: str | None) -> str:
+def _entry(report: TraceReport, entry: ReportedWait, letter: str | None) -> str:
     how_often = ""
     if entry.per_step:
         how_often = frequency(entry.per_step)
@@ -133,7 +135,7 @@ def _entry(report: Report, entry: Entry, letter: str | None) -> str:
     return "\n    ".join(lines)
 
 
-def _briefly(entry: Entry) -> str:
+def _briefly(entry: ReportedWait) -> str:
     inner = entry.library
     what = f"at {in_package(inner.file)}:{inner.line}" if inner else f"in {entry.source}"
     return printable(
@@ -141,7 +143,7 @@ def _briefly(entry: Entry) -> str:
     )
 
 
-def _spread(report: Report, entry: Entry) -> str:
+def _spread(report: TraceReport, entry: ReportedWait) -> str:
     counts = {process_name(report, index): each for index, each in enumerate(entry.by_process)}
     waiting = {name: count for name, count in counts.items() if count}
     if len(set(waiting.values())) == 1:
@@ -149,13 +151,13 @@ def _spread(report: Report, entry: Entry) -> str:
     return "differs: " + ", ".join(f"{times(count)} in {name}" for name, count in waiting.items())
 
 
-def process_name(report: Report, index: int) -> str:
+def process_name(report: TraceReport, index: int) -> str:
     ranks = [process.rank for process in report.processes]
     named = ranks[index] is not None and ranks.count(ranks[index]) == 1
     return f"rank {ranks[index]}" if named else f"process {index + 1}"
 
 
-def _processes(report: Report) -> Iterator[str]:
+def _processes(report: TraceReport) -> Iterator[str]:
     for index, process in enumerate(report.processes):
         steps = process.steps
         pace = f"{counted(steps.seen, 'step')}" if steps else "no steps"
@@ -163,7 +165,7 @@ def _processes(report: Report) -> Iterator[str]:
         yield f"{process_name(report, index)}: {counted(process.waits, 'wait')}, {pace}"
 
 
-def _method(report: Report) -> Iterator[str]:
+def _method(report: TraceReport) -> Iterator[str]:
     if steps := report.steps:
         yield _timing(steps)
     if prediction := report.prediction:

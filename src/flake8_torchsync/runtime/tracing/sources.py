@@ -10,12 +10,12 @@ from typing import Any
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from flake8_torchsync.runtime.tracing.steps import Source
+from flake8_torchsync.runtime.tracing.steps import StepSignal
 from flake8_torchsync.runtime.watching import frames, patches
 from flake8_torchsync.runtime.watching.patches import hide_from_compiler
 from flake8_torchsync.runtime.wording import short
 
-Tick = Callable[[Source], None]
+Tick = Callable[[StepSignal], None]
 
 
 def optimizers(tick: Tick, made: Callable[[], None], undo: ExitStack) -> None:
@@ -23,7 +23,7 @@ def optimizers(tick: Tick, made: Callable[[], None], undo: ExitStack) -> None:
         if not torch.compiler.is_compiling() and not frames.in_backward():
             weights = (each for group in optimizer.param_groups for each in group["params"])
             name = f"{type(optimizer).__name__}.step()"
-            tick(Source("optimizer", id(optimizer), name, lambda: _gpu_of(weights)))
+            tick(StepSignal("optimizer", id(optimizer), name, lambda: _gpu_of(weights)))
 
     def initialise(*args: Any, **kwargs: Any) -> None:
         made()
@@ -47,7 +47,7 @@ def modules(tick: Tick, undo: ExitStack) -> None:
             frame = frame.f_back
         if frame is None and not frames.in_backward() and (gpu := _gpu_of(base.parameters(module))):
             name = f"calls of {type(module._modules.get('_orig_mod', module)).__name__}"
-            tick(Source("module", id(module), name, lambda: gpu))
+            tick(StepSignal("module", id(module), name, lambda: gpu))
 
     # `__call__` may be looked up once and called often, but it looks this up each time.
     def bind_inner(module: torch.nn.Module) -> MethodType:
@@ -81,7 +81,7 @@ def line(file: str, number: int, tick: Tick, undo: ExitStack) -> None:
 
     def reached(frame: FrameType) -> None:
         # A statement of several lines comes back to its first, at another instruction.
-        tick(Source("line", hash((frame.f_code.co_name, frame.f_lasti)), name, lambda: None))
+        tick(StepSignal("line", hash((frame.f_code.co_name, frame.f_lasti)), name, lambda: None))
 
     if sys.version_info >= (3, 12):
         monitoring = sys.monitoring

@@ -12,7 +12,7 @@ ENOUGH = 20  # the fewest steps that can be divided among the three
 _PATIENCE = 20
 
 
-class Source(NamedTuple):
+class StepSignal(NamedTuple):
     kind: Literal["module", "optimizer", "line"]
     key: int
     name: str
@@ -27,11 +27,11 @@ class Finder:
 
     def __init__(self, needed: int) -> None:
         self._needed = needed
-        self.source: Source | None = None
+        self.source: StepSignal | None = None
         self.ticks = 0
         self._others: Counter[int] = Counter()
 
-    def accepts(self, source: Source) -> bool:
+    def accepts(self, source: StepSignal) -> bool:
         """Whether this tick ends a step. If `ticks` is then 1, the steps before it were wrong."""
         held = self.source
         if held is not None and held[:2] == source[:2]:

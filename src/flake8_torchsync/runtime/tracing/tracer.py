@@ -7,12 +7,12 @@ from contextlib import ExitStack
 
 from flake8_torchsync.runtime.outcome import Outcome
 from flake8_torchsync.runtime.records import Recording, Site
-from flake8_torchsync.runtime.replay.timeline import WARNING_SECONDS, Mark
+from flake8_torchsync.runtime.replay.timeline import WARNING_SECONDS, WaitMark
 from flake8_torchsync.runtime.tracing import gpu, sources, steps
-from flake8_torchsync.runtime.tracing.steps import Finder, Schedule, Source
+from flake8_torchsync.runtime.tracing.steps import Finder, Schedule, StepSignal
 from flake8_torchsync.runtime.watching import frames, stopwatch, watcher
 from flake8_torchsync.runtime.watching.patches import compiler
-from flake8_torchsync.runtime.watching.watcher import Wait
+from flake8_torchsync.runtime.watching.watcher import ObservedWait
 
 OWN_PROFILER = "the program runs its own profiler, and torch allows only one"
 
@@ -64,7 +64,7 @@ class Tracer:
             outcome.obstacle = outcome.obstacle or self._schedule.why_no_profile(outcome.seen)
         return outcome
 
-    def _hear(self, wait: Wait) -> None:
+    def _hear(self, wait: ObservedWait) -> None:
         self._recording.add(wait.place, wait.kind, wait.seconds)
         site = self._sites.setdefault((wait.place, wait.kind), len(self._sites))
         count, seconds = self._in_step.get(site, (0, 0.0))
@@ -75,13 +75,13 @@ class Tracer:
             end = time.perf_counter()
             self._overhead += end - wait.at + (WARNING_SECONDS if wait.heard == "after" else 0)
             if self._profile:
-                mark = Mark(site, wait.heard, wait.at - wait.seconds, wait.at, end)
+                mark = WaitMark(site, wait.heard, wait.at - wait.seconds, wait.at, end)
                 self._profile.notes.marks.append(mark)
 
     def _note_optimizer(self) -> None:
         self._trains = True
 
-    def _tick(self, source: Source) -> None:
+    def _tick(self, source: StepSignal) -> None:
         if not gpu.is_running() or not self._finder.accepts(source):
             return
         number = self._finder.ticks
@@ -93,7 +93,7 @@ class Tracer:
         if self._limit and number >= self._limit and not (source.kind == "module" and self._trains):
             self._at_limit()
 
-    def _start_over(self, source: Source) -> None:
+    def _start_over(self, source: StepSignal) -> None:
         self._stop_measuring()
         if source.kind == "optimizer":
             self._undo_modules.close()

@@ -9,7 +9,7 @@ from flake8_torchsync.knowledge.libraries.cures import Cure
 from flake8_torchsync.runtime.records import LibraryLine
 
 
-class Known(NamedTuple):
+class LibraryWait(NamedTuple):
     # Each is a package, and part of a function's dotted name or of its line. All must be callers.
     callers: tuple[tuple[str, str], ...]
     cure: Cure
@@ -20,8 +20,8 @@ class Known(NamedTuple):
         return f"in `{self.where}`, {self.cure.value}" if self.where else self.cure.value
 
 
-def _known(package: str, code: str, cure: Cure, where: str = "", under: str = "") -> Known:
-    return Known(((package, code), *([(under, "")] if under else [])), cure, where)
+def _known(package: str, code: str, cure: Cure, where: str = "", under: str = "") -> LibraryWait:
+    return LibraryWait(((package, code), *([(under, "")] if under else [])), cure, where)
 
 
 _ARGUMENTS = "TrainingArguments"

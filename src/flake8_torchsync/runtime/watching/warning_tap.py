@@ -18,7 +18,7 @@ SYNC_WARNING = "called a synchronizing CUDA operation"
 _PASSED_ON = " "
 
 
-class _Pattern:
+class _Matcher:
     """Stands in for a compiled expression, also for libraries that copy or pickle filters."""
 
     pattern = SYNC_WARNING
@@ -40,7 +40,7 @@ class _Pattern:
         return re.compile, (self.pattern,)
 
 
-_PATTERN = _Pattern()
+_PATTERN = _Matcher()
 _FILTER = ("ignore", _PATTERN, UserWarning, None, 0)
 
 
@@ -60,7 +60,7 @@ class _TappedModule(ModuleType):
 
 
 # What Python calls when torch warns.
-ENTRY_POINTS = (_get_filters.__code__, _Pattern.match.__code__)
+ENTRY_POINTS = (_get_filters.__code__, _Matcher.match.__code__)
 
 
 def install(listener: Callable[[FrameType, str], None]) -> Callable[[], None]:

@@ -13,7 +13,7 @@ from flake8_torchsync.runtime.watching import frames
 from flake8_torchsync.runtime.watching.stopwatch import Stopwatch
 
 
-class Wait(NamedTuple):
+class ObservedWait(NamedTuple):
     place: Place
     kind: Kind
     seconds: float
@@ -24,7 +24,7 @@ class Wait(NamedTuple):
 
 # Reentrant, because a signal handler or a finalizer can sync in the middle of a report.
 _lock = threading.RLock()
-_listeners: list[Callable[[Wait], None]] = []
+_listeners: list[Callable[[ObservedWait], None]] = []
 _hooks = ExitStack()
 _unwatched: set[int] = set()
 _stopwatch: Stopwatch
@@ -50,7 +50,7 @@ def can_hook() -> bool:
 
 
 @contextmanager
-def watching(listener: Callable[[Wait], None]) -> Iterator[Stopwatch]:
+def watching(listener: Callable[[ObservedWait], None]) -> Iterator[Stopwatch]:
     from flake8_torchsync.runtime.watching import hooks
 
     global _stopwatch
@@ -85,7 +85,7 @@ def _report(frame: FrameType | None, kind: Kind, seconds: float, heard: Heard, a
         place = frames.blame_native(frame)
     else:
         place = frames.blame(frame)
-    wait = Wait(place, kind, seconds, frame, heard, at)
+    wait = ObservedWait(place, kind, seconds, frame, heard, at)
     with _lock:
         for listener in _listeners:
             listener(wait)
