@@ -7,6 +7,7 @@ Plain flake8 runs in the same environment, with this plugin's entry point hidden
 import argparse
 import ast
 import contextlib
+import json
 import os
 import random
 import shutil
@@ -14,7 +15,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 FLAKE8 = ["--isolated", "-j1", "--max-line-length=120", "--exit-zero"]
@@ -26,6 +26,7 @@ HIDE_PLUGIN = (
 PLAIN = [sys.executable, "-c", HIDE_PLUGIN + RUN_FLAKE8, *FLAKE8]
 PLUGIN = [sys.executable, "-c", RUN_FLAKE8, *FLAKE8]
 COMMAND = [sys.executable, "-m", "flake8_torchsync", "check", "--format=concise"]
+FILES_ALONE = 15
 
 HEADER = "import torch\n\n\n"
 STEP = "{i}y = model(x.cuda()).sum()\n{i}if y > {n}:\n{i}    x{n} = y.item()\n"
@@ -127,26 +128,33 @@ def whole(source, runs):
                 costs.append(("torchsync check, after an edit", measure([*COMMAND, folder])))
             for name, (seconds, _) in costs:
                 ratios.setdefault(name, []).append(seconds / plains[-1])
+        found = with_findings(folder)
+        for file in chance.sample(found, min(FILES_ALONE, len(found))):
+            ratio = cold([*COMMAND, file])[0] / statistics.median(plains)
+            ratios.setdefault("one file that has findings, cold", []).append(ratio)
     print(f"{source}: plain flake8 {statistics.median(plains):.2f} s")
     for name, column in ratios.items():
         show(name, column)
 
 
-def single(source, name, runs):
-    chance, unchanged, edited = random.Random(0), [], []
+def with_findings(folder):
+    listing = subprocess.run([*COMMAND, "--format=json", folder], capture_output=True).stdout
+    return sorted({finding["path"] for finding in json.loads(listing)})
+
+
+def each_alone(source, pattern, runs):
+    chance, rows = random.Random(0), []
     with project(source) as folder:
-        file, began = folder / name, time.monotonic()
-        seconds, peak = cold([*COMMAND, file])
-        wall = time.monotonic() - began
-        print(f"{source}: cold build {seconds:.0f} s CPU, {wall:.0f} s in all, peak {peak:.0f} MB")
-        for _ in range(runs):
-            plain = measure([*PLAIN, file])[0]
-            unchanged.append(measure([*PLUGIN, file])[0] / plain)
+        files = [f for f in sorted(folder.rglob(pattern)) if b"def forward" in f.read_bytes()]
+        for file in chance.sample(files, min(runs, len(files))):
+            seconds, peak = cold([*COMMAND, file])
+            warm = measure([*COMMAND, file])[0]
             edit(file, chance)
-            edited.append(measure([*PLUGIN, file])[0] / plain)
-    print(f"{name}: plain flake8 {plain:.2f} s")
-    show("flake8 with the plugin, nothing changed", unchanged)
-    show("flake8 with the plugin, after an edit", edited)
+            rows.append((seconds, peak, warm, measure([*COMMAND, file])[0]))
+    print(f"{source}: {len(rows)} files like {pattern}, each by itself")
+    names = "cold, s", "cold, peak MB", "warm, s", "after an edit, s"
+    for name, column in zip(names, zip(*rows, strict=True), strict=True):
+        print(f"  {name}: {statistics.median(column):.1f} (at most {max(column):.1f})")
 
 
 def growth(rounds):
@@ -178,14 +186,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="*", help="projects to lint")
     parser.add_argument("--runs", type=int, default=5)
-    parser.add_argument(
-        "--file", help="time the cold build, then lint only this file of the folder"
-    )
+    parser.add_argument("--file", metavar="GLOB", help="check so many such files, each by itself")
     parser.add_argument("--scaling", action="store_true", help="grow generated inputs tenfold")
     options = parser.parse_args()
     for folder in options.folders:
         if options.file:
-            single(folder, options.file, options.runs)
+            each_alone(folder, options.file, options.runs)
         else:
             whole(folder, options.runs)
     if options.scaling:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
 
 from flake8_torchsync.knowledge.guesses import is_test_file
@@ -92,26 +92,35 @@ class Callers:
         return code_in(python_of(path, self._files[path].content))
 
     def _find_dispatchers(self, path: str) -> set[str]:
-        """The files that may reach it with no import: by a base class, a name or a registry."""
-        index, own, found = self._index, self._index.names[path], set[str]()
+        """The files that may reach it with no import: by a registry, a base class or a name."""
+        own, found = self._index.names[path], set[str]()
         for decorator in own.decorated:
-            for home in (
-                self._definers(path, decorator) if index.decorated_by(path, decorator) else ()
-            ):
-                readers = (
-                    f for f in self._users(home) if decorator not in index.names[f].decorated
-                )
-                found.update([home], (f for f in readers if decorator in self._words(f, "")))
+            if self._index.decorated_by(path, decorator):
+                found.update(self._registry_readers(path, decorator))
         for name, cls in own.classes.items():
-            ancestors = self._ancestors(path, name)
-            for method in cls.methods:
-                for home, base in ancestors:
-                    if (path, name) in index.subclasses_with(home, base, method):
-                        users = self._brought_by(home)
-                        found.update(f for f in users if self._files[f].spells(f".{method}("))
-                if method in self._calling and is_told_by_name(method):
-                    found.update(self._calling_by_name(method).get(path, ()))
+            for home, base in self._ancestors(path, name):
+                for method in cls.methods:
+                    if (path, name) in self._index.subclasses_with(home, base, method):
+                        found.update(self._calling_on(home, method))
+            for method in filter(is_told_by_name, self._calling.keys() & cls.methods):
+                found.update(self._calling_by_name(method).get(path, ()))
         return found - {path}
+
+    def _registry_readers(self, path: str, decorator: str) -> Iterator[str]:
+        for home in self._definers(path, decorator):
+            yield home
+            for user in self._users(home):
+                is_member = decorator in self._index.names[user].decorated
+                if not is_member and decorator in self._words(user, ""):
+                    yield user
+
+    def _calling_on(self, home: str, method: str) -> Iterator[str]:
+        """The files that may call a method on an object of a class from `home`."""
+        if self._files[home].spells(f"self.{method}("):
+            yield home
+        for user in self._brought_by(home):
+            if f" {method} " in f" {self._index.names[user].methods_called} ":
+                yield user
 
     def _find_calling_by_name(self, method: str) -> dict[str, list[str]]:
         """By each file with a method of this name, those that may call it on an unknown object."""
@@ -129,7 +138,10 @@ class Callers:
     def _definers(self, path: str, name: str) -> list[str]:
         """The files that a name in this one may come from, if they are few."""
         files = self._defining.get(name, [])
-        return files if len(files) <= MAX_NAMESAKES else [path] * (path in files)
+        if path in files:
+            return [path]
+        imported = [file for file in files if file in self._index.graph.imported_by(path)]
+        return imported or (files if len(files) <= MAX_NAMESAKES else [])
 
     @cached_property
     def _defining(self) -> dict[str, list[str]]:
