@@ -10,7 +10,7 @@ from random_programs import random_program
 from samples import FIXTURES, lay_out
 
 from flake8_torchsync.config import Settings
-from flake8_torchsync.engine import Document, Engine, state
+from flake8_torchsync.engine import Document, Engine, state, workers
 from flake8_torchsync.ide.hints import hints_of
 from flake8_torchsync.ide.hovers import Hovers
 from flake8_torchsync.ide.views import Viewer
@@ -99,6 +99,19 @@ def test_an_edit_parses_one_statement_and_analyses_its_own_file_first(tmp_path, 
     engine.settle([path])
     assert analysed == ["helper.py", "calls_f.py"]
     assert engine.findings(path) == [early]
+
+
+def test_spawned_workers_get_what_they_need_after_an_edit(tmp_path, monkeypatch):
+    texts = dict(ALL_IN_ONE)
+    lay_out(tmp_path, texts)
+    engine = Engine(2, False, editor=Watcher())
+    engine.check(documents_of(tmp_path, texts)[:1])
+    monkeypatch.setattr(workers, "_FORKS", False)
+    monkeypatch.setattr(state, "_MIN_FILES_FOR_WORKERS", 1)
+    documents = documents_of(
+        tmp_path, {name: f"edited = 1\n{text}" for name, text in texts.items()}
+    )
+    assert engine.check(documents) == Engine(0, False).check(documents)
 
 
 def test_an_outline_from_memory_equals_a_new_one():

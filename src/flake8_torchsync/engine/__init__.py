@@ -172,7 +172,7 @@ class Engine:
             others = f" and {len(cut_short) - 1} more" if cut_short[1:] else ""
             self._notify(
                 f"note: too many calls lead out of {shown(base / cut_short[0])}{others} to follow "
-                "them all, so findings in the files that they reach may be missing"
+                "them all, so some findings may be missing"
             )
         settings = project.settings
         patterns = {"hot": settings.hot, "cold": settings.cold, "no-sync": settings.no_sync}

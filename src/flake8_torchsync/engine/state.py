@@ -172,7 +172,7 @@ class ProjectState:
         occurrences = linker.occurrences_in(path, sources)
         if facts is None:
             facts = self.answers().index.facts_for(path) if occurrences else ProjectFacts()
-        cut_short = sorted(p for p in sources - {path} if self._summaries[p].was_cut_short)
+        cut_short = sorted(p for p in sources if self._summaries[p].was_cut_short)
         return Verdict(occurrences, None, facts, cut_short)
 
     def _take_up(self, path: str, answers: Answers) -> bool:

@@ -17,7 +17,7 @@ class Verdict(Struct, array_like=True):
     occurrences: list[Occurrence] = []
     failure: Finding | None = None
     facts: ProjectFacts = ProjectFacts()
-    cut_short: list[str] = []  # callers whose calls were not all followed
+    cut_short: list[str] = []  # of it and its callers, those whose calls were not all followed
 
 
 class Reporter:

@@ -51,6 +51,9 @@ class Answers:
         self.pulse: Callable[[], None] | None = None  # it may raise, to abandon an analysis
         self.forget()
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return Answers, (self.index, self.files, self._outline_of)  # for a worker that is spawned
+
     def inquiry(self) -> "Inquiry":
         if len(self.decoded) > _MAX_DECODED:
             self.forget()
