@@ -1,5 +1,7 @@
 """A request parses and interprets only what can affect its files."""
 
+import itertools
+
 import pytest
 from samples import check_files, lay_out, places
 
@@ -91,3 +93,15 @@ def test_a_file_far_from_torch_costs_no_look_at_the_others(tmp_path, work, text)
     lay_out(tmp_path, {"hello.py": text, "main.py": LOOP.format("", "float")})
     assert check_files(tmp_path, ["hello.py"]) == {"hello.py": []}
     assert list(work) == [{"hello.py"}, set(), set()]
+
+
+@pytest.mark.parametrize("names", list(itertools.permutations("abc")))
+def test_a_real_call_replaces_a_guess_in_whatever_order_the_files_come(tmp_path, names):
+    main, middle, last = names
+    files = {
+        main: f"import torch, {middle}\n{middle}.run(torch.ones(1, device='cuda'))\n",
+        middle: f"import {last}\ndef run(x):\n    {last}.read(x)\n",
+        last: "import torch\ndef read(x: torch.Tensor):\n    return float(x)\n",
+    }
+    lay_out(tmp_path, {f"{name}.py": text for name, text in files.items()})
+    assert places(check_files(tmp_path, [f"{last}.py"], strict=True)) == set()

@@ -61,15 +61,14 @@ def _decide(beats: Mapping[int, list[int]]) -> dict[int, bool]:
     stands: dict[int, bool] = {}
     # First those that nothing calls. Then, of functions that only call each other, the first.
     for first in sorted(beats, key=lambda number: (undecided_callers[number] > 0, number)):
-        pending = [(first, True)]
-        while pending:
-            number, verdict = pending.pop()
-            if number not in stands:
-                stands[number] = verdict
-                for other in beats[number]:
-                    undecided_callers[other] -= 1
-                    if verdict or not undecided_callers[other]:
-                        pending.append((other, not verdict))
+        decided = [] if first in stands else [first]
+        stands.setdefault(first, True)
+        for number in decided:
+            for other in beats[number]:
+                undecided_callers[other] -= 1
+                if other not in stands and (stands[number] or not undecided_callers[other]):
+                    stands[other] = not stands[number]
+                    decided.append(other)
     return stands
 
 
