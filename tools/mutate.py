@@ -1,6 +1,6 @@
 """Drop one operand of an `and` or an `or` at a time, and list those that no test misses.
 
-python tools/mutate.py [--sample N] [--seed N] [PART...]
+python tools/mutate.py [--sample N] [--seed N] [PART...] [--tests PATH...]
 
 A part is a folder or a file in the package. The tests run once, to see where each operand decides
 something, and a mutant then gets only those tests. It needs `fork`, and changes no file. Tests that
@@ -167,6 +167,7 @@ def main():
     parser.add_argument("parts", nargs="*", default=PARTS)
     parser.add_argument("--sample", type=int, help="try only so many, chosen at random")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--tests", nargs="+", default=TESTS, help="fewer give a quick first look")
     options = parser.parse_args()
     mutants = list(dict.fromkeys(mutants_in(options.parts)))
     if options.sample:
@@ -175,7 +176,7 @@ def main():
     os.environ["OMP_NUM_THREADS"] = "1"  # torch's threads do not survive a fork
     sweep = Sweep(mutants)
     arguments = ["-qq", "--capture=sys", "--tb=no", "-p", "no:cacheprovider", "-m", "not cuda"]
-    if status := pytest.main([*arguments, *TESTS], plugins=[sweep]):
+    if status := pytest.main([*arguments, *options.tests], plugins=[sweep]):
         return status
     print(f"{len(sweep.survivors)} of {len(mutants)} mutants survive")
     return int(bool(sweep.survivors))
