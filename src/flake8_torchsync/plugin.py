@@ -3,6 +3,7 @@
 import argparse
 import ast
 import contextlib
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -120,7 +121,12 @@ class Plugin:
         is_alone = self.is_prepared or document.settings.single_file
         others = [] if is_alone else [d for d in self._all_documents() if d.path != path]
         Plugin.is_prepared = True
-        return self.engine.check([document], others)[0]
+        (findings,) = self.engine.check([document], others)
+        if others:
+            # What the engine keeps would slow down every collection during flake8's own checks.
+            gc.collect()
+            gc.freeze()
+        return findings
 
     def _settings_for(self, path: Path) -> Settings:
         settings = self.loader.for_folder(path.parent).settings if self.loader else Settings()

@@ -124,8 +124,8 @@ class ProjectState:
             self._grounds[path] = sources, verdict.facts
             if is_saved and all(self._analysed[source].is_repeatable for source in sources):
                 self._cache.put(state + msgpack.encode(verdict), *self._key("verdict", path))
-        if self.project.key.alone and not self._editor:
-            task.answers.forget()  # a run may hold thousands of such projects
+        if not self._editor:
+            task.answers.forget()  # a run may hold thousands of projects
 
     def verdict(self, path: str) -> Verdict:
         """Until the file has been settled, it is a best guess."""
