@@ -145,8 +145,9 @@ WAITS = [
     ),
     (
         "keep the index on the host, or `index_select` from a GPU copy",
-        "-return torch.arange(9.0)[ids.cuda()]\n"
-        "+return torch.arange(9.0, device=x.device).index_select(0, ids)",
+        # With more than one number in the index, torch raises.
+        "-return torch.arange(9.0)[ids.cuda()[-1:].squeeze()]\n"
+        "+return torch.arange(9.0, device=x.device).index_select(0, ids[-1])",
     ),
     # Operations
     (
@@ -512,7 +513,7 @@ ON_CUDA = [
             f"{_SIDE}def make():\n    with torch.cuda.stream(side):\n"
             f"        made = {held.format('torch.ones(6, device=DEVICE)')}\n"
             "    torch.cuda.current_stream().wait_stream(side)\n    return made\n"
-            f"for i in range(2):\n{lines}\nreturn out.shape",
+            f"for i in range(2):\n{lines}\nreturn out",
         )
         for advice, held, lines in [
             (

@@ -89,8 +89,6 @@ def test_the_advice_is_given_and_ends_the_finding(case):
 @pytest.mark.parametrize("case", cases(WAITS, OTHERS))
 def test_results_and_gradients_stay(case, device):
     before, after = sides(case)
-    if device == "cuda" and "index_select" in after:
-        before = before.replace("ids.cuda()", "ids.cpu()")  # some versions of torch raise
     torch.testing.assert_close(
         computed(after, device), computed(before, device), rtol=1e-4, atol=1e-5
     )
@@ -112,7 +110,7 @@ def test_the_waits_become_fewer(case):
         return count_syncs(lambda: function(x))
 
     before, after = sides(case)
-    if case[0] != "use `x.sum(0)`":  # Python's `sum` is slow, but never waited
+    if ".sum(0)`" not in case[0]:  # Python's `sum` is slow, but never waited
         assert waits_in(after) < waits_in(before)
 
 
