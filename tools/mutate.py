@@ -1,6 +1,6 @@
 """Drop one operand of an `and` or an `or` at a time, and list those that no test misses.
 
-python tools/mutate.py [--sample N] [--seed N] [PART...] [--tests PATH...]
+python tools/mutate.py [--sample N] [--seed N] [--again LOG] [PART...] [--tests PATH...]
 
 A part is a folder or a file in the package. The tests run once, to see where each operand decides
 something, and a mutant then gets only those tests. It needs `fork`, and changes no file. Tests that
@@ -13,6 +13,7 @@ import builtins
 import importlib.machinery
 import os
 import random
+import re
 import signal
 import sys
 import time
@@ -28,6 +29,7 @@ PACKAGE = ROOT / "src" / "flake8_torchsync"
 PARTS = ["interpreter", "heat", "rules", "cures"]
 TESTS = ["tests/test_fixtures.py", "tests/test_engine.py", "tests/test_docs.py", "tests/fixes"]
 TESTS += ["tests/advice", "tests/knowledge/test_library_models.py"]
+IDLE = "  # it decides nothing in any test"
 
 
 class Mutant(NamedTuple):
@@ -138,7 +140,7 @@ class Sweep:
             number = running.pop(pid, None)
             if status == 0 and number is not None:
                 self.survivors.append(self._mutants[number])
-                idle = "" if tests[number] else " (it decides nothing in any test)"
+                idle = "" if tests[number] else IDLE
                 print("{}:{}:{}: {}".format(*self._mutants[number]) + idle, flush=True)
         return True
 
@@ -167,9 +169,16 @@ def main():
     parser.add_argument("parts", nargs="*", default=PARTS)
     parser.add_argument("--sample", type=int, help="try only so many, chosen at random")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--again", type=Path, help="try only the survivors in an earlier output")
     parser.add_argument("--tests", nargs="+", default=TESTS, help="fewer give a quick first look")
     options = parser.parse_args()
     mutants = list(dict.fromkeys(mutants_in(options.parts)))
+    if options.again:
+        # Not by line, since the code may have been edited since.
+        listed = set(
+            re.findall(rf"(?m)^(\S+):\d+:\d+: (.*?)(?:{IDLE})?$", options.again.read_text())
+        )
+        mutants = [mutant for mutant in mutants if (mutant.path, mutant.text) in listed]
     if options.sample:
         mutants = sorted(random.Random(options.seed).sample(mutants, options.sample))
     os.chdir(ROOT)
