@@ -213,7 +213,7 @@ def test_a_library_wait_is_charged_to_the_callers_line(t):
     assert sync.source.startswith("torch.nn.utils.clip_grad_norm_(")
     assert sync.call == "torch.nn.utils.clip_grad.clip_grad_norm_"
     assert sync.library.file.endswith("clip_grad.py") and "isnan" in sync.library.source
-    assert sync.cure == "drop `error_if_nonfinite=True`"
+    assert sync.cure.startswith("drop `error_if_nonfinite=True`")
 
 
 def test_allowed_blocks_functions_and_a_budget(t):

@@ -114,7 +114,13 @@ def _wrap_empty_cache(report: Report, undo: ExitStack) -> None:
 
 
 def _wrap_barrier(report: Report, undo: ExitStack) -> None:
-    """`barrier()` ends with `wait()`, which for the other collectives only orders streams."""
+    """Torch 2.11 waits in the group's `barrier`, where the debug mode warns.
+
+    Some versions do so in `wait()`, which for the other collectives only orders streams.
+    """
+
+    def if_warned(_: object, __: object, ___: object, warned: bool) -> Kind | None:
+        return "synchronize" if warned else None
 
     def judge(*_: object) -> Kind | None:
         caller = sys._getframe(2)
@@ -128,7 +134,8 @@ def _wrap_barrier(report: Report, undo: ExitStack) -> None:
 
     if torch.distributed.is_available():
         barrier = inspect.unwrap(torch.distributed.barrier).__code__
-        work = torch.distributed.Work
+        group, work = torch.distributed.ProcessGroup, torch.distributed.Work
+        replace(undo, group, "barrier", _watch(group.barrier, if_warned, report))
         replace(undo, work, "wait", _watch(work.wait, judge, report))
 
 
