@@ -167,7 +167,7 @@ def _getattr(frame: Frame, name: str, arguments: Arguments) -> Value:
     wanted, cls = attribute.value.const, frame.class_of(base)
     frame.attributes_tested.append(wanted)
     if name == "hasattr":
-        if wanted == "item" and base.kind is Kind.UNKNOWN and not base.may_be_tensor:
+        if wanted == "item" and not base.may_be_tensor:
             # This is how code accepts NumPy scalars as well.
             return BOOLEAN.but(guard=Guard(Consequence(Rarity.FALLBACK)))
         return BOOLEAN
@@ -212,7 +212,7 @@ def _next(frame: Frame, name: str, arguments: Arguments) -> Value:
 
 
 def _divmod(frame: Frame, name: str, arguments: Arguments) -> Value:
-    if len(arguments.positional) != 2 or any(a.value.is_data for a in arguments.positional):
+    if len(arguments.positional) != 2:
         return UNKNOWN
     guard = guards.remainder(*(argument.value for argument in arguments.positional))
     return fixed(Kind.TUPLE, [NUMBER, Value(Kind.NUMBER, marks=Mark.RING, guard=guard)])
@@ -252,7 +252,7 @@ def call_container_method(
             added = added.but(sites=frozenset())  # only some durations are kept
         replace(frame, receiver.node, many(value.kind, join(value.element or NONE, added)))
         return NONE
-    if name in ("index", "count", "remove") and first.is_device_tensor and value.kind in SEQUENCES:
+    if name in ("index", "count", "remove") and first.is_device_tensor:
         frame.wait(
             Cause.CONDITION, arguments.node, arguments.positional[0].node, first, f"`.{name}()`"
         )

@@ -59,7 +59,7 @@ def call_value(frame: Frame, callee: Value, arguments: Arguments) -> Value:
     if callee == WRAPPED:
         frame.steps.append(Signal.YIELD)
         return UNKNOWN
-    if callee.sites and callee.kind in _CALLABLES:
+    if callee.kind in _CALLABLES:
         frame.touch(Act.CALL_COMPILED, node, node.func, callee)
     if function:
         result = call_function(frame, node, function, arguments, callee.element)
@@ -132,7 +132,7 @@ def call_model(
         passed = Arguments(arguments.node)
         passed.positional = [Argument(result, arguments.node)]
         call_value(frame, model.element, passed)
-    elif model.kind is Kind.MODULE and model.const:
+    elif model.const:
         result = tensor(device, rank=model.rank)
     if device is Device.HOST:
         for value, node in arguments.all():
@@ -157,7 +157,7 @@ def _placed(value: Value, device: Device) -> Value:
     if value.kind in CONTAINERS:
         items = value.items and tuple(_placed(item, device) for item in value.items)
         return value.but(items=items, element=value.element and _placed(value.element, device))
-    unplaced = value.device is Device.UNKNOWN and (value.is_data or value.may_be_tensor)
+    unplaced = value.device is Device.UNKNOWN and value.may_be_tensor
     return value.but(device=device) if unplaced else value
 
 

@@ -74,10 +74,8 @@ def _call_on(frame: Frame, func: nodes.Attribute, base: Value, arguments: Argume
 
 
 def _arguments(frame: Frame, node: nodes.Call) -> Arguments:
-
     arguments = evaluate_arguments(frame, node)
-
-    if "async_op" in arguments.keywords and arguments.switch("async_op"):
+    if arguments.switch("async_op"):
         frame.run.leaves_stream = True
     return arguments
 
@@ -91,11 +89,7 @@ def _is_super(node: Expression) -> bool:
 
 
 def _is_imported_tensor(name: str, method: str) -> bool:
-    return (
-        method in ("cpu", "cuda", "item", "to")
-        and not name.startswith(("torch.", "builtins."))
-        and name != "torch"
-    )
+    return method in ("cpu", "cuda", "item", "to") and not name.startswith(("torch.", "builtins."))
 
 
 def _call_super(frame: Frame, name: str, arguments: Arguments) -> Value:

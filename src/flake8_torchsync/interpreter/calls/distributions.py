@@ -13,7 +13,7 @@ def new_distribution(frame: Frame, name: str, arguments: Arguments) -> Value:
     values = [argument.value for argument in arguments.all()]
     device = device_of(values)
     plain = (Kind.NUMBER, Kind.UNKNOWN) if name in guesses.SCALAR_DISTRIBUTIONS else (Kind.NUMBER,)
-    if values and all(value.kind in plain and not value.may_be_tensor for value in values):
+    if all(value.kind in plain and not value.may_be_tensor for value in values):
         device = frame.program.default_device
     validates = "validate_args" not in arguments.keywords and not arguments.open_keywords
     validates &= not frame.program.modules.switches_off("set_default_validate_args")

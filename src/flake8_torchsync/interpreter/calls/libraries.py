@@ -68,7 +68,7 @@ def call_library(frame: Frame, name: str, arguments: Arguments) -> Value | None:
         return UNKNOWN if has_leeway and name in regimes.GUARDS else UNKNOWN.but(const=name)
     if last in facts.EXPORT_TESTS:
         return BOOLEAN.but(guard=RARELY)
-    if package == "torch" and rest:
+    if name.startswith("torch."):
         return _call_torch(frame, name, last, arguments)
     if package == "math":
         return to_number(frame, name, arguments)

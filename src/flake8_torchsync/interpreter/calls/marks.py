@@ -92,7 +92,7 @@ def _holds(frame: Frame, name: str, arguments: Arguments) -> Value:
 
 
 def _is_on_gpu(frame: Frame, name: str, arguments: Arguments) -> Value:
-    return _verdict(arguments.first.is_data and arguments.first.device is Device.GPU)
+    return _verdict(arguments.first.device is Device.GPU)
 
 
 def _is_on_host(frame: Frame, name: str, arguments: Arguments) -> Value:
@@ -104,7 +104,7 @@ def _has_number(frame: Frame, name: str, arguments: Arguments) -> Value:
 
 
 def _has_integers(frame: Frame, name: str, arguments: Arguments) -> Value:
-    return _verdict(arguments.first.is_data and arguments.first.dtype in ("bool", "int"))
+    return _verdict(arguments.first.dtype in ("bool", "int"))
 
 
 def _on_gpu(frame: Frame, name: str, arguments: Arguments) -> Value:
@@ -115,7 +115,7 @@ def _moved(value: Value) -> Value:
     if value.kind is Kind.TUPLE and value.items:
         items = [_moved(item) for item in value.items]
         return items[0] if len(items) == 1 else fixed(Kind.TUPLE, items)
-    if value.is_data or value.may_be_tensor:
+    if value.may_be_tensor:
         return data(Device.GPU).but(kind=value.kind, dtype=value.dtype)
     if value.kind in (Kind.LOADER, Kind.MODULE, Kind.INSTANCE):
         return value.but(device=Device.GPU, pinned=None)

@@ -4,7 +4,7 @@ from flake8_torchsync.interpreter.core.arguments import Arguments
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.model.events import Cause, PinDiscarded, PinRestored
 from flake8_torchsync.model.steps import Act
-from flake8_torchsync.model.values import ARRAY, TENSOR, UNKNOWN, Device, Kind, Mark, Value, refine
+from flake8_torchsync.model.values import ARRAY, TENSOR, Device, Mark, Value, refine
 from flake8_torchsync.syntax import nodes
 
 
@@ -30,12 +30,9 @@ def pinned(frame: Frame, node: nodes.Call, value: Value) -> Value:
 def pin_memory(frame: Frame, name: str, arguments: Arguments) -> Value:
     receiver = arguments.positional[0]
     value = receiver.value
-    if not value.is_data and value.kind is not Kind.UNKNOWN:
-        return UNKNOWN
     if frame.discarded is arguments.node:
-        probes = value.marks & Mark.TINY and isinstance(
-            receiver.node, nodes.Call
-        )  # if pinning works
+        # Code may pin a scrap only to see if pinning works.
+        probes = value.marks & Mark.TINY and isinstance(receiver.node, nodes.Call)
         if not (value.pinned or probes):
             frame.record(PinDiscarded(arguments.node, receiver.node))
         frame.learn(receiver.node, value.but(pinned=None, lost=None))
@@ -50,7 +47,7 @@ def to_numpy(frame: Frame, name: str, arguments: Arguments) -> Value:
     if arguments.flag("force"):
         if value.device is not Device.HOST:
             frame.wait(Cause.READ, node, subject, value, "`.numpy(force=True)`")
-    elif value.is_data and value.device is not Device.HOST:
+    else:
         frame.learn(subject, value.but(device=Device.HOST))  # it would have raised otherwise
 
     frame.touch(Act.ALIAS, node, subject, value)
