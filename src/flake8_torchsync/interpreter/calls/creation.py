@@ -67,28 +67,27 @@ def create(frame: Frame, op: Operation, name: str, arguments: Arguments) -> Valu
     model = None if op.factory else arguments.first
     given = arguments.keywords.get("device")
     device = model.device if model else frame.program.default_device
-    if model and not model.is_data and not model.may_be_tensor:
+    if model and not model.is_data:
         device = Device.UNKNOWN
     if given:
         device = device_argument(frame, given)
     elif arguments.open_keywords or "out" in arguments.keywords:
         device = max(device, Device.UNKNOWN)
 
-    option = dtype_option(frame, arguments)
-    exact = option.const if option else model.const if model else None
-    if not option and not model and name in facts.FLOAT_FACTORIES:
-        exact = "float32"
-    dtype = facts.dtype_class(exact) if option else model.dtype if model else None
-    if not option and not model:
+    if option := dtype_option(frame, arguments):
+        exact, dtype = option.const, facts.dtype_class(option.const)
+    elif model:
+        exact, dtype = model.const, model.dtype
+    else:
+        exact = "float32" if name in facts.FLOAT_FACTORIES else None
         dtype = op.dtype if op.dtype in ("int", "float") else None
         if name == "arange" and all(a.value.dtype != "float" for a in arguments.positional):
             dtype = "int"
-    sizes = None if name.endswith("_like") else sizes_of(op, arguments)
-    rank = (
-        model.rank
-        if model and name.endswith("_like")
-        else FIXED_RANKS.get(op.rank, None if sizes is None else len(sizes))
-    )
+    if name.endswith("_like"):
+        sizes, rank = None, arguments.first.rank
+    else:
+        sizes = sizes_of(op, arguments)
+        rank = FIXED_RANKS.get(op.rank, None if sizes is None else len(sizes))
     result = tensor(device, dtype, rank)
     if device is not Device.HOST:
         return result

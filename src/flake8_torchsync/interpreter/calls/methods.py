@@ -77,12 +77,7 @@ def call_method(
     # A progress bar stands for what it iterates over.
     if kind in (*CONTAINERS, Kind.LOADER) and (callees := namesakes(frame, base, name, arguments)):
         return call_any(frame, callees, arguments)
-    if (
-        kind is Kind.DICT
-        and base.element
-        and base.element.kind is Kind.CLASS
-        and name in guesses.BUILDERS
-    ):
+    if name in guesses.BUILDERS and base.element and base.element.kind is Kind.CLASS:
         return call_value(frame, base.element, Arguments(arguments.node))  # a registry
     if kind in CONTAINERS:
         return call_container_method(frame, name, receiver, arguments)
@@ -162,7 +157,7 @@ def _call_torch_object_method(
         return transfers.convert(frame, name, arguments)
     if name == "forward":
         return call_model(frame, base, arguments)
-    if base.kind is Kind.MODULE and name in ("add_module", "append", "extend", "insert"):
+    if name in ("add_module", "append", "extend", "insert"):
         replace(frame, receiver.node, with_submodules(base, arguments))
         return NONE
     if name == "compile":
@@ -199,7 +194,7 @@ def _call_tensor_method(
     if base.kind is not Kind.TENSOR:
         if name == "size":
             return SIZE if arguments.positional else SHAPE
-        if name in facts.DTYPES and not arguments.all() and not base.may_be_tensor:
+        if name in facts.DTYPES and not base.may_be_tensor:
             return base.but(dtype=facts.dtype_class(facts.DTYPES[name]), origin=None)
         proves = op.tensor_only and name not in facts.MOVING_METHODS | guesses.MATH_METHODS
         if proves or (name == "backward" and not arguments.all()):
@@ -245,7 +240,7 @@ def _call_unknown_method(
         frame.region.enclosing_loop().work |= Activity.STEPS
     if name == "step" and not arguments.all():
         return UNKNOWN  # an optimizer or a scheduler: more of the work that `backward` queued
-    if name == "replay" and not arguments.all() and base.const == "torch.cuda.CUDAGraph":
+    if name == "replay" and base.const == "torch.cuda.CUDAGraph":
         frame.launch(node, Device.GPU, heavy=True)
         return NONE
     if name == "record_event":
@@ -264,14 +259,13 @@ def _call_unknown_method(
         return call_value(frame, UNKNOWN, arguments)
     if name in facts.EXPORT_TESTS:
         return BOOLEAN.but(guard=RARELY)
-    if name == "format" and base.kind is Kind.UNKNOWN:
+    if name == "format":
         for value, argument in arguments.all():
             formatted(frame, argument, argument, value, "formatting")
         return TEXT
     lists_weights = name in facts.MODULE_TENSORS | facts.MODULE_NAMED_TENSORS
-    if (
-        lists_weights and base.kind in (Kind.UNKNOWN, Kind.DATA) and base.device is not Device.HOST
-    ) or (name in ("eval", "train") and not arguments.all()):
+    sets_mode = name in ("eval", "train") and not arguments.all()
+    if sets_mode or (lists_weights and base.device is not Device.HOST):
         return call_module_method(name, base.but(origin=None)) or UNKNOWN
     if base.kind in (Kind.UNKNOWN, Kind.DATA):
         entry = mapping_method(name, base if base.kind is Kind.DATA else piece_of(base))
@@ -288,8 +282,7 @@ def _call_unknown_method(
         return UNKNOWN  # an object of OpenCV or the like, which knows nothing of torch's queue
     if callees := namesakes(frame, base, name, arguments):
         return call_any(frame, callees, arguments)
-    if base.sites and base.kind is Kind.MODULE:
-        frame.touch(Act.HAND_OVER, node, receiver.node, base)
+    frame.touch(Act.HAND_OVER, node, receiver.node, base)  # it may warm a compiled model up
     return call_opaque(
         frame, name, arguments, data(Device.GPU) if base.device is Device.GPU else NONE
     )

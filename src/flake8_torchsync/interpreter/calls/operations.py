@@ -43,7 +43,7 @@ def apply_operation(frame: Frame, op: Operation, arguments: Arguments) -> Value:
     """For a method, the receiver is the first argument."""
     name = op.name.rpartition(".")[2]
     positional = arguments.positional
-    if op.takes_tensor and positional and positional[0].value.kind is not Kind.TENSOR:
+    if op.takes_tensor and positional:
         value, node = positional[0]
         positional[0] = Argument(frame.prove(node, value, TENSOR), node)
     _read_numbers(frame, op, name, arguments)
@@ -58,27 +58,27 @@ def apply_operation(frame: Frame, op: Operation, arguments: Arguments) -> Value:
     )
     if arguments.first.kind is Kind.NUMBER and not any(v.marks & Mark.TORCH for v in operands):
         device = frame.program.default_device  # arithmetic on plain numbers
-    waits = op.wait is not None and device is not Device.HOST and _applies(op.wait, arguments)
+    wait = op.wait if device is not Device.HOST and _applies(op.wait, arguments) else None
     # `torch._assert` also takes a plain `bool`.
     subject = next(iter(arguments.all()), None)
-    if waits and op.wait and subject and (op.result != "none" or subject.value.is_data):
+    if wait and subject and (op.result != "none" or subject.value.is_data):
         what = f"`.{name}()`" if op.name.startswith("Tensor.") else f"`{op.name}`"
-        cause = _CAUSES[op.wait.cause]
+        cause = _CAUSES[wait.cause]
         frame.wait(
             cause,
             arguments.node,
             subject.node,
             subject.value,
             what,
-            op.wait.advice,
-            op.wait.curable or cause is Cause.READ,
-            op.wait.selects,
+            wait.advice,
+            wait.curable or cause is Cause.READ,
+            wait.selects,
         )
     if op.result not in ("tensor", "tensors"):
         if op.wait:
             _read_operands(frame, arguments)
         read = _host_result(op, name, arguments)
-        return read.but(origin=arguments.node) if waits and read.kind is Kind.NUMBER else read
+        return read.but(origin=arguments.node) if wait else read
 
     result = tensor(
         device, _dtype(frame, op, arguments, operands), _rank(op, name, arguments, operands)
@@ -86,7 +86,7 @@ def apply_operation(frame: Frame, op: Operation, arguments: Arguments) -> Value:
     if device is Device.HOST:
         result = _on_host(frame, op, name, arguments, result)
     else:
-        if op.memory in ("copy", "self") and not waits:
+        if op.memory in ("copy", "self") and not wait:
             frame.launch(arguments.node, device, name in facts.HEAVY_OPERATIONS)
         guard = _alarm(name, arguments.first)
         if guard:
@@ -103,14 +103,14 @@ def _read_numbers(frame: Frame, op: Operation, name: str, arguments: Arguments) 
             as_number(frame, argument.node, argument.value, f"an argument of `{name}`")
 
 
-def _applies(wait: WaitCondition, arguments: Arguments) -> bool:
+def _applies(wait: WaitCondition | None, arguments: Arguments) -> bool:
+    if wait is None:
+        return False
     if wait.max_arguments is not None and (
         arguments.unplaced or len(arguments.all()) > wait.max_arguments
     ):
         return False
     if wait.unless_given and (arguments.find(wait.unless_given) or arguments.open_keywords):
-        return False
-    if wait.unless_false and not arguments.flag(*wait.unless_false):
         return False
     if wait.if_tensor:
         argument = arguments.find(wait.if_tensor)
@@ -176,14 +176,9 @@ def _rank(op: Operation, name: str, arguments: Arguments, operands: list[Value])
     rank = arguments.first.rank
     if op.rank == "reduce":
         dim = _given_dim(op, arguments)
-        keeps = arguments.flag("keepdim") is not False or arguments.unplaced
         if dim is None:
-            return None if keeps else 0
-        return (
-            rank - 1
-            if rank and dim.kind is Kind.NUMBER and not keeps and len(operands) == 2
-            else None
-        )
+            return None if arguments.flag("keepdim") is not False or arguments.unplaced else 0
+        return rank - 1 if rank and dim.kind is Kind.NUMBER and len(operands) == 2 else None
     if name in facts.SIZED_BY_ARGUMENTS:
         sizes = sizes_of(op, arguments)
         return None if sizes is None else len(sizes)
@@ -210,7 +205,7 @@ def _on_host(frame: Frame, op: Operation, name: str, arguments: Arguments, resul
             read_on_host(frame, node, source, value)
         frame.touch(Act.WRITE, node, written.node, written.value)
         return written.value if written.value.is_data else result
-    if name in facts.DTYPES and arguments.positional:
+    if name in facts.DTYPES:
         dtype = Value(Kind.DTYPE, const=facts.DTYPES[name])
         return transfers.cast(frame, node, arguments.positional[0], dtype)
     if (
@@ -222,7 +217,7 @@ def _on_host(frame: Frame, op: Operation, name: str, arguments: Arguments, resul
         return new_on_host(node, result, [argument.value for argument in arguments.all()])
     marks = first.marks | (Mark.STRIDED if name in facts.TRANSPOSES else 0)
     marks |= Mark.REPEATS if name in facts.EXPANSIONS else 0
-    if op.result == "tensors" or name in ("narrow", "select"):
+    if name in ("narrow", "select"):
         marks |= Mark.PART
     return first.but(kind=Kind.TENSOR, rank=result.rank, dtype=result.dtype, marks=marks)
 

@@ -48,7 +48,7 @@ def device_named(frame: Frame, argument: Argument) -> Device:
         value = frame.prove(node, value, GPU_DEVICE)
     if value.kind is Kind.NONE:
         return frame.program.default_device
-    if value.kind is Kind.DEVICE or value.is_data:
+    if value.kind is Kind.DEVICE:
         return value.device
     return Device.HOST if value.kind is Kind.TEXT and value.device is Device.HOST else Device.GPU
 
@@ -140,7 +140,7 @@ def cast(frame: Frame, node: Node, source: Argument, dtype: Value) -> Value:
     if exact and exact == value.const:
         return value
     result = value.but(dtype=category, const=exact, sites=frozenset())
-    if exact and (value.const or (value.dtype and category and value.dtype != category)):
+    if exact and (value.const or (value.dtype and value.dtype != category)):
         read_on_host(frame, node, source.node, value)
         return new_on_host(node, result, [value])
     return result.but(marks=result.marks & ~Mark.STAGING)  # it may be the same memory
@@ -159,7 +159,7 @@ def _to_device(
         # It may have come from the host, with or without a wait.
         frame.steps.append(Launch(node, False, False) if non_blocking else Signal.MAY_WAIT)
     kind = Kind.TENSOR if value.kind is Kind.TENSOR else Kind.DATA
-    unsure = value.kind is Kind.UNKNOWN and not value.marks & (Mark.TORCH | Mark.ITEM)
+    unsure = not value.marks & (Mark.TORCH | Mark.ITEM)
     marks = Mark.TORCH | (Mark.MAYBE_MODULE if unsure else value.marks & Mark.MAYBE_MODULE)
     return Value(kind, max(target, value.device), marks, value.dtype, value.rank)
 
@@ -204,7 +204,7 @@ def upload(
     else:
         built_here = value.built_in is frame.region.enclosing_loop()
         cause = Cause.BUILT if built_here else Cause.UPLOAD
-        loader = value.origin if value.is_data and isinstance(value.origin, nodes.Call) else None
+        loader = value.origin if isinstance(value.origin, nodes.Call) else None
         move = node, cause, source.node, Traits.of(value), "move"
         frame.record(Wait(*move, about=loader, plain_target=plain_target))
         frame.steps.append(Signal.WAIT)
@@ -212,7 +212,7 @@ def upload(
 
 def _copy_async(frame: Frame, node: Node, host: Argument, is_upload: bool) -> None:
     value = host.value
-    if value.pinned and value.marks & Mark.GAPS:
+    if value.marks & Mark.GAPS:
         value = value.but(pinned=False)  # it goes through a pageable copy
     if value.lost:
         frame.record(PinLost(*value.lost, copied_at=node))
