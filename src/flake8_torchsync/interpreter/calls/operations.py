@@ -211,7 +211,7 @@ def _on_host(frame: Frame, op: Operation, name: str, arguments: Arguments, resul
     if (
         op.memory == "copy"
         or not first.is_data
-        or (op.memory == "either" and first.marks & Mark.STRIDED)
+        or (op.memory == "either" and first.marks & (Mark.STRIDED | Mark.GAPS))
     ):
         _read_operands(frame, arguments)
         return new_on_host(node, result, [argument.value for argument in arguments.all()])
