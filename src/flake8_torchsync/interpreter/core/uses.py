@@ -10,6 +10,7 @@ from flake8_torchsync.syntax.nodes import Expression, Node
 
 Found = tuple[Use, Expression | None]
 _OTHER: Found = Use.OTHER, None
+_FUNCTIONS = ("F.", "torch.")  # what is called on these is no method
 _MAX_FOLLOWING = 24  # statements
 _MAX_HOPS = 3  # from one variable to the next
 
@@ -75,9 +76,11 @@ def _paths(top: Node, wanted: Node | str) -> Iterator[list[Node]]:
 def _later(spot: _Spot) -> Iterator[_Spot]:
     """Where the statement's variable is used, until it is assigned again."""
     name = spot.variable
-    for index, statement in enumerate(spot.following if name else ()):
+    if name is None:
+        return
+    for index, statement in enumerate(spot.following):
         rest = spot.following[index + 1 :]
-        for path in _paths(statement, name or ""):
+        for path in _paths(statement, name):
             if _Spot(path, rest).variable != name or path[1] is not path[-1]:
                 yield _Spot(path, rest)
         if _Spot([statement], ()).variable == name:
@@ -262,18 +265,19 @@ def _base(node: Node) -> Node:
         elif isinstance(node, nodes.Unary):
             node = node.operand
         elif isinstance(node, nodes.Call) and _called(node) in facts.ELEMENTWISE:
-            is_function = nodes.dotted(node.func).startswith("torch.") and node.args
-            node = (
-                node.args[0].value if is_function else (nodes.children(node.func) or [node.func])[0]
-            )
+            func = node.func
+            if isinstance(func, nodes.Attribute) and not nodes.dotted(func).startswith(_FUNCTIONS):
+                node = func.value
+            else:
+                node = node.args[0].value if node.args else func
         else:
             return node
 
 
 def _needs_no_shape(spot: _Spot, hops: int) -> bool:
     """Whether a selection, or the indices for one, only feeds a reduction or an assignment."""
-    statement = spot.path[0]
-    if _target(statement) in spot.path and isinstance(_target(statement), nodes.Subscript):
+    target = _target(spot.path[0])
+    if target in spot.path:
         return True
     for outer, inner in zip(spot.path[-2:0:-1], spot.path[::-1], strict=False):
         name = outer.attr if isinstance(outer, nodes.Attribute) else _called(outer)
@@ -284,7 +288,6 @@ def _needs_no_shape(spot: _Spot, hops: int) -> bool:
         passes = (nodes.Arg, nodes.Binary, nodes.Unary, nodes.Comparison, nodes.Subscript)
         if name not in facts.ELEMENTWISE and not isinstance(outer, passes):
             return False
-    target = _target(statement)
     if isinstance(target, nodes.Subscript):
         # `a[mask] = b[mask] + 1`
         masks = [
