@@ -45,7 +45,7 @@ def truth(frame: Frame, node: Expression, what: str, advice: str = "") -> Guard:
 def _truth_of(frame: Frame, node: Expression, value: Value, what: str, advice: str = "") -> Guard:
     if value.is_device_tensor:
         frame.wait(Cause.CONDITION, node, node, value, what, advice)
-    elif value.sites and value.kind in (Kind.TENSOR, Kind.ARRAY):
+    elif value.kind in (Kind.TENSOR, Kind.ARRAY):
         read_on_host(frame, node, node, value)
     elif type(node) is not nodes.Attribute:
         frame.doubt(value)

@@ -37,12 +37,13 @@ _MAX_FIRST_TURNS = 10
 
 def remainder(left: Value, right: Value) -> Guard | None:
     """`step % n` is true on nearly every step. The remainder of a size says nothing."""
-    if left.marks & Mark.SIZE or right.marks & Mark.SIZE:
+    counts = left.marks & Mark.COUNTER
+    if left.marks & Mark.SIZE or (right.marks & Mark.SIZE and not counts):
         return None
-    shortest = 2 if left.marks & Mark.COUNTER else _MIN_PERIOD
+    shortest = 2 if counts else _MIN_PERIOD
     if isinstance(right.const, int) and right.const < shortest:
         return None
-    return (_FEW if left.marks & Mark.COUNTER else RARELY).negated()
+    return (_FEW if counts else RARELY).negated()
 
 
 def nonzero(value: Value) -> Guard:
@@ -104,7 +105,7 @@ def backend_test(
     owner = _owner_of_device(first[0])
     is_type = isinstance(first[0], nodes.Attribute) and first[0].attr == "type"
     guard = _backend_guard(second[1].const, is_type or _is_device(first[1]))
-    if guard and owner and second[1].const in ("cpu", "cuda"):
+    if owner and second[1].const in ("cpu", "cuda"):
         guard = on_gpu(owner, frame.lookup(owner.value))
         if second[1].const == "cpu":
             guard = guard.negated()
