@@ -62,7 +62,7 @@ def annotated(frame: Frame, node: Expression) -> Value:
         return _union([annotated(frame, node.left), annotated(frame, node.right)])
     if isinstance(node, nodes.Subscript):
         return _generic(frame, node)
-    if isinstance(node, nodes.Name) and node.value == "None":
+    if nodes.dotted(node) == "None":
         return NONE
     found = resolve(frame, node)
     if found.kind is Kind.CLASS:

@@ -51,7 +51,7 @@ def attribute_of(frame: Frame, node: nodes.Attribute, base: Value) -> Value:
         known = frame.names.values.get((node.value.value, name))
         if known is not None:
             return known
-    if base.cls and kind in (Kind.CLASS, Kind.INSTANCE):
+    if base.cls:
         found = member_of(frame, node, base, name)
         if found.kind is not Kind.UNKNOWN or name not in ("device", "dtype"):
             return found
@@ -70,18 +70,18 @@ def attribute_of(frame: Frame, node: nodes.Attribute, base: Value) -> Value:
         return FROM_TENSORS.but(device=base.device)
     if kind is Kind.ARRAY:
         return base if name == "T" else ARRAY
-    if kind is Kind.TUPLE and base.items and len(base.items) == 2 and name in ("values", "indices"):
-        return base.items[name == "indices"]
+    if base.items and name in ("values", "indices"):
+        return base.items[0 if name == "values" else -1]
     if name in ("is_cuda", "is_cpu"):
         guard = guards.on_gpu(node.value, base)
         return BOOLEAN.but(guard=guard if name == "is_cuda" else guard.negated())
     if name in facts.TENSOR_FLAGS:
         return BOOLEAN
-    if name == "grad" and kind in (Kind.TENSOR, Kind.DATA, Kind.UNKNOWN):
+    if name == "grad":
         return tensor(base.device, "float")
     if name in facts.TENSOR_VIEWS and kind is Kind.TENSOR:
         return base.marked(Mark.STRIDED) if name in facts.TRANSPOSES else base
-    if kind is Kind.DATA and base.pinned is not None and name not in facts.TENSOR_VIEWS:
+    if kind is Kind.DATA and base.pinned is not None:
         return base  # a field of a loader's batch
     if kind is Kind.DATA and (name in signs.OUTPUT_TENSORS or name in facts.TENSOR_VIEWS):
         return refine(TENSOR, base)
@@ -95,7 +95,7 @@ def _imported(frame: Frame, base: Value, name: str) -> Value:
     if module in ("math", "numpy", "torch") and name in ("e", "inf", "nan", "pi"):
         return NUMBER
     found = frame.program.modules.member(base, name)
-    is_setting = name == "device" and module != "torch" and not module.startswith("torch.")
+    is_setting = name == "device" and module.partition(".")[0] != "torch"
     return GPU_DEVICE if is_setting and found.kind is Kind.NAME and not found.module else found
 
 
@@ -155,7 +155,7 @@ def store_attribute(frame: Frame, target: nodes.Attribute, value: Value) -> None
 
 def remember(frame: Frame, node: Node, base: Value, name: str, value: Value) -> None:
     """Tell the other methods of a class what an attribute holds."""
-    if base.kind is Kind.INSTANCE and (cls := frame.class_of(base)):
+    if cls := frame.class_of(base):
         if value.kind is Kind.UNKNOWN:
             value = value.but(origin=None)
         elif value.kind is Kind.TENSOR:
@@ -169,7 +169,7 @@ def _drop_overwritten(frame: Frame, target: nodes.Attribute, cls: Class) -> None
     """Other methods see only the last of several stores in a row."""
     key = key_of(target)
     earlier = frame.last_stores.get(key)
-    if earlier and earlier[0] is not target and earlier[1].is_within(frame.region):
+    if earlier and earlier[1].is_within(frame.region):
         cls.attribute(target.attr).retract(earlier[0], frame.run)
     frame.last_stores[key] = target, frame.region
 
