@@ -1,6 +1,7 @@
 """The evaluated arguments of one call."""
 
 from flake8_torchsync.interpreter.core.frame import Frame
+from flake8_torchsync.interpreter.core.iteration import entries_of
 from flake8_torchsync.knowledge.operations.model import Parameter
 from flake8_torchsync.model.regions import Rarity
 from flake8_torchsync.model.values import UNKNOWN, Argument, Given, Kind, Value
@@ -31,7 +32,7 @@ class Arguments:
         if argument is None:
             return None if self.open_keywords else False
         value = argument.value
-        if value.const is None and value.guard and value.guard.false.rarity is Rarity.NO_GPU:
+        if value.guard and value.guard.false.rarity is Rarity.NO_GPU:
             return True  # it is on wherever there is a GPU
         return None if value.const is None else bool(value.const)
 
@@ -70,12 +71,8 @@ def evaluate_arguments(frame: Frame, node: nodes.Call) -> Arguments:
         if arg.keyword:
             arguments.keywords[arg.keyword] = argument
         elif arg.star == "**":
-            if (
-                value.kind is Kind.DICT
-                and isinstance(value.const, tuple)
-                and value.items is not None
-            ):
-                for key, item in zip(value.const, value.items, strict=True):
+            if isinstance(value.const, tuple):
+                for key, item in entries_of(value):
                     arguments.keywords[str(key)] = Argument(item, arg.value)
             else:
                 arguments.open_keywords = True

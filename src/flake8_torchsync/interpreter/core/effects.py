@@ -44,7 +44,7 @@ def read_on_host(frame: Frame, node: Node, subject: Expression, value: Value) ->
     """The CPU reads this memory, which matters if a copy may still be filling it."""
     if value.kind in CONTAINERS:
         value = innermost(value)
-    if value.sites and value.kind in BUFFERS:
+    if value.kind in BUFFERS:
         frame.touch(Act.READ, node, subject, value)
 
 
@@ -88,7 +88,7 @@ def device_of(operands: Iterable[Value]) -> Device:
             if value.device is Device.GPU:
                 return Device.GPU
             if value.device is Device.HOST:
-                seen_tensor = seen_tensor or value.kind is not Kind.UNKNOWN or value.may_be_tensor
+                seen_tensor = seen_tensor or value.may_be_tensor
                 on_host = on_host or (value.is_data and value.rank != 0)
             elif value.marks & Mark.TORCH:
                 may_be_elsewhere = True

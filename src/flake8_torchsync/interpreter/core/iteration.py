@@ -67,7 +67,7 @@ def look_up(mapping: Value, key: Value) -> Value:
 
 def entries_of(mapping: Value) -> list[tuple[object, Value]]:
     """A key is None where it is not known."""
-    if mapping.kind is Kind.DICT and isinstance(mapping.const, tuple) and mapping.items is not None:
+    if isinstance(mapping.const, tuple) and mapping.items is not None:
         return list(zip(mapping.const, mapping.items, strict=True))
     return [(None, mapping if mapping.kind is Kind.DATA else mapping.element or UNKNOWN)]
 

@@ -85,10 +85,6 @@ def _told(
         if value is None:
             if function.is_model and arguments.unplaced and param.default:
                 yield name, UNKNOWN  # it may be among what is unpacked
-            elif (
-                frame.is_model and arguments.unplaced and not param.default and param in positional
-            ):
-                yield name, refine(declared.get(name, UNKNOWN), FROM_TENSORS)
         elif function.is_model or name in function.switches:
             yield name, _for_model(value)
         elif _tells_callee(frame, value):
@@ -171,7 +167,7 @@ def bind_parameters(frame: Frame, function: Function, given: dict[str, Value]) -
         value = given.get(param.name)
         if value is None:
             value = _without_argument(frame, function, param, declared.get(param.name)) or fallback
-            if param.default and _is_off(frame, function, param):
+            if _is_off(frame, function, param):
                 value = value.marked(Mark.OFF)
         frame.bind(param.name, value, param)
         frame.parameters.add(param.name)
@@ -180,7 +176,7 @@ def bind_parameters(frame: Frame, function: Function, given: dict[str, Value]) -
         and function.positional
         and (function.takes_instance or roles.takes_context(function))
     ):
-        is_class = "classmethod" in function.decorators or function.name == "__new__"
+        is_class = "classmethod" in function.decorators
         own = function.owner.instance.but(kind=Kind.CLASS if is_class else Kind.INSTANCE)
         name = function.positional[0].name
         frame.bind(name, given.get(name, own) if function.takes_instance else own, function.node)
@@ -195,11 +191,9 @@ def _without_argument(
     frame: Frame, function: Function, param: nodes.Param, declared: Value | None
 ) -> Value | None:
     """A default shows the kind of a parameter. Its value holds only where calls always tell."""
-    if param.default is None or not isinstance(param.default, _LITERALS):
+    if not isinstance(param.default, _LITERALS):
         return declared
-    if function.is_model or (
-        param.name in function.switches and nodes.dotted(param.default) in ("True", "False")
-    ):
+    if function.is_model or param.name in function.switches:
         return frame.evaluate(param.default)
     if declared:
         return declared
