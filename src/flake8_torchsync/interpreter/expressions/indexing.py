@@ -81,7 +81,7 @@ def _sort_part(index: Index, argument: Argument, alone: bool) -> None:
     elif value.kind is Kind.ARRAY:
         if value.rank:
             index.on_host.append(argument)
-    elif value.is_data or value.may_be_tensor:
+    elif value.may_be_tensor:
         if value.device is Device.HOST:
             if value.kind is Kind.TENSOR and value.rank != 0:
                 index.on_host.append(argument)
@@ -111,7 +111,7 @@ def evaluate_subscript(frame: Frame, node: nodes.Subscript) -> Value:
         return _in_ring(_python_item(base, index, first), first)
     if base.kind is Kind.TENSOR and first.kind is Kind.TEXT:
         return data(base.device)  # a TensorDict, which has a tensor's methods
-    if base.kind is Kind.UNKNOWN and any(mask.value.is_data for mask in index.masks):
+    if any(mask.value.is_data for mask in index.masks):
         base = frame.prove(node.value, base, TENSOR)
     if base.kind is Kind.TENSOR or (base.kind is Kind.DATA and _is_array_index(index)):
         return _in_ring(_tensor_item(frame, node, refine(TENSOR, base), index), first)
@@ -163,7 +163,7 @@ def _consult_host(frame: Frame, node: nodes.Subscript, base: Value, index: Index
     for part in index.scalars:
         as_number(frame, part.node, part.value, "an index")
     if base.device is Device.HOST:
-        batches = [p for p in index.plain if p.value.kind is Kind.DATA and p not in index.masks]
+        batches = [p for p in index.plain if p.value.kind is Kind.DATA]
         for part in (*index.tensors, *index.masks, *batches):
             if part.value.device is Device.GPU:
                 frame.wait(
@@ -195,7 +195,7 @@ def _tensor_item(frame: Frame, node: nodes.Subscript, base: Value, index: Index)
         kinds = [part.value.kind for part in index.plain]
         dropped = len(kinds) - kinds.count(Kind.NONE) - kinds.count(Kind.OTHER)
         rank = max(base.rank - dropped + kinds.count(Kind.NONE), 0)
-    elif base.rank == 1 and len(index.plain) == 1 and copies:
+    elif base.rank == 1 and len(index.plain) == 1:
         rank = 1 if index.masks else index.plain[0].value.rank
     result = tensor(base.device, base.dtype, rank)
     if base.device is not Device.HOST:
