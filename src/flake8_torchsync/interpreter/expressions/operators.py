@@ -46,7 +46,7 @@ _MAX_FOLDED = 1 << 40
 
 def evaluate_binary(frame: Frame, node: nodes.Binary) -> Value:
     left = frame.evaluate(node.left)
-    if left.kind is Kind.TEXT and node.operator == "%" and isinstance(node.right, nodes.Tuple):
+    if left.kind is Kind.TEXT and isinstance(node.right, nodes.Tuple):  # only `%` takes these
         for element in node.right.elements:
             inner = element.value if isinstance(element, nodes.Starred) else element
             formatted(frame, inner, inner, frame.evaluate(inner), "formatting")
@@ -72,7 +72,7 @@ def arithmetic(
         return Value(Kind.TEXT, left.device)
     if right.kind is Kind.TEXT:
         return TEXT
-    if op == "|" and Kind.DICT in (left.kind, right.kind):
+    if Kind.DICT in (left.kind, right.kind):
         return dict_of(entries_of(left) + entries_of(right))
     if op == "*":
         for sequence, count_node, count in ((left, right_node, right), (right, left_node, left)):
@@ -118,9 +118,9 @@ def _numeric(op: str, left: Value, right: Value) -> Value:
 
 def _clock_arithmetic(frame: Frame, node: Node, op: str, left: Value, right: Value) -> Value:
     if left.kind is right.kind:
-        if op == "+" and (left.marks ^ right.marks) & Mark.NEGATED:
+        if (left.marks ^ right.marks) & Mark.NEGATED:
             left, right = (right, left) if left.marks & Mark.NEGATED else (left, right)
-        elif op != "-" or left.marks & Mark.NEGATED:
+        elif op != "-":
             return NUMBER
         frame.steps.append(Elapsed(node, Meter.CLOCK, right.sites, left.sites))
         return Value(Kind.NUMBER, sites=frozenset({node}))
@@ -173,8 +173,8 @@ def evaluate_unary(frame: Frame, node: nodes.Unary) -> Value:
 def evaluate_comparison(frame: Frame, node: nodes.Comparison) -> Value:
     left_node, left = node.left, frame.evaluate(node.left)
     result = BOOLEAN
-    for index, (op, right_node) in enumerate(zip(node.operators, node.others, strict=True)):
-        if index == 1 and result.is_device_tensor:
+    for op, right_node in zip(node.operators, node.others, strict=True):
+        if result.is_device_tensor:
             frame.wait(Cause.CONDITION, node, node, result, "a chained comparison")
         right = frame.evaluate(right_node)
         result = _compare(frame, node, op, (left_node, left), (right_node, right))
@@ -215,4 +215,4 @@ def _compare(
     if left.kind is right.kind is Kind.NUMBER or (read and Kind.UNKNOWN in (left.kind, right.kind)):
         return BOOLEAN.but(guard=guard, origin=read) if guard or read else BOOLEAN
     result = _elementwise(frame, node, first, second, "bool")
-    return result.but(guard=guard) if guard and not result.is_data else result
+    return result if result.is_data else result.but(guard=guard)
