@@ -23,7 +23,7 @@ from flake8_torchsync.model.values import (
     refine,
 )
 from flake8_torchsync.syntax import nodes
-from flake8_torchsync.syntax.nodes import Expression
+from flake8_torchsync.syntax.nodes import Expression, Node
 
 
 def execute_assign(frame: Frame, node: nodes.Assign) -> None:
@@ -69,7 +69,7 @@ def evaluate_walrus(frame: Frame, node: nodes.Walrus) -> Value:
 def execute_augmented_assign(frame: Frame, node: nodes.AugAssign) -> None:
     target = node.target
     old, operand = frame.evaluate(target), frame.evaluate(node.value)
-    if operand.sites and (frame.region.loop or frame.region.regime):
+    if frame.region.loop or frame.region.regime:
         add_up(frame, operand)
     if old.kind in BUFFERS and old.device is Device.HOST:
         read_on_host(frame, node.value, node.value, operand)
@@ -100,7 +100,7 @@ def assign(
     if value.guard:
         value = value.but(guard=value.guard.rarities_only())
     if value.lost:
-        _note_lost_pin(frame, target, value)
+        _note_lost_pin(frame, target, *value.lost)
     if isinstance(target, nodes.Name):
         frame.bind(target.value, value, target)
     elif isinstance(target, nodes.Attribute):
@@ -113,8 +113,7 @@ def _unpack(
     frame: Frame, target: nodes.Tuple | nodes.List, value: Value, source: Expression | None
 ) -> None:
     targets = target.elements
-    starred = any(isinstance(element, nodes.Starred) for element in targets)
-    known = value.items if value.kind in SEQUENCES and not starred else None
+    known = value.items if value.kind in SEQUENCES else None
     sources = source.elements if isinstance(source, nodes.Tuple) else ()
     for index, element in enumerate(targets):
         item = known[index] if known and len(known) == len(targets) else element_of(value)
@@ -124,10 +123,10 @@ def _unpack(
         assign(frame, element, item, part)
 
 
-def _note_lost_pin(frame: Frame, target: Expression, value: Value) -> None:
+def _note_lost_pin(frame: Frame, target: Expression, operation: Node, site: Node | None) -> None:
     old = innermost(_current(frame, target))
-    if value.lost and old.pinned and old.marks & Mark.STAGING:
-        frame.record(PinLost(*value.lost, rebound=target))
+    if old.pinned and old.marks & Mark.STAGING:
+        frame.record(PinLost(operation, site, rebound=target))
 
 
 def _current(frame: Frame, target: Expression) -> Value:
@@ -137,8 +136,8 @@ def _current(frame: Frame, target: Expression) -> Value:
         return frame.lookup(target.value)
     if key in frame.names.values:
         return frame.names.values[key]
-    if isinstance(target, nodes.Attribute) and isinstance(target.value, nodes.Name):
-        owner = frame.lookup(target.value.value)
+    if isinstance(target, nodes.Attribute):
+        owner = _current(frame, target.value)
         if cls := frame.class_of(owner):
             return cls.attribute(target.attr).value()
         return owner if target.attr == "data" else UNKNOWN
