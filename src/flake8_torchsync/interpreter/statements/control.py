@@ -98,7 +98,7 @@ def execute_if(frame: Frame, node: nodes.If) -> None:
 def _block(
     frame: Frame, outcome: Consequence, body: Sequence[Node], tested: tuple[str, ...] = ()
 ) -> Alternative:
-    if body and outcome.rarity < Rarity.RARE:
+    if body:
         outcome = outcome._replace(rarity=max(outcome.rarity, _rarity_of(frame, body)))
     return Alternative(outcome, partial(frame.execute, body), tested)
 
@@ -130,17 +130,17 @@ def execute_try(frame: Frame, node: nodes.Try) -> None:
             frame.bind(handler.name, UNKNOWN, handler)
         frame.execute(handler.body)
 
-    since = len(frame.steps)
+    since, only = len(frame.steps), None
     body = [*node.body, *node.orelse]
     if node.handlers:
         handlers = [Alternative(_RARE, partial(handle, handler)) for handler in node.handlers]
         only = branch(frame, [Alternative(Consequence(), partial(frame.execute, body)), *handlers])
-        if only and only.rarity and not node.cleanup:
-            frame.region = only  # the body returns, so what follows is recovery
     else:
         frame.execute(body)
     if node.cleanup:
         _with_cleanup(frame, since, partial(frame.execute, node.cleanup))
+    if only and only.rarity:
+        frame.region = only  # the body returns, so what follows is recovery
 
 
 def _with_cleanup(frame: Frame, since: int, cleanup: Callable[[], None]) -> None:
@@ -149,7 +149,7 @@ def _with_cleanup(frame: Frame, since: int, cleanup: Callable[[], None]) -> None
     frame.steps, frame.reachable = [], True
     cleanup()
     steps[since:] = [Finally(steps[since:], frame.steps)]
-    frame.steps, frame.reachable = steps, reachable and frame.reachable
+    frame.steps, frame.reachable = steps, reachable
 
 
 def execute_match(frame: Frame, node: nodes.Match) -> None:
