@@ -103,7 +103,7 @@ def _start_turn(frame: Frame, target: Expression, source: Expression, iterable: 
     if iterable.kind is Kind.LOADER or any(batch.origin for batch in batches):
         frame.region.work |= Activity.FEEDS
     targets = target.elements if isinstance(target, nodes.Tuple) else [target]
-    sources = _sources(source, len(targets))
+    sources = _sources(source, iterable, len(targets))
     items = (
         element.items
         if element.items and len(element.items) == len(targets)
@@ -111,15 +111,14 @@ def _start_turn(frame: Frame, target: Expression, source: Expression, iterable: 
     )
     for name, item, origin in zip(targets, items, sources, strict=True):
         if isinstance(name, nodes.Name):
-            is_row = item.kind is Kind.TENSOR and item.marks & Mark.PART
-            frame.loop_variables[name.value] = origin if is_row else None
+            frame.loop_variables[name.value] = origin if item.marks & Mark.PART else None
     assign(frame, target, element)
 
 
-def _sources(source: Expression, count: int) -> list[Expression | None]:
+def _sources(source: Expression, iterable: Value, count: int) -> list[Expression | None]:
     """What each of a loop's variables runs over."""
     if count == 1:
-        return [source]
+        return [source if iterable.kind is Kind.TENSOR else None]
     given: list[Expression | None] = []
     if isinstance(source, nodes.Call) and nodes.dotted(source.func) in ("enumerate", "zip"):
         given = [None] * (nodes.dotted(source.func) == "enumerate") + [a.value for a in source.args]
@@ -178,7 +177,7 @@ def _carry_back(frame: Frame, node: Node, before: dict[Key, Value | None]) -> No
         new = frame.names.values.get(key)
         if old is None or new is None or new is old:
             continue
-        if new.kind is Kind.TENSOR and new.sites != old.sites:
+        if new.kind is Kind.TENSOR:
             new = new.but(sites=frozenset())  # last turn's buffer is not this turn's
         joined = join(old, new)
         if _essence(joined) != _essence(old) and (is_informative(joined) or is_informative(old)):
