@@ -32,10 +32,11 @@ def tested_by(
         container = right if operator in ("in", "not in") else measured_by(test.left)
         if isinstance(container, nodes.Name):
             names.append(f"{container.value}[]")
-        if in_loop and operator in ("is", "is not") and isinstance(test.left, nodes.Name):
+        if operator in ("is", "is not") and isinstance(test.left, nodes.Name):
             names.append(f"{test.left.value}=")
         if in_loop and operator in _THRESHOLDS:
-            sides = [measured_by(side) or side for side in (test.left, right)]
+            terms = (*_terms(test.left), *_terms(right))
+            sides = [measured_by(term) or term for term in terms]
             names += [side.value for side in sides if isinstance(side, nodes.Name)]
     # A variable that is set anew on each call is no cache.
     names = [name for name in names if not name.endswith("=") or name[:-1] in lasting]
@@ -46,13 +47,16 @@ def tested_by(
     return ((), tuple(names)) if present else (tuple(names), ())
 
 
+def _terms(node: Expression) -> tuple[Expression, ...]:
+    """Those of `step - last` or `last + interval`."""
+    if isinstance(node, nodes.Binary) and node.operator in ("+", "-"):
+        return node.left, node.right
+    return (node,)
+
+
 def measured_by(node: Expression) -> Expression | None:
     """The `x` of `len(x)`."""
-    if (
-        isinstance(node, nodes.Call)
-        and isinstance(node.func, nodes.Name)
-        and node.func.value == "len"
-    ):
+    if isinstance(node, nodes.Call) and nodes.dotted(node.func) == "len":
         return node.args[0].value if node.args else None
     return None
 
