@@ -7,6 +7,7 @@ from flake8_torchsync.interpreter.core.arguments import Arguments
 from flake8_torchsync.interpreter.core.effects import tensors_in
 from flake8_torchsync.interpreter.core.frame import Frame, Program
 from flake8_torchsync.interpreter.core.parameters import bind_parameters, context_of, declared_by
+from flake8_torchsync.model import roles
 from flake8_torchsync.model.events import Cause, Wait
 from flake8_torchsync.model.regions import Activity, Rarity, Region
 from flake8_torchsync.model.steps import Act, Enter, ReadClock
@@ -39,7 +40,7 @@ def execute_run(program: Program, run: Run) -> None:
 def _execute_once(program: Program, run: Run) -> Frame:
     function = run.function
     assert function is not None
-    if function.owner and function.name != "__init__":
+    if function.owner:
         initialize(program, function.owner)
     run.clear()
     frame = Frame(program, run, function.closure.inner())
@@ -60,6 +61,9 @@ def _execute_once(program: Program, run: Run) -> Frame:
         run.result = refine(declared, inferred)
         if guard := _as_throttle(frame):
             run.result = run.result.but(guard=guard)
+        elif run.result.guard:
+            # What it shows of a variable here says nothing of the caller's of that name.
+            run.result = run.result.but(guard=run.result.guard.rarities_only())
     return frame
 
 
@@ -113,7 +117,8 @@ def link_call(
     context, program = context_of(frame, function, arguments, bound), frame.program
     is_elsewhere = function.path != program.path and not (function.is_model or program.sketching)
     caller = frame.run.function
-    sets_up = "__init__" in (function.name, caller and caller.name) and not frame.open_loops
+    repeats = frame.open_loops or (caller and roles.runs_every_step(caller))
+    sets_up = "__init__" in (function.name, caller and caller.name) and not repeats
     given = arguments.all() if arguments else ()
     if is_elsewhere and sets_up and all(_is_setting(frame, argument.value) for argument in given):
         # Its own file's guess finds all there is to find, so only its values are wanted here.
