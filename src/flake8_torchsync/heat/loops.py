@@ -71,7 +71,7 @@ def runs_model(loop: Region) -> bool:
 
 
 def _find_request_loops(inference: Inference) -> set[Region]:
-    """Loops that hold a model's loop, such as a sampler's, and do no model's work themselves."""
+    """Regions that hold a model's loop, such as a sampler's, and do no model's work themselves."""
     around: set[Region] = set()
     for run in inference.runs:
         inner = [loop.parent for loop in run.loops if loop.parent and runs_model(loop)]
@@ -87,4 +87,4 @@ def _find_request_loops(inference: Inference) -> set[Region]:
             while region.rarity is Rarity.USUAL and region not in around:
                 around.add(region)
                 region = region.parent or region
-    return {r for r in around if r.loop and not r.work & (Activity.RUNS_MODEL | Activity.STEPS)}
+    return {r for r in around if not r.work & (Activity.RUNS_MODEL | Activity.STEPS)}

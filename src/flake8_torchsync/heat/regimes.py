@@ -121,7 +121,7 @@ def _breaks(event: Event, mode: int, is_tested: bool) -> bool:
 def _is_branch(wait: Wait) -> bool:
     if wait.cause is Cause.CONDITION:
         return wait.what != "`in`"  # it gives a number, which need not be tested
-    return wait.cause in (Cause.WALK, Cause.COMPARE) and wait.what in ("all", "any", "sorted")
+    return wait.what in ("all", "any", "sorted")
 
 
 def compiled_away(happenings: Sequence[Under]) -> set[tuple[Run, Event]]:

@@ -74,7 +74,7 @@ class HeatMap:
             for call in run.calls:
                 if call.callee in self._wanted:
                     at_call = self.of(run, call.region)
-                    if at_call.step and at_call.step[0] is run and at_call.step[1].loop:
+                    if at_call.step and at_call.step[1].loop:
                         self._step_loops.setdefault(at_call.step[1], (run, heat))
                     if only and not (at_call.step and at_call.step[1] is only):
                         continue
@@ -177,11 +177,11 @@ class HeatMap:
         if loop.loop is None or outer.level <= Level.DECLARED_COLD:
             return outer
         takes_batches, runs_model = loops.takes_batches(loop), loops.does(loop, Activity.RUNS_MODEL)
-        if outer.step and not (takes_batches and outer.step[1].loop):
+        if outer.step and not takes_batches:
             return outer
         if loop.over is Over.PARTS and not loops.does(loop, Activity.RUNS_MODEL | Activity.TRAINS):
             return outer
-        if loop in loops.around_batches and not outer.step:
+        if loop in loops.around_batches:
             return outer.at_most(Level.RARE)
         if takes_batches:
             return Heat(Level.HOT, (run, loop), turned_off=outer.turned_off)

@@ -75,7 +75,7 @@ class Importer:
         dotted = f"{module.name}.{name}"
         if module.module is None:
             model = libraries.model_for(dotted)
-            found = self.global_of(model, name) if model and name[0] != "_" else None
+            found = self.global_of(model, name) if model else None
             return found if found and (found.function or found.cls) else named(dotted)
         path = self._sources.file_of(module.module)
         found = self._value_of(path, name) if path else None

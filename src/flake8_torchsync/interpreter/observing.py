@@ -9,7 +9,7 @@ from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.interpreter.imports import Sources
 from flake8_torchsync.interpreter.program import Program
 from flake8_torchsync.model.symbols import Context, Function, Inference, Run
-from flake8_torchsync.model.values import Kind, Value, refine
+from flake8_torchsync.model.values import Value, refine
 from flake8_torchsync.syntax import nodes
 from flake8_torchsync.syntax.flow import bound_by, variables_in
 from flake8_torchsync.syntax.nodes import Node
@@ -23,7 +23,7 @@ class Observation(NamedTuple):
 
     def value(self, node: Node, run: Run) -> Value | None:
         value = self.values.get(node.id, {}).get(run)
-        if value and value.kind is Kind.UNKNOWN and value.origin in run.proven:
+        if value and value.origin in run.proven:
             return refine(run.proven[value.origin], value)
         return value
 

@@ -184,8 +184,8 @@ class Program:
 
     def _run_apart(self, other: Function, context: Context) -> list[Run]:
         """A top-level function's run after all that it calls. Empty if it leaves any trace."""
-        found = self.modules.global_of(other.path, other.name)
-        if found is None or found.function is not other.node:
+        self.modules.global_of(other.path, other.name)  # defines it, unless it is a lambda
+        if other.node not in self.functions:
             return []
         run = self.run_of(self.functions[other.node], context)
         self._run_uncalled()
@@ -226,7 +226,7 @@ class Program:
             adds = any(name[:2] != "__" for name in cls.methods)
             for method in map(cls.method, inherited):
                 if method and method.owner is not cls:
-                    is_step = adds and not method.is_model and roles.runs_every_step(method)
+                    is_step = adds and roles.runs_every_step(method)
                     if is_step or method.name == "__drive__":
                         self._enter(method, cls)
 
@@ -276,7 +276,7 @@ class Program:
 
 def _is_portable(value: Value) -> bool:
     """It refers to nothing that belongs to the analysis of one file."""
-    if value.function or value.cls or value.given or value.built_in or value.run is not None:
+    if value.function or value.cls or value.given or value.run is not None:
         return False
     narrows = value.guard and value.guard != value.guard.rarities_only()
     inner = (*(value.items or ()), *value.targets, *([value.element] if value.element else ()))

@@ -169,11 +169,9 @@ class Frame:
         return self.program.modules.global_of(self.scope.path, name) or _BUILTINS.get(name, UNKNOWN)
 
     def bind(self, name: str, value: Value, node: Node) -> None:
-        if value.kind is Kind.UNKNOWN or value.kind is Kind.DATA:
-            if node in self.run.proven:
-                value = refine(self.run.proven[node], value)
-            elif value.kind is Kind.UNKNOWN:
-                value = value.but(origin=node)
+        if value.kind is Kind.UNKNOWN:
+            proof = self.run.proven.get(node)
+            value = refine(proof, value) if proof else value.but(origin=node)
         self.names.assign(name, value)
         self.assigned_names.add(name)
         self.set_before_loop.discard(name)
@@ -223,7 +221,7 @@ class Frame:
         use, about = uses.use_of(
             node, subject, cause, self.statement, self.block, self.loop_variables
         )
-        if cause is Cause.SHAPE and use is Use.MASKED:
+        if use is Use.MASKED:
             # Only a selection by mask has a full-shape form: the sum of a `unique` has none.
             if selects:
                 curable = True
@@ -232,7 +230,7 @@ class Frame:
         if use is Use.ELEMENT and about and nodes.dotted(about) and not self._is_tensor(about):
             # A list or a dict of tensors has no `tolist`.
             use, about = uses.use_of(node, subject, cause, self.statement, self.block, {})
-        total = self.lookup(about.value) if use is Use.TOTAL and type(about) is nodes.Name else None
+        total = self.lookup(about.value) if type(about) is nodes.Name else None
         if total and total.kind is Kind.ARRAY:
             use, about = Use.OTHER, None
         if use is Use.CLAMP and not self._tests_a_tensor(about):

@@ -25,7 +25,7 @@ def begin(frame: Frame, regime: Regime, is_open: bool = False) -> None:
 
 def end_capture(frame: Frame) -> None:
     for region in frame.region.outwards():
-        if region.regime and region.regime.mode == Mode.CAPTURED:
+        if region.regime:
             frame.run.regimes.append(region)
             break
     frame.region = Region(frame.region, outside=Mode.CAPTURED)
@@ -64,13 +64,13 @@ def put_in(frame: Frame, callee: Value, regime: Regime) -> None:
         if function and not function.is_model:
             function.put_in(regime)
             function.is_graphed |= regime.mode != Mode.COMPILED
-        elif one.kind in (Kind.PARTIAL, Kind.MODULE) and one.element:
+        elif one.element:
             put_in(frame, one.element, regime)
 
 
 def decorate(function: Function, node: Expression, name: str) -> None:
     given = node.args if isinstance(node, nodes.Call) else ()
-    options = {arg.keyword or arg.star: nodes.dotted(arg.value) for arg in given}
+    options = {arg.keyword: nodes.dotted(arg.value) for arg in given}
     if name == "torch.compile" and options.get("disable", "False") == "False":
         is_whole = options.get("fullgraph") == "True"
         function.put_in(Regime(Mode.ONE_GRAPH if is_whole else Mode.COMPILED, node))
