@@ -40,6 +40,21 @@ def run(model, training, validation):
     for z in validation:
         peak(model(z.cuda(non_blocking=True)))
 """
+TRACER = """\
+import torch
+class Tracer:
+    def trace_all(self):
+        self.is_due = True
+    def tick(self, turn):
+        self.is_due = turn % 100 == 0
+    def step(self, x: torch.Tensor):
+        if self.is_due:
+            x.item()
+tracer = Tracer()
+for turn in range(1000):
+    tracer.tick(turn)
+    tracer.step(torch.ones(1, device="cuda"))
+"""
 TIMER_BEHIND_OPTIONS = """\
 import time, torch
 @torch.compile
@@ -112,6 +127,11 @@ def test_a_constructor_without_arguments_is_as_hot_as_its_callers():
     source += "        self.point = torch.tensor([0.0, 0.0], device='cuda')\n"
     source += "def origin():\n    return Origin()\ndef train_step():\n    return origin()\n"
     assert [finding.code for finding in check(source, Settings())] == ["TSY107"]
+
+
+def test_a_flag_is_no_throttle_if_an_uncalled_method_leaves_it_on():
+    assert [finding.code for finding in check(TRACER, Settings())] == ["TSY103"]
+    assert not check(TRACER.replace("self.is_due = True", "pass"), Settings())
 
 
 def test_a_long_chain_is_followed_from_the_first_function_of_a_file():
