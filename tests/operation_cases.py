@@ -79,7 +79,6 @@ def conditions(call: Call) -> dict[str, bool]:
 
     checks = {
         "unless_given": lambda parameter: given(parameter) is absent,
-        "unless_false": lambda parameter: given(parameter) is not False,
         "if_tensor": lambda parameter: torch.is_tensor(given(parameter)),
         "if_equal": lambda pair: not torch.is_tensor(given(pair[0])) and given(pair[0]) in pair[1],
         "max_arguments": lambda most: len(call.args) + len(call.kwargs) <= most,

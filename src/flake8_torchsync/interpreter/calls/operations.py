@@ -53,7 +53,7 @@ def apply_operation(frame: Frame, op: Operation, arguments: Arguments) -> Value:
     operands = [argument.value for argument in arguments.all()]
     device = (
         arguments.first.device
-        if op.memory != "copy" and arguments.first.is_data
+        if (op.memory != "copy" and arguments.first.is_data) or name == "item"
         else device_of(operands)
     )
     if arguments.first.kind is Kind.NUMBER and not any(v.marks & Mark.TORCH for v in operands):

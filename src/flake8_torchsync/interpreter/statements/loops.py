@@ -103,7 +103,7 @@ def _start_turn(frame: Frame, target: Expression, source: Expression, iterable: 
     if iterable.kind is Kind.LOADER or any(batch.origin for batch in batches):
         frame.region.work |= Activity.FEEDS
     targets = target.elements if isinstance(target, nodes.Tuple) else [target]
-    sources = _sources(source, iterable, len(targets))
+    sources = _sources(frame, source, iterable, len(targets))
     items = (
         element.items
         if element.items and len(element.items) == len(targets)
@@ -115,14 +115,24 @@ def _start_turn(frame: Frame, target: Expression, source: Expression, iterable: 
     assign(frame, target, element)
 
 
-def _sources(source: Expression, iterable: Value, count: int) -> list[Expression | None]:
-    """What each of a loop's variables runs over."""
+def _sources(
+    frame: Frame, source: Expression, iterable: Value, count: int
+) -> list[Expression | None]:
+    """The tensor that each of a loop's variables runs over."""
     if count == 1:
         return [source if iterable.kind is Kind.TENSOR else None]
     given: list[Expression | None] = []
     if isinstance(source, nodes.Call) and nodes.dotted(source.func) in ("enumerate", "zip"):
-        given = [None] * (nodes.dotted(source.func) == "enumerate") + [a.value for a in source.args]
+        given = [None] * (nodes.dotted(source.func) == "enumerate")
+        given += (None if _holds_rows(frame, a.value) else a.value for a in source.args)
     return given if len(given) == count else [None] * count
+
+
+def _holds_rows(frame: Frame, node: Expression) -> bool:
+    """It gives a tensor's rows but is no tensor, as `list(x)` or `reversed(x)`."""
+    if isinstance(node, nodes.Name):
+        return frame.lookup(node.value).kind is not Kind.TENSOR
+    return isinstance(node, nodes.Call) and isinstance(node.func, nodes.Name)
 
 
 def _repeated(steps: list[Step]) -> Step:

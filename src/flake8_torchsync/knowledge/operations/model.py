@@ -30,7 +30,6 @@ class WaitCondition(NamedTuple):
     cause: Literal["read", "shape", "check"]
     advice: str
     unless_given: Parameter | None = None
-    unless_false: Parameter | None = None
     if_tensor: Parameter | None = None
     if_equal: tuple[Parameter, tuple[object, ...]] | None = None
     max_arguments: int | None = None

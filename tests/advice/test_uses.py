@@ -134,3 +134,29 @@ def test_a_selection(body, advice):
 def test_a_lost_pin_names_the_line_of_the_variable_that_loses_it():
     body = "a = torch.rand(8).pin_memory()\nb = torch.rand(8).pin_memory()\na = a + b"
     assert "`a` was pinned on line 6" in message_for(body)
+
+
+LOOP = """\
+import numpy as np, torch
+def work(self, x: torch.Tensor, limit: torch.Tensor, parts: list[torch.Tensor]):
+    total, sums, best = 0.0, np.zeros(8), 9.0
+    for i in range(1000):
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "advice"),
+    [
+        ("x[i].item()", "one `x.tolist()`"),
+        ("parts[i].item()", "read it less often"),
+        ("total += x.sum().item()", "`float(total)`"),
+        ("self.total += x.sum().item()", "`float(self.total)`"),
+        ("sums += x.sum().item()", "read it less often"),
+        ("if x > limit:\n    x = limit", "`x.clamp(max=limit)`"),
+        ("if x[0] < -1:\n    x[0] = -1", "`x[0].clamp(min=-1)`"),
+        ("if best > limit:\n    best = limit", "`torch.where`"),
+    ],
+)
+def test_what_the_neighbours_are(body, advice):
+    [finding] = check(LOOP + indent(body, " " * 8), Settings())
+    assert advice in finding.advice

@@ -33,6 +33,8 @@ def test_the_tensor_behind_a_loop_variable_is_named():
     "loop",
     [
         "for each in list(x): each.item()",
+        "for _, each in enumerate(list(x)): each.item()",
+        "rows = list(x)\nfor _, each in enumerate(rows): each.item()",
         "for _, each in enumerate([a.sum() for a in losses]): each.item()",
         "for each, _ in swapped(x, y): each.item()",
     ],
