@@ -1,6 +1,7 @@
 """Reads of a tensor's elements, one at a time, that become one `.tolist()`."""
 
 import ast
+import re
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -10,7 +11,6 @@ from flake8_torchsync.cures.source import (
     CannotRewrite,
     Rewrite,
     is_within,
-    method_call,
     number_in,
     require,
 )
@@ -61,11 +61,6 @@ def _names_in(node: ast.AST) -> set[str]:
     return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
 
 
-def _item_call(at: Workplace, node: ast.expr) -> ast.Call | None:
-    call = at.source.parents.get(at.parent(node))
-    return call if isinstance(call, ast.Call) and method_call(call, "item") is node else None
-
-
 def _serves_as_number(at: Workplace, node: ast.expr, kind: Element) -> bool:
     parent = at.parent(node)
     if isinstance(parent, (ast.BinOp, ast.Compare)) and not kind.is_exact:
@@ -90,32 +85,51 @@ def _is_changed(at: Workplace, tensor: ast.expr, loop: ast.AST) -> bool:
     spelled, roots = ast.unparse(tensor), _names_in(tensor)
     values = operands.values_of(at, tensor) if isinstance(tensor, ast.Name) else [None]
     is_own = all(v and at.proof.is_fresh(v) and not operands.needs_gradient(v) for v in values)
-    if not is_own and any(_may_write(at, node) for node in ast.walk(loop)):
+    is_shared = not is_own or _has_alias(at, tensor)
+    if is_shared and any(_may_write(at, node) for node in ast.walk(loop)):
         return True
     for node in ast.walk(loop):
         changed = isinstance(getattr(node, "ctx", None), (ast.Store, ast.Del))
         if isinstance(node, ast.Attribute) and node.attr.endswith("_"):
             changed = True
-        if isinstance(node, ast.Call) and not at.scopes.imported(node.func).startswith(_READERS):
+        if isinstance(node, ast.Call) and (_is_in_place(node) or not _is_reader(at, node)):
             # A method of its owner, or a function that is given it, may write to it.
             owner = node.func.value if isinstance(node.func, ast.Attribute) else None
-            given = {ast.unparse(arg) for arg in node.args}
+            given = {ast.unparse(arg) for arg in (*node.args, *(k.value for k in node.keywords))}
             if given & {spelled, *roots} or (
                 owner and spelled.startswith(f"{ast.unparse(owner)}.")
             ):
                 return True
-        if changed and isinstance(node, ast.expr):
+        if changed:
             text = ast.unparse(node)
             if text in roots or f"{text}.".startswith((f"{spelled}.", f"{spelled}[")):
                 return True
     return False
 
 
+def _has_alias(at: Workplace, tensor: ast.expr) -> bool:
+    """As after `rest = tensor[1:]`."""
+    variable = at.scopes.variable(ast.unparse(tensor), tensor)
+    statements = map(at.source.statement, at.scopes.mentions(variable) if variable else ())
+    values = (each.value for each in statements if isinstance(each, ast.Assign))
+    begins = re.compile(rf"{ast.unparse(tensor)}\b").match
+    return any(begins(ast.unparse(value)) and not at.proof.is_fresh(value) for value in values)
+
+
+def _is_reader(at: Workplace, call: ast.Call) -> bool:
+    return at.scopes.imported(call.func).startswith(_READERS)
+
+
+def _is_in_place(call: ast.Call) -> bool:
+    return ast.unparse(call.func).endswith("_") or any(k.arg == "out" for k in call.keywords)
+
+
 def _may_write(at: Workplace, node: ast.AST) -> bool:
     """To any tensor."""
-    if isinstance(node, ast.Call) and not at.scopes.imported(node.func).startswith(_READERS):
-        name = getattr(node.func, "attr", "_")
-        return name[-1] == "_" or not (name in _KEEPERS or operations.lookup(f"Tensor.{name}"))
+    if isinstance(node, ast.Call):
+        name = getattr(node.func, "attr", "")
+        is_known = _is_reader(at, node) or name in _KEEPERS or operations.lookup(f"Tensor.{name}")
+        return _is_in_place(node) or not is_known
     target: ast.expr | None = node.target if isinstance(node, ast.AugAssign) else None
     if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
         target = node.value
@@ -131,12 +145,13 @@ def _loop_over_list(at: Workplace, element: ast.Name, whole: ast.expr, kind: Ele
     loops = [loop for loop in _loops_around(at, element) if element.id in _names_in(loop[1])]
     require(loops and is_within(whole, loops[0][2]))
     loop, target, iterable = loops[0]
+    require(isinstance(target, ast.Name) or iterable is not whole)  # a number cannot be unpacked
     require(at.proof.is_fresh(whole) or not _is_changed(at, whole, loop))
     listed = f"{source.operand(whole)}{'' if kind.is_scalar else '.flatten()'}.tolist()"
     tensor = at.proof.tensor(whole)
     if isinstance(loop, ast.ListComp) and iterable is whole and len(loop.generators) == 1:
-        is_copy = _item_call(at, element) is loop.elt and not loop.generators[0].ifs
-        if is_copy and isinstance(target, ast.Name):
+        is_copy = source.item_call(element) is loop.elt and not loop.generators[0].ifs
+        if is_copy:
             is_safe = bool(tensor and tensor.rank == 1)
             return Rewrite([source.replace(loop, listed)], is_safe)
     if isinstance(loop, ast.For) and (variable := at.scopes.variable(element.id, element)):
@@ -145,8 +160,8 @@ def _loop_over_list(at: Workplace, element: ast.Name, whole: ast.expr, kind: Ele
     edits = [source.replace(whole, listed)]
     for node in ast.walk(loop):
         if isinstance(node, ast.Name) and node.id == element.id and not is_within(node, target):
-            require(isinstance(node.ctx, ast.Load) and not is_within(node, iterable))
-            if call := _item_call(at, node):
+            require(not is_within(node, iterable))
+            if call := source.item_call(node):
                 edits.append(source.replace(call, node.id))
             else:
                 require(_serves_as_number(at, node, kind))
@@ -161,7 +176,7 @@ def _index_a_list(at: Workplace, element: ast.Subscript, kind: Element) -> Rewri
         loop for loop in _loops_around(at, element) if _names_in(loop[1]) & _names_in(element.slice)
     ]
     counters = {name for loop in loops for name in operands.counters(at, loop[1], loop[2])}
-    require(loops and _names_in(element.slice) <= counters)
+    require(_names_in(element.slice) <= counters)
     require(
         all(
             isinstance(part, (ast.Name, ast.BinOp)) or type(getattr(part, "value", None)) is int
@@ -179,7 +194,7 @@ def _index_a_list(at: Workplace, element: ast.Subscript, kind: Element) -> Rewri
     for outer in takewhile(lambda each: each is not statement, source.above(element)):
         if isinstance(outer, (ast.If, ast.IfExp)):
             require(is_within(element, outer.test))
-    call = _item_call(at, element)
+    call = source.item_call(element)
     require(call or _serves_as_number(at, element, kind))
     name = at.scopes.unused_name(f"{ast.unparse(whole).rpartition('.')[2]}_values")
     flat = "" if kind.is_scalar else ".flatten()"

@@ -65,6 +65,10 @@ class Source:
     def statement(self, node: ast.AST) -> ast.stmt:
         return next(each for each in (node, *self.above(node)) if isinstance(each, ast.stmt))
 
+    def item_call(self, node: ast.expr) -> ast.Call | None:
+        call = self.parents.get(self.parents[node])
+        return call if isinstance(call, ast.Call) and method_call(call, "item") is node else None
+
     def start(self, node: Located | ast.keyword) -> tuple[int, int]:
         return self._place(node, node.lineno, node.col_offset)
 
@@ -81,7 +85,7 @@ class Source:
         """An f-string's field may show its own text, and older Pythons may misplace it."""
         line = self.lines[field.lineno - 1].encode(errors="replace")
         text, rest = line[field.col_offset : field.end_col_offset], line[field.end_col_offset :]
-        require(field.lineno == field.end_lineno and rest.lstrip(b" )")[:1] in (b"}", b":", b"!"))
+        require(rest.lstrip(b" )")[:1] in (b"}", b":", b"!"))
         require(text.decode(errors="replace").replace('"', "'") == ast.unparse(field))
 
     def between(self, start: tuple[int, int], end: tuple[int, int]) -> str:
@@ -149,18 +153,14 @@ class Source:
         """None unless the node begins its line."""
         line, column = self.start(node)
         indent = self.lines[line - 1][:column]
-        is_continued = line > 1 and self.lines[line - 2].endswith("\\")
+        is_continued = self.lines[line - 2].endswith("\\")
         return None if indent.strip() or is_continued else indent
 
     def insert_before(self, statement: ast.stmt, *lines: str) -> Edit:
         """Above its comments too, since one may be meant for the line below it."""
-        require(not hasattr(statement, "decorator_list") and not self.is_elif(statement))
+        require(not self.text(statement).startswith("elif"))
         line = statement.lineno
-        while (
-            line > 1
-            and line - 1 not in self._code_ends
-            and self.lines[line - 2].lstrip().startswith("#")
-        ):
+        while line - 1 not in self._code_ends and self.lines[line - 2].lstrip().startswith("#"):
             line -= 1
         return Edit(line, 0, line, 0, self._block(statement, lines) + "\n")
 
@@ -177,21 +177,19 @@ class Source:
         level = "\t" if "\t" in (indent or self._first_indent) else "    "
         return "\n".join(f"{indent}{line.replace(chr(9), level, 1)}" for line in lines)
 
-    def is_elif(self, node: ast.stmt) -> bool:
-        return isinstance(node, ast.If) and self.text(node).startswith("elif")
-
 
 def is_within(node: Located, outer: Located) -> bool:
     return any(each is node for each in ast.walk(outer))
 
 
-def number_in(node: ast.AST) -> int | float | None:
+def number_in(node: ast.AST | None) -> int | float | None:
     """The value of a literal number, with its sign."""
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
         number = number_in(node.operand)
         return None if number is None else -number
-    is_number = isinstance(node, ast.Constant) and isinstance(node.value, (int, float))
-    return node.value if is_number else None  # type: ignore[attr-defined]
+    if isinstance(node, ast.Constant) and isinstance(node.value, (int, float)):
+        return node.value
+    return None
 
 
 def method_call(node: ast.AST | None, *names: str) -> ast.expr | None:
@@ -202,7 +200,7 @@ def method_call(node: ast.AST | None, *names: str) -> ast.expr | None:
 
 
 def plain_arguments(call: ast.AST, count: int) -> list[ast.expr]:
-    require(isinstance(call, ast.Call) and len(call.args) == count and not call.keywords)
     assert isinstance(call, ast.Call)
+    require(len(call.args) == count and not call.keywords)
     require(not any(isinstance(arg, (ast.Starred, ast.GeneratorExp)) for arg in call.args))
     return call.args

@@ -25,6 +25,8 @@ _COMPLEX = r"complex|cfloat|cdouble|fft|\dj\b"
 def keep_on_gpu(at: Workplace, read: ast.expr, is_tensor: bool, dtype: str | None) -> Rewrite:
     """Inference says whether a tensor is read, and its kind of dtype."""
     source, scopes = at.source, at.scopes
+    if method_call(read, "cpu"):  # which is what waits in `t.cpu().item()`
+        read = source.item_call(read) or read
     tensor = method_call(read, "item")
     if tensor is None:
         require(at.calls(read, "float"))
@@ -44,11 +46,10 @@ def keep_on_gpu(at: Workplace, read: ast.expr, is_tensor: bool, dtype: str | Non
     adding = {
         s for m in mentions if (t := _total_of(s := source.statement(m))) and t.id == total.id
     }
-    resets = (m for m in mentions if _is_reset(at, m) and source.statement(m) not in adding)
     # What is assigned once the total has been read, such as its mean, starts no new one.
-    values = [number_in(scopes.value_of(reset) or reset) for reset in resets]
+    values = [number_in(scopes.value_of(mention)) for mention in mentions]
     starts = [value for value in values if value is not None]
-    require(starts and values[0] is not None)
+    require(values[0] is not None)
     uses = [m for m in mentions if source.statement(m) not in adding and not _is_reset(at, m)]
     require(not any(isinstance(at.parent(use), ast.Attribute) for use in uses))  # NumPy's
     for outer in source.above(addition):
@@ -60,7 +61,7 @@ def keep_on_gpu(at: Workplace, read: ast.expr, is_tensor: bool, dtype: str | Non
     is_float = dtype == "float" or _is_loss(at, tensor) or all(type(s) is float for s in starts)
     is_count = dtype in ("bool", "int") and all(type(start) is int for start in starts)
     if is_count and adding == {addition} and getattr(addition, "value", None) is read:
-        kept += "" if dtype == "bool" or method_call(tensor, "sum") else ".long()"
+        kept += "" if method_call(tensor, "sum") else ".long()"
         number = scopes.spell("builtins.int", read)
     else:
         require(is_float or _serves_as_float(at, uses))  # or a count would become a float
@@ -92,8 +93,7 @@ def _is_factor(at: Workplace, node: ast.expr) -> bool:
     if isinstance(node, ast.BinOp):
         return _is_factor(at, node.left) and _is_factor(at, node.right)
     is_setting = isinstance(node, ast.Attribute) or operands.is_parameter(at, node)
-    is_kept = method_call(node, "double", "float")  # by an earlier rewrite
-    return bool(is_setting or is_kept) or operands.is_always_number(at, node)
+    return is_setting or operands.is_always_number(at, node)
 
 
 def _may_be_scripted(at: Workplace, node: ast.expr) -> bool:
@@ -193,7 +193,7 @@ def _reads(
         )
         branch = next(branches, None)
         part = way[way.index(branch) - 1] if branch else None
-        if not (branch and isinstance(part, ast.stmt)) or source.is_elif(part):
+        if not (branch and isinstance(part, ast.stmt)):
             raise CannotRewrite  # each turn needs it, so nothing would be gained
         first_uses.setdefault((branch, part in branch.body), part)
     edits = [source.insert_before(statement, line) for statement in first_uses.values()]
