@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from flake8_torchsync.cures.scopes import Scopes, Variable
 from flake8_torchsync.cures.shapes import SOME_FLOAT, ProvenTensor, made_by, meet
-from flake8_torchsync.cures.source import LOOPS, method_call, number_in
+from flake8_torchsync.cures.source import LOOPS, number_in
 from flake8_torchsync.knowledge import facts, operations
 from flake8_torchsync.knowledge.operations.model import Operation
 
@@ -86,7 +86,7 @@ class Proof:
     def _is_made_by(
         self, node: ast.expr, makers: tuple[str, ...], test: Callable[[ast.expr], bool]
     ) -> bool:
-        if self._scopes.is_open or node in self._open or len(self._open) > _MAX_DEPTH:
+        if self._scopes.is_open or len(self._open) > _MAX_DEPTH:
             return False
         if isinstance(node, ast.Call):
             return self._scopes.imported(node.func) in makers
@@ -119,9 +119,7 @@ class Proof:
         if not isinstance(function, ast.FunctionDef) or function.decorator_list:
             return []
         home = self._scopes.scope_of(function), function.name
-        if self._scopes.bindings(home) != [function] or not self._scopes.is_only_name(home):
-            return []
-        if not self.is_unnamed(function.name):
+        if not self._scopes.is_only_name(home) or not self.is_unnamed(function.name):
             return []
         positional = [*function.args.posonlyargs, *function.args.args]
         if param not in (*positional, *function.args.kwonlyargs):
@@ -131,8 +129,8 @@ class Proof:
             call = self._parents[mention]
             if not isinstance(call, ast.Call) or call.func is not mention or _is_unpacked(call):
                 return []
-            given = {p.arg: arg for p, arg in zip(positional, call.args, strict=False)}
-            given |= {keyword.arg or "": keyword.value for keyword in call.keywords}
+            given = {keyword.arg: keyword.value for keyword in call.keywords}
+            given |= {p.arg: arg for p, arg in zip(positional, call.args, strict=False)}
             values.append(given.get(param.arg))
         return values
 
@@ -165,7 +163,7 @@ class Proof:
     def _before_site(self, variable: Variable) -> list[ast.Name]:
         """Its mentions, less those that cannot have run yet."""
         scopes, site, mentions = self._scopes, self._site, self._scopes.mentions(variable)
-        if site is None or scopes.scope_of(site) is not variable[0]:
+        if site is None:
             return mentions
         around = list(scopes.source.above(site))
         if any(isinstance(each, ast.GeneratorExp) for each in around):
@@ -247,14 +245,16 @@ class Proof:
         if op is None or op.result != "tensor" or not facts.CHANGE_THE_KIND.isdisjoint(options):
             return None
         name = op.name.rpartition(".")[2]
-        first = self.tensor(operands[0]) if operands and not op.factory else None
         is_single = name not in facts.MAY_GIVE_SEVERAL or (
             name in facts.PAIR_WITH_DIM and len(operands) + len(options) == 1
         )
-        if _is_unpacked(call) or not is_single or (op.name.startswith("Tensor.") and not first):
+        if _is_unpacked(call) or not is_single:
             return None
         if op.factory:
             return made_by(self._scopes, name, operands, options)
+        first = self.tensor(operands[0]) if operands else None
+        if op.name.startswith("Tensor.") and not first:
+            return None
         return self._derived(op, name, first or ProvenTensor(), operands[1:], options)
 
     def _derived(
@@ -273,10 +273,10 @@ class Proof:
         flattens = name in ("flatten", "ravel") and not rest
         if flattens or (name in ("reshape", "view") and list(map(number_in, rest)) == [-1]):
             return first._replace(rank=1)
-        if name in facts.DTYPES and not rest:
+        if name in facts.DTYPES:
             return first._replace(dtype=facts.DTYPES[name])
-        dtype = "bool" if op.dtype == "bool" and name not in ("all", "any") else None
-        if name in facts.KEEP_SHAPE and not rest:
+        dtype = "bool" if op.dtype == "bool" else None
+        if name in facts.KEEP_SHAPE:
             return first._replace(dtype=first.dtype if name in facts.KEEP_DTYPE else dtype)
         return ProvenTensor(dtype)
 
@@ -286,9 +286,8 @@ class Proof:
             op = operations.lookup(self._scopes.imported(node.func))
             if op is None and isinstance(node.func, ast.Attribute):
                 op = operations.lookup(f"Tensor.{node.func.attr}")
-                inner = method_call(node, node.func.attr)
                 if op and op.memory != "copy":
-                    return bool(inner and self.is_fresh(inner))
+                    return self.is_fresh(node.func.value)
             return bool(op and op.memory == "copy")
         return isinstance(node, (ast.BinOp, ast.Compare))
 

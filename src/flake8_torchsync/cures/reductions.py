@@ -64,7 +64,7 @@ def bound_in_torch(at: Workplace, call: ast.expr, count: ast.expr, builtin: str)
 
     Only for integers: with floats, `clamp` lets a NaN through, also in the gradient.
     """
-    require(builtin in ("max", "min") and at.calls(call, builtin))
+    require(at.calls(call, builtin))
     first, second = plain_arguments(call, 2)
     bound = number_in(second if count is first else first)
     require(type(bound) is int and is_always_tensor(at, count))

@@ -39,7 +39,7 @@ class Scopes:
                     self.stores[node.attr].append(node)
             if name := _bound_by(node):
                 self._bindings[self.scope_of(node), name].append(node)
-                if isinstance(node, ast.alias) and name != "*":
+                if isinstance(node, ast.alias):
                     self._imported[name] = None
         # Then any name may be something else.
         self.is_open = (source.tree, "*") in self._bindings
