@@ -33,6 +33,7 @@ def test_the_tensor_behind_a_loop_variable_is_named():
     "loop",
     [
         "for each in list(x): each.item()",
+        "for each in x:\n    each = each * y.sum()\n    each.item()",
         "for _, each in enumerate(list(x)): each.item()",
         "rows = list(x)\nfor _, each in enumerate(rows): each.item()",
         "for _, each in enumerate([a.sum() for a in losses]): each.item()",

@@ -275,7 +275,8 @@ class Proof:
             return first._replace(rank=1)
         if name in facts.DTYPES:
             return first._replace(dtype=facts.DTYPES[name])
-        dtype = "bool" if op.dtype == "bool" else None
+        # `all` and `any` of bytes give a byte.
+        dtype = "bool" if op.dtype == "bool" and name not in ("all", "any") else None
         if name in facts.KEEP_SHAPE:
             return first._replace(dtype=first.dtype if name in facts.KEEP_DTYPE else dtype)
         return ProvenTensor(dtype)

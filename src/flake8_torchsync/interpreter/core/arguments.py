@@ -79,6 +79,8 @@ def evaluate_arguments(frame: Frame, node: nodes.Call) -> Arguments:
                 arguments.unplaced.append(argument)
         elif arg.star and value.kind is Kind.TUPLE and value.items and not arguments.unplaced:
             arguments.positional += [Argument(item, arg.value) for item in value.items]
+        elif arg.star and value.kind is Kind.DICT:
+            arguments.unplaced.append(Argument(UNKNOWN, arg.value))  # its keys
         elif arg.star or arguments.unplaced:
             arguments.unplaced.append(argument)
         else:

@@ -174,6 +174,8 @@ class Frame:
             value = refine(proof, value) if proof else value.but(origin=node)
         self.names.assign(name, value)
         self.assigned_names.add(name)
+        if name in self.loop_variables:
+            self.loop_variables[name] = None  # it is no longer a row of what the loop ran over
         self.set_before_loop.discard(name)
         if name in self.shared:
             outer = self.scope.parent

@@ -109,10 +109,10 @@ def _start_turn(frame: Frame, target: Expression, source: Expression, iterable: 
         if element.items and len(element.items) == len(targets)
         else [element] * len(targets)
     )
+    assign(frame, target, element)
     for name, item, origin in zip(targets, items, sources, strict=True):
         if isinstance(name, nodes.Name):
             frame.loop_variables[name.value] = origin if item.marks & Mark.PART else None
-    assign(frame, target, element)
 
 
 def _sources(
