@@ -9,16 +9,16 @@ from flake8_torchsync.cures.workplace import Workplace
 
 
 def synchronize_before(
-    at: Workplace, node: ast.expr, work: ast.AST | None, one_gpu: bool
+    at: Workplace, node: ast.expr, work: ast.AST | None, one_gpu: bool, read: ast.expr | None = None
 ) -> Rewrite:
-    """`work` is what must be waited for, if it is in this file."""
+    """`work` is what must be waited for, if it is in this file. `read` is what `node` reads."""
     source, statement = at.source, _simple_statement(at, node)
     require(work is None or source.statement(work) is not statement)
     if work is None or at.scopes.scope_of(work) is not at.scopes.scope_of(node):
         calls = (each for each in ast.walk(statement) if isinstance(each, ast.Call))
-        start = node.lineno, node.col_offset
+        needed = _end(read) if read else (node.lineno, node.col_offset)
         # One of them may be what queues the work.
-        require(not any((c.end_lineno or 0, c.end_col_offset or 0) <= start for c in calls))
+        require(not any(_end(call) <= needed for call in calls))
     torch = at.scopes.spell("torch", statement)
     if one_gpu:
         require(at.backends.drains)
@@ -39,6 +39,10 @@ def synchronize_before(
     raise CannotRewrite
 
 
+def _end(node: ast.expr) -> tuple[int, int]:
+    return node.end_lineno or 0, node.end_col_offset or 0
+
+
 def _simple_statement(at: Workplace, node: ast.expr) -> ast.stmt:
     """That of a node which runs at once, not on each turn or when a lambda is called."""
     statement = at.source.statement(node)
@@ -57,7 +61,7 @@ def _is_in_sight(at: Workplace, node: ast.expr, statement: ast.stmt) -> bool:
     here, there = (at.scopes.variable(root.id, place) for place in (statement, root))
     if here and there and root.id == "self":
         return at.scopes.scope_of(here[0]) is at.scopes.scope_of(there[0])
-    return here is not None and here == there
+    return here == there
 
 
 def _stays_bound(at: Workplace, name: ast.expr, statement: ast.stmt) -> bool:
@@ -73,11 +77,13 @@ def _stays_bound(at: Workplace, name: ast.expr, statement: ast.stmt) -> bool:
     return isinstance(bindings[0], ast.arg) or any(each in later for each in way)
 
 
-def await_download(at: Workplace, read: ast.expr, copy: ast.expr | None, one_gpu: bool) -> Rewrite:
+def await_download(
+    at: Workplace, node: ast.expr, read: ast.expr | None, copy: ast.expr | None, one_gpu: bool
+) -> Rewrite:
     """Wait before the read, or where that cannot be done, let the copy itself wait."""
     try:
         require(one_gpu)
-        return synchronize_before(at, read, copy, one_gpu)
+        return synchronize_before(at, node, copy, one_gpu, read)
     except CannotRewrite:
         if not isinstance(copy, ast.Call) or all(k.arg != "non_blocking" for k in copy.keywords):
             raise
@@ -106,7 +112,7 @@ def wait_stream(
     if waiter and not other:
         # Before the switch, while the current stream is still the other one.
         statement = source.statement(waiter)
-        require(isinstance(statement, ast.With) and is_within(use, statement))
+        require(is_within(use, statement))
     require(not any(node is earlier for node in ast.walk(statement)))
     streams = [stream for stream in (waiter, other) if stream]
     require(all(_is_in_sight(at, s, statement) and is_always_stream(at, s) for s in streams))
@@ -120,7 +126,7 @@ def record_stream(
 ) -> Rewrite:
     statement = _simple_statement(at, use)
     require(all(is_always_stream(at, each) for each in (stream, owner) if each))
-    require(_is_in_sight(at, tensor, statement) and is_within(tensor, statement))
+    require(_is_in_sight(at, tensor, statement))
     require(not any(isinstance(each, ast.comprehension) for each in ast.walk(statement)))
     named = f"{at.scopes.spell('torch', statement)}.cuda.current_stream()"
     if stream:

@@ -50,7 +50,9 @@ def check(analysis: Analysis) -> Iterator[Violation]:
             advice = f"call `{analysis.operand(read.stream)}.synchronize()` first"
             fix = analysis.fix(waits.await_stream, read.node, read.stream)
         else:
-            fix = analysis.fix(waits.await_download, read.node, read.copy, read.one_gpu)
+            fix = analysis.fix(
+                waits.await_download, read.node, read.subject, read.copy, read.one_gpu
+            )
         yield Violation(
             read.node, problem, evidence, advice, cures.wait_at(analysis, read.node, fix)
         )
@@ -58,7 +60,9 @@ def check(analysis: Analysis) -> Iterator[Violation]:
         problem = f"`{analysis.quote(escape.subject)}` is handed out before its data has arrived"
         evidence = f"its `non_blocking` download is on line {analysis.line(escape.copy)}"
         advice = f"return an event with it, {_advice(analysis, escape.one_gpu)}"
-        fix = analysis.fix(waits.await_download, escape.node, escape.copy, escape.one_gpu)
+        fix = analysis.fix(
+            waits.await_download, escape.node, escape.subject, escape.copy, escape.one_gpu
+        )
         fix = cures.wait_at(analysis, escape.node, fix)
         yield Violation(escape.node, problem, evidence, advice, fix)
 
