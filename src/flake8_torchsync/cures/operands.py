@@ -12,8 +12,8 @@ def is_always_tensor(at: Workplace, node: ast.expr) -> bool:
     return not _may_be_other(at, node, set()) or at.proof.tensor(node) is not None
 
 
-def _may_be_other(at: Workplace, node: ast.AST | None, seen: set[ast.AST]) -> bool:
-    if node is None or node in seen:
+def _may_be_other(at: Workplace, node: ast.AST | None, seen: set[object]) -> bool:
+    if node in seen:
         return False
     seen.add(node)
     if isinstance(node, ast.Constant):
@@ -75,13 +75,8 @@ def is_always_number(at: Workplace, node: ast.expr | None, depth: int = 4) -> bo
         bindings = at.scopes.bindings(variable)
         return bool(bindings) and all(_binds_number(at, each, depth - 1) for each in bindings)
     is_size = isinstance(node, ast.Subscript) and getattr(node.value, "attr", "") == "shape"
-    return bool(
-        number_in(node) is not None
-        or at.calls(node, "float", "int", "len")
-        or method_call(node, "item", "numel")
-        or (method_call(node, "size") and getattr(node, "args", ()))
-        or (is_size and number_in(getattr(node, "slice", node)) is not None)
-    )
+    is_made = at.calls(node, "float", "int", "len") or method_call(node, "item", "numel", "size")
+    return bool(is_size or is_made) or number_in(node) is not None
 
 
 def _binds_number(at: Workplace, binding: ast.AST, depth: int) -> bool:

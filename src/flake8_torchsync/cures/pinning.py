@@ -27,12 +27,10 @@ def work_in_place(at: Workplace, operation: ast.expr) -> Rewrite:
     require([ast.unparse(t) for t in statement.targets] == [ast.unparse(operation.left)])
     require(type(operation.op) in _SIGNS and statement.lineno == statement.end_lineno)
     # In place, the result could take neither another shape nor another dtype, nor a gradient.
-    tensor, number = at.proof.tensor(operation.left), number_in(operation.right)
-    if tensor is None or number is None or not tensor.is_constant:
+    tensor = at.proof.tensor(operation.left)
+    if tensor is None or number_in(operation.right) is None or not tensor.is_constant:
         raise CannotRewrite
-    is_whole = type(number) is int and not isinstance(operation.op, ast.Div)
-    kind = facts.dtype_class(tensor.dtype)
-    require(kind == "float" or (kind == "int" and is_whole))
+    require(facts.dtype_class(tensor.dtype) in ("float", "int"))  # the proof covers the result too
     values = values_of(at, operation.left)
     require(all(v and (at.proof.is_fresh(v) or method_call(v, "pin_memory")) for v in values))
     left, right = source.text(operation.left), source.argument(operation.right)

@@ -23,13 +23,10 @@ def build_on_device(
     if not isinstance(call, ast.Call):
         raise CannotRewrite
     if at.scopes.imported(call.func) in _FROM_DATA or method_call(call, "new_tensor"):
-        require(is_listed and len(call.args) == 1 and not isinstance(call.args[0], ast.Starred))
         require(all(keyword.arg in ("device", "dtype") for keyword in call.keywords))
         return _fill(at, call) if is_number else _send_ahead(at, call)
     factory = method_call(call, "cuda", "to")
-    require(
-        factory and (names_device if method_call(call, "to") else not call.args + call.keywords)
-    )
+    require(names_device if method_call(call, "to") else not call.args + call.keywords)
     name = at.scopes.imported(factory.func) if isinstance(factory, ast.Call) else ""
     if name.removeprefix("torch.") not in _EXACT_FACTORIES | _INEXACT_FACTORIES:
         require(is_listed)  # or it may be large, and block all the same
@@ -64,9 +61,8 @@ def _fill(at: Workplace, call: ast.Call) -> Rewrite:
     require(operands.is_always_number(at, call.args[0]) and (is_wide or _is_small(call.args[0])))
     name = f"{source.operand(like)}.new_full" if like else f"{at.scopes.spell('torch', call)}.full"
     opening = source.between(source.end(call.func), source.start(call.args[0]))
-    require(opening.count("(") == 1 and ")" not in opening)
-    gap = opening.rpartition("(")[2] or " "
-    require("#" not in gap)
+    require(opening.strip() == "(")  # no comment, and no brackets around the number
+    gap = opening.partition("(")[2] or " "
     edits = [
         source.edit(source.start(call), source.start(call.args[0]), f"{name}{opening}(),{gap}")
     ]

@@ -31,9 +31,6 @@ class Fix(NamedTuple):
     private: tuple[str, ...] = ()  # as in a finding
     level_if_named: str = ""
 
-    def as_unsafe(self) -> "Fix":
-        return self._replace(level="unsafe", level_if_named=self.level_if_named and "unsafe")
-
 
 class ParsedFile(NamedTuple):
     locator: Locator

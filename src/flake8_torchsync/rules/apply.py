@@ -30,7 +30,7 @@ def _reports(analysis: Analysis) -> Iterator[tuple[Rule, Violation]]:
 def _finding(analysis: Analysis, rule: Rule, report: Violation) -> Finding:
     locator = analysis.locator
     line, column, end_line, end_column, scope, snippet = locator.place(report.node)
-    edits, level, private, if_named = (analysis.with_fixes and report.fix) or Fix((), "")
+    edits, level, private, if_named = report.fix or Fix((), "")
     span = line, column, end_line, end_column
     text = rule.code, report.problem, report.evidence, report.advice, scope, snippet
     way = analysis.way_to(report.node)

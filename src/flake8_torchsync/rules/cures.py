@@ -5,7 +5,7 @@ from flake8_torchsync.knowledge import facts
 from flake8_torchsync.knowledge.backends import ANY_DRAIN
 from flake8_torchsync.knowledge.operations.waits import ASSERT_ASYNC
 from flake8_torchsync.model.events import Use, Wait
-from flake8_torchsync.model.values import Kind, Mark
+from flake8_torchsync.model.values import Kind
 from flake8_torchsync.rules.analysis import Analysis, Fix
 from flake8_torchsync.syntax import nodes
 
@@ -91,8 +91,7 @@ def fix_for(analysis: Analysis, wait: Wait) -> Fix | None:
         return analysis.fix(elements.read_at_once, wait.subject, wait.about, kind)
     if wait.use is Use.TOTAL:
         # NumPy's numbers have an `item` too, and what a model returns may be Python's.
-        marks = wait.value.marks & (Mark.TORCH | Mark.NUMPY)
-        is_tensor = wait.value.kind is Kind.TENSOR or (marks == Mark.TORCH and "item" in wait.what)
+        is_tensor = wait.value.kind is Kind.TENSOR
         return analysis.fix(totals.keep_on_gpu, wait.node, is_tensor, wait.value.dtype)
     return None
 
@@ -101,7 +100,7 @@ def wait_at(analysis: Analysis, node: nodes.Node, fix: Fix | None) -> Fix | None
     """A fix that adds a wait, unless the code is captured, compiled or declared free of them."""
     if fix is None or analysis.modes_at(node):
         return None
-    return fix.as_unsafe() if analysis.is_in_step(node) else fix
+    return fix._replace(level="unsafe") if analysis.is_in_step(node) else fix
 
 
 def synchronize(analysis: Analysis, one_gpu: bool = True) -> str:

@@ -1,0 +1,113 @@
+"""Advice is worded for the code at hand, and offers nothing that would leave the fault."""
+
+import textwrap
+
+import pytest
+
+from flake8_torchsync.config import Settings
+from flake8_torchsync.engine import check
+
+STEP = "import torch\ndef train_step(x: torch.Tensor):{}\n{}\n"
+LONG = "x.clamp(min=0).nan_to_num(posinf=1000000).flatten().cumsum(dim=0).flip(0).contiguous()"
+OUTSIDE = "keep the value on the GPU, or do this outside"
+BEFORE = "put it on the GPU before the capture"
+
+
+def advice_for(body, comment=""):
+    source = STEP.format(comment, textwrap.indent(body, "    "))
+    (finding,) = check(source, Settings(strict=True))
+    return finding.advice
+
+
+def test_a_shortened_operand_is_bracketed():
+    assert advice_for(f"return sum({LONG})").endswith("...).sum(0)`")
+
+
+@pytest.mark.parametrize(
+    ("line", "start"),
+    [
+        ("total += float(x.argmax())", "use `x.argmax().detach().double()` here"),
+        ("total += float(x.max())", "use `x.max().detach().double()` here, and `float(total)` wh"),
+        ("kept.append((x[0] * 2).item())", "use `(x[0] * 2).detach()` here"),
+        ("kept.append(x.squeeze().item())", "use `x.squeeze().detach().clone()` here"),
+    ],
+)
+def test_advice_for_what_a_loop_gathers(line, start):
+    assert advice_for(f"total, kept = 0, []\nfor _ in range(9):\n    {line}").startswith(start)
+
+
+@pytest.mark.parametrize(("move", "may_download"), [("cuda()", False), ("to(device)", True)])
+def test_only_to_may_also_download(move, may_download):
+    loop = f"    for batch in loader:\n        model(batch.{move}).backward()\n"
+    (finding,) = check(f"import torch\ndef train(model, loader, device):\n{loop}", Settings(True))
+    advice = finding.advice
+    assert advice.startswith("pass `non_blocking=True`")
+    assert ("move data to the host" in advice) == may_download
+
+
+@pytest.mark.parametrize(
+    ("call", "start"),
+    [("torch.linalg.inv(x)", "use `torch.linalg.inv_ex("), ("torch.linalg.svd(x)", OUTSIDE)],
+)
+def test_in_a_region_a_wait_must_go_altogether(call, start):
+    assert advice_for(f"return {call}", "  # torchsync: no-sync").startswith(start)
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        (
+            "torch.tensor([1, 2], device='cuda')",
+            f"{BEFORE}, or make a single number with `torch.full`",
+        ),
+        ("x.new_tensor([1, 2])", BEFORE),
+        ("pageable.cuda()", BEFORE),
+        ("x[:2] = pageable", BEFORE),
+        ("pinned.cuda()", "pass `non_blocking=True`, and wait for the copy before you write"),
+        ("torch.tensor(2.0, device='cuda')", "use `torch.full((), value, device=...)`"),
+    ],
+)
+def test_a_capture_takes_only_pinned_memory(line, advice):
+    source = f"""\
+import torch
+x, pageable, pinned = torch.ones(9).cuda(), torch.from_numpy(array), torch.ones(2).pin_memory()
+with torch.cuda.graph(torch.cuda.CUDAGraph()):
+    {line}
+"""
+    (finding,) = check(source, Settings())
+    assert finding.code == "TSY501"
+    assert finding.advice == advice if BEFORE in advice else finding.advice.startswith(advice)
+
+
+def test_a_pin_that_is_restored_too_late_for_the_copy():
+    body = "y = torch.ones(9).pin_memory() + 1\ny.cuda(non_blocking=True)\nreturn y.pin_memory()"
+    assert advice_for(body).startswith("compute on the GPU after the copy")
+
+
+TWO_STREAMS = """\
+first, second = torch.cuda.Stream(), torch.cuda.Stream()
+with torch.cuda.stream(first):
+    y = torch.ones(9, device="cuda")
+with torch.cuda.stream(second):
+    y + 1"""
+OTHER_GPU = """\
+y, side = torch.ones(9, device="cuda:1"), torch.cuda.Stream(1)
+torch.cuda.synchronize(1)
+start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+start.record()
+with torch.cuda.stream(side):
+    y @ y
+end.record()
+torch.cuda.synchronize()
+start.elapsed_time(end)"""
+
+
+@pytest.mark.parametrize(
+    ("lines", "advice"),
+    [
+        (TWO_STREAMS, "call `second.wait_stream(first)` in between"),
+        (OTHER_GPU, "record both events there, with `.record(side)`"),
+    ],
+)
+def test_a_stream_is_called_by_its_name(lines, advice):
+    assert [finding.advice for finding in check(f"import torch\n{lines}\n", Settings())] == [advice]
