@@ -19,6 +19,62 @@ def advice_for(body, comment=""):
     return finding.advice
 
 
+@pytest.mark.parametrize(
+    ("body", "start"),
+    [
+        ("return int(x.max())", "keep the value on the GPU, or read it less often"),
+        ("return x[x > 0]", "work on the full shape with a mask"),
+        ("print(x)", "do it every N steps"),
+        ("for v in x:\n    print(v)", "read them all with one `x.tolist()`"),
+        ("for v in x:\n    if v > 0:\n        note()", "read them all with one `x.tolist()`"),
+        ("for n in x.long():\n    'abc'[n:]", "read them all with one `x.long().tolist()`"),
+    ],
+)
+def test_advice_for_a_read(body, start):
+    assert advice_for(body).startswith(start)
+
+
+def test_a_branch_in_one_graph_keeps_advice_that_removes_it():
+    source = "import torch\n@torch.compile(fullgraph=True)\ndef f(x: torch.Tensor):\n"
+    (finding,) = check(f"{source}    return x if x.max() > 1 else -x\n", Settings())
+    assert finding.code == "TSY502"
+    assert finding.advice.startswith("select with `torch.where`")
+
+
+@pytest.mark.parametrize(
+    ("body", "code"),
+    [
+        ("return x[x > 0], x[x < 0]", "TSY106"),
+        ("with torch.cuda.graph(graph):\n    x[x > 0], x[x < 0]", "TSY501"),
+        ("with torch.cuda.graph(graph):\n    x.item(), x.item()", "TSY501"),
+        (
+            "host = torch.empty(2**20)\n[host.copy_(x, True) + 1, host.copy_(-x, True) + 1]",
+            "TSY202",
+        ),
+    ],
+)
+def test_a_statement_is_advised_once(body, code):
+    source = STEP.format("", textwrap.indent(body, "    "))
+    assert [finding.code for finding in check(source, Settings(strict=True))] == [code]
+
+
+def test_a_wait_that_is_turned_off_is_marked_as_strict():
+    source = "import torch\ndef train_step(x: torch.Tensor, debug=False):\n"
+    source += "    if debug:\n        x.max().item()\n    x.min().item()\n"
+    assert [finding.strict for finding in check(source, Settings(strict=True))] == [True, False]
+
+
+@pytest.mark.parametrize("source", ["batch", "bias"])
+def test_what_is_pinned_or_small_needs_only_the_option(source):
+    source = f"""\
+import torch
+bias, fallback = torch.ones(3), "mps"
+for batch in torch.utils.data.DataLoader(rows, pin_memory=True):
+    model({source}.cuda()).backward()
+"""
+    assert [f.advice for f in check(source, Settings(strict=True))] == ["pass `non_blocking=True`"]
+
+
 def test_a_shortened_operand_is_bracketed():
     assert advice_for(f"return sum({LONG})").endswith("...).sum(0)`")
 
@@ -29,6 +85,7 @@ def test_a_shortened_operand_is_bracketed():
         ("total += float(x.argmax())", "use `x.argmax().detach().double()` here"),
         ("total += float(x.max())", "use `x.max().detach().double()` here, and `float(total)` wh"),
         ("kept.append((x[0] * 2).item())", "use `(x[0] * 2).detach()` here"),
+        ("append(x.max().item())", "keep the value on the GPU, or read it"),
         ("kept.append(x.squeeze().item())", "use `x.squeeze().detach().clone()` here"),
     ],
 )
@@ -47,7 +104,12 @@ def test_only_to_may_also_download(move, may_download):
 
 @pytest.mark.parametrize(
     ("call", "start"),
-    [("torch.linalg.inv(x)", "use `torch.linalg.inv_ex("), ("torch.linalg.svd(x)", OUTSIDE)],
+    [
+        ("torch.linalg.inv(x)", "use `torch.linalg.inv_ex("),
+        ("torch.linalg.svd(x)", OUTSIDE),
+        ("x.unique()", "for small integers"),
+        ("x if x.max() > 1 else -x", "select with"),
+    ],
 )
 def test_in_a_region_a_wait_must_go_altogether(call, start):
     assert advice_for(f"return {call}", "  # torchsync: no-sync").startswith(start)
@@ -60,6 +122,8 @@ def test_in_a_region_a_wait_must_go_altogether(call, start):
             "torch.tensor([1, 2], device='cuda')",
             f"{BEFORE}, or make a single number with `torch.full`",
         ),
+        ("torch.zeros(2).cuda()", "create it there with `device=`"),
+        ("x.sum().item()", f"{OUTSIDE} the capture"),
         ("x.new_tensor([1, 2])", BEFORE),
         ("pageable.cuda()", BEFORE),
         ("x[:2] = pageable", BEFORE),
@@ -70,7 +134,8 @@ def test_in_a_region_a_wait_must_go_altogether(call, start):
 def test_a_capture_takes_only_pinned_memory(line, advice):
     source = f"""\
 import torch
-x, pageable, pinned = torch.ones(9).cuda(), torch.from_numpy(array), torch.ones(2).pin_memory()
+x, pageable = torch.ones(9).cuda(), torch.from_numpy(array)
+pinned = torch.tensor([1, 2]).pin_memory()
 with torch.cuda.graph(torch.cuda.CUDAGraph()):
     {line}
 """
@@ -100,12 +165,26 @@ with torch.cuda.stream(side):
 end.record()
 torch.cuda.synchronize()
 start.elapsed_time(end)"""
+MAIN_STREAM = """\
+y, side = torch.ones(9, device="cuda"), torch.cuda.Stream()
+start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+start.record(side)
+y @ y
+end.record(side)
+torch.cuda.synchronize()
+start.elapsed_time(end)"""
 
 
 @pytest.mark.parametrize(
     ("lines", "advice"),
     [
         (TWO_STREAMS, "call `second.wait_stream(first)` in between"),
+        (
+            "def get_stream():\n    return second\n"
+            + TWO_STREAMS.replace("(second)", "(get_stream())"),
+            "call `get_stream().wait_stream(first)` in between",
+        ),
+        (MAIN_STREAM, "record both events there, with `.record(torch.cuda.current_stream())`"),
         (OTHER_GPU, "record both events there, with `.record(side)`"),
     ],
 )

@@ -1,5 +1,6 @@
 """Which uploads are rewritten, and which operands count as tensors and as numbers."""
 
+import json
 import textwrap
 
 import pytest
@@ -23,18 +24,23 @@ for _ in range(2):
 """
 
 SAFE = {
+    **{
+        f"return torch.{made}).to(device)": f"return torch.{made}, device=device)"
+        for made in ("arange(len(x)", "arange(0, 6, 2", "zeros(len(x), 2")
+    },
     "return torch.ones(3).to(device=device)": "return torch.ones(3, device=device)",
     "return torch.tensor(\n    0.5,\n    device=device,\n)": (
         "return torch.full(\n    (),\n    0.5,\n    device=device,\n)"
     ),
 }
 UNSAFE = {
+    "return torch.arange(0, 1, 0.1).to(device)": "return torch.arange(0, 1, 0.1, device=device)",
     "return torch.arange(9, dtype=torch.half).to(device)": (
         "return torch.arange(9, dtype=torch.half, device=device)"
     ),
     **{
         f"return torch.tensor({n}, device=device)": f"return torch.full((), {n}, device=device)"
-        for n in ("scale", "x.numel()", "x.size(dim=0)", "x.shape[x.ndim - 1]")
+        for n in ("True", "scale", "x.numel()", "x.size(dim=0)", "x.shape[x.ndim - 1]")
     },
     "for i, _ in enumerate('ab'):\n    t[i] = 1\nreturn t": (
         "for i, _ in enumerate('ab'):\n    t[i].fill_(1)\nreturn t"
@@ -47,6 +53,8 @@ LEFT = [
     "return x.abs().new_tensor([1, 2])",
     "return x.new_tensor([1, 2], device=device)",
     "t[0] = x.numel()",  # it may not fit
+    "sizes = [1, 2]\nreturn torch.tensor(sizes[0], device=device)",
+    "t = t if scale else None\nt[0] = 1",
     "t[0], n = 1, 2",
     "t[0] = n = 1",
     # An index that may be a list would make `t[i]` a copy.
@@ -138,6 +146,10 @@ def test_a_parameter_that_may_be_something_else(parameters, line):
     assert_left(FLAGS.format(parameters, line), "TSY101")
 
 
+def test_an_element_that_is_also_scaled_stays_a_tensor():
+    assert_left(script("for v in x:\n    print(v.item(), float(v * 0.1))"), "TSY103")
+
+
 def test_a_pair_from_enumerate_is_no_counter():
     body = "for pair in enumerate('ab'):\n    print(x[pair[0]].item())"
     assert_left(script(body), "TSY103")
@@ -148,7 +160,7 @@ import torch
 
 
 def train(model, rows, device):
-    bias = torch.ones(3)
+    bias, large, staging = torch.ones(3), torch.ones(2**20), torch.ones(3).pin_memory()
     for batch in {}:
         {}
         model({}).backward()
@@ -162,8 +174,25 @@ def test_a_batch_that_may_be_on_the_gpu_is_only_hurried_towards_it():
     assert fixed(source, unsafe=True) == source.replace("cuda()", "cuda(non_blocking=True)")
 
 
+@pytest.mark.parametrize(
+    ("line", "upload"),
+    [
+        ("pass", "large.cuda()"),
+        ("host = torch.mm(rows, rows).cpu()", "host.cuda()"),
+        ("pass", "staging.cuda()"),
+        ("pass", "bias.type(torch.cuda.FloatTensor)"),
+        ("torch.zeros(9, device=device)[:3] = bias", ""),
+        ("state = rows.to('cpu', non_blocking=True); torch.cuda.synchronize()", "state.cuda()"),
+    ],
+)
+def test_an_upload_has_no_fix(line, upload):
+    findings = check(LOADING.format("rows", line, upload), Settings(strict=True))
+    assert [finding.fix for finding in findings if finding.code == "TSY108"] == [""]
+
+
 def test_a_small_tensor_needs_no_pinning():
     source = LOADING.format("rows", "pass", "bias.cuda()")
+    source += "class Pair:\n    def cuda(self): ...\n"  # a tensor is no such object
     assert fixed(source, unsafe=True) == source.replace("cuda()", "cuda(non_blocking=True)")
 
 
@@ -175,3 +204,10 @@ def test_a_loader_in_another_file_is_not_pinned(tmp_path, option, code):
     (finding,) = check_files(tmp_path, ["train.py"], strict=True)["train.py"]
     assert (finding.code, finding.edits) == (code, ())
     assert finding.advice.endswith("give the loader `pin_memory=True`")
+
+
+def test_a_notebook_is_not_rewritten(tmp_path):
+    cell = {"cell_type": "code", "source": script("return torch.ones(3).to(device)")}
+    lay_out(tmp_path, {"a.ipynb": json.dumps({"cells": [cell], "nbformat": 4, "metadata": {}})})
+    (finding,) = check_files(tmp_path, ["a.ipynb"])["a.ipynb"]
+    assert (finding.code, finding.edits) == ("TSY107", ())

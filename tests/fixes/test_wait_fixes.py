@@ -113,6 +113,44 @@ CASES = {
         z = y + 1
         """,
     ),
+    "a stream that another function has under the same name": (
+        "TSY401",
+        False,
+        f"""
+        def start(x):
+            side = {NEW}
+            with torch.cuda.stream(side):
+                return x * 2
+        def run(side):
+            y = start(x)
+            return y + 1
+        run(None)
+        """,
+    ),
+    "work on another GPU, by a tensor that is not proven": (
+        "TSY301",
+        False,
+        """
+        model = torch.nn.Linear(9, 9).to("cuda:1")
+        start = time.time()
+        model(load().to("cuda:1"))
+        print(time.time() - start)
+        """,
+    ),
+    "memory that has no name": (
+        "TSY402",
+        False,
+        f"""
+        side = {NEW}
+        def fetch():
+            with torch.cuda.stream(side):
+                y = torch.ones(9, device="cuda")
+            {MAIN}.wait_stream(side)
+            return y
+        for step in range(9):
+            x += fetch()
+        """,
+    ),
     "two side streams": (
         "TSY401",
         True,

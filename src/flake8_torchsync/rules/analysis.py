@@ -76,7 +76,7 @@ class Analysis:
         self.locator = files(path).locator
         self._path = path
         self._files = files
-        self._homes: dict[Node, str] = {}
+        self._homes: dict[Node | None, str] = {}
         self._waits = defaultdict[Cause, list[tuple[Wait, Occurrence]]](list)
         self._others: list[Event] = []
         self._in_steps: set[Node] = set()
@@ -157,9 +157,9 @@ class Analysis:
 
     def attempt(self, rewrite: Callable[..., Rewrite], *arguments: object) -> Fix | None:
         """Try a rewrite. It gets Python's own node for each of ours, or None for another file's."""
-        given = [self._syntax(each) if isinstance(each, Node) else each for each in arguments]
-        if given[0] is None or self._files(self._path).notebook:
+        if self._files(self._path).notebook:
             return None
+        given = [self._syntax(each) if isinstance(each, Node) else each for each in arguments]
         fix = self._rewritten(rewrite, given, is_private=True)
         if fix and fix.private:
             public = self._rewritten(rewrite, given, is_private=False)
@@ -184,7 +184,7 @@ class Analysis:
 
     def is_here(self, node: Node | None) -> bool:
         """Whether it is in this file, if it is anywhere."""
-        return node is None or self._homes.get(node, self._path) == self._path
+        return self._homes.get(node, self._path) == self._path
 
     @cached_property
     def _scopes(self) -> Scopes:

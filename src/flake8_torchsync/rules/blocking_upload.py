@@ -54,7 +54,7 @@ def _advice(analysis: Analysis, wait: Wait, method: str) -> str:
         advice += f", once the project's own `{method}` takes that"
     if value.device is not Device.HOST and method != "cuda":
         advice += ", unless this can also move data to the host"
-    if value.pinned and value.marks & Mark.STAGING:
+    if value.marks & Mark.STAGING:
         return f"{advice}, and wait for the copy before you write to its source again"
     if value.pinned or value.marks & Mark.TINY:
         return advice

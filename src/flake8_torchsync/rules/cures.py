@@ -75,7 +75,7 @@ def for_test(analysis: Analysis, wait: Wait) -> str:
 
 
 def _for_branch(analysis: Analysis, wait: Wait) -> str | None:
-    if wait.use is Use.CLAMP and isinstance(test := wait.about, nodes.Comparison):
+    if isinstance(test := wait.about, nodes.Comparison):  # only a clamp names its test
         side = "max" if test.operators[0] in (">", ">=") else "min"
         clamp = f"{analysis.operand(test.left)}.clamp({side}={analysis.quote(test.others[0])})"
         return f"use `{clamp}`, {ALWAYS_TENSOR}"
@@ -144,4 +144,4 @@ def wait_for(
 ) -> str:
     call = f"`{stream_code(analysis, waiter)}.wait_stream({stream_code(analysis, awaited)})`"
     # Inside the block, `current_stream()` would be the waiter itself.
-    return f"{call} before switching to it" if waiter and not awaited else f"{call} in between"
+    return f"{call} in between" if awaited else f"{call} before switching to it"
