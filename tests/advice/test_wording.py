@@ -64,11 +64,13 @@ def test_a_wait_that_is_turned_off_is_marked_as_strict():
     assert [finding.strict for finding in check(source, Settings(strict=True))] == [True, False]
 
 
-@pytest.mark.parametrize("source", ["batch", "bias"])
+@pytest.mark.parametrize("source", ["batch", "bias", "downloaded"])
 def test_what_is_pinned_or_small_needs_only_the_option(source):
     source = f"""\
 import torch
 bias, fallback = torch.ones(3), "mps"
+downloaded = torch.ones(2**20, device="cuda").to("cpu", non_blocking=True)
+torch.cuda.synchronize()
 for batch in torch.utils.data.DataLoader(rows, pin_memory=True):
     model({source}.cuda()).backward()
 """
