@@ -29,6 +29,7 @@ PACKAGE = ROOT / "src" / "flake8_torchsync"
 PARTS = ["interpreter", "heat", "rules", "cures"]
 TESTS = ["tests/test_fixtures.py", "tests/test_engine.py", "tests/test_docs.py", "tests/fixes"]
 TESTS += ["tests/advice", "tests/knowledge/test_library_models.py"]
+TESTS += ["tests/test_following_calls.py", "tests/server/test_hovered_values.py"]
 IDLE = "  # it decides nothing in any test"
 
 

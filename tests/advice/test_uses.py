@@ -151,6 +151,7 @@ def work(self, x: torch.Tensor, limit: torch.Tensor, parts: list[torch.Tensor]):
         ("parts[i].item()", "read it less often"),
         ("total += x.sum().item()", "`float(total)`"),
         ("self.total += x.sum().item()", "`float(self.total)`"),
+        ("total += x.argmax().tolist()", "read it less often"),
         ("sums += x.sum().item()", "read it less often"),
         ("if x > limit:\n    x = limit", "`x.clamp(max=limit)`"),
         ("if x[0] < -1:\n    x[0] = -1", "`x[0].clamp(min=-1)`"),

@@ -1,6 +1,7 @@
 """The way in, which the plugin, the commands and the language server share."""
 
 import contextlib
+import fnmatch
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -178,11 +179,12 @@ class Engine:
         patterns = {"hot": settings.hot, "cold": settings.cold, "no-sync": settings.no_sync}
         if project.is_loose or not any(patterns.values()):
             return
-        is_far = project.are_far_from_torch(names, self._reader.names)
-        for idle in () if is_far else state.idle_patterns():
-            key = next(key for key, listed in patterns.items() if idle in listed)
-            where = "the project" if os.path.samefile(base, ".") else shown(base)
-            self._notify(f"warning: `{key}` pattern {idle!r} matches no function in {where}")
+        if project.are_far_from_torch(names, self._reader.names):
+            return
+        where = "the project" if os.path.samefile(base, ".") else shown(base)
+        for key, listed in patterns.items():
+            for idle in (each for each in listed if not fnmatch.filter(state.functions, each)):
+                self._notify(f"warning: `{key}` pattern {idle!r} matches no function in {where}")
 
     def _notify(self, message: str) -> None:
         if message not in self._said and (

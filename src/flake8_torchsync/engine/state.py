@@ -1,7 +1,6 @@
 """What is known of one project, brought up to date only as far as a request needs."""
 
 from collections.abc import Iterable, Sequence
-from fnmatch import filter as matching
 
 from msgspec import msgpack
 
@@ -39,7 +38,7 @@ class ProjectState:
         self._taken_in: Project | None = None
         self._task: Task | None = None
         self._callers: Callers | None = None
-        self._idle_patterns: list[str] | None = None
+        self._functions: set[str] | None = None
         self._analysed: dict[str, Analysed] = {}
         # Of a file that is not up to date, the last summary, carried over the edits since.
         self._summaries: dict[str, Summary] = {}
@@ -142,14 +141,13 @@ class ProjectState:
         sources = {path, *self._grounds[path][0]} if path in self._grounds else self._summaries
         return {source: self._summaries[source] for source in sources if source in self._summaries}
 
-    def idle_patterns(self) -> list[str]:
-        """Those of `hot`, `cold` and `no-sync` that match no function."""
-        if self._idle_patterns is None:
-            settings, names = self.project.settings, map(self._reader.names, self.files().values())
-            functions = {function for each in names for function in each.functions}
-            patterns = *settings.hot, *settings.cold, *settings.no_sync
-            self._idle_patterns = [p for p in patterns if not matching(functions, p)]
-        return self._idle_patterns
+    @property
+    def functions(self) -> set[str]:
+        """The names of all that the project defines."""
+        if self._functions is None:
+            names = map(self._reader.names, self.files().values())
+            self._functions = {function for each in names for function in each.functions}
+        return self._functions
 
     def failure_of(self, path: str) -> Finding | None:
         return self._analysed[path].failure if path in self._analysed else None
@@ -196,7 +194,7 @@ class ProjectState:
         if project is not earlier:
             scan = self._reader.names
             if earlier and not project.is_same_as(earlier, scan):
-                self._verdicts, self._callers, self._idle_patterns = {}, None, None
+                self._verdicts, self._callers, self._functions = {}, None, None
             self._taken_in = project
 
     def _current(self) -> tuple[Task, Callers]:

@@ -63,7 +63,7 @@ class Callers:
         offer(module_of(path), set(self._index.names[path].defined))
         users = set[str]()
         for module, names in pending:
-            for importer, _, taken, bound in self._index.graph.imports_of(module):
+            for importer, taken, bound in self._index.graph.imports_of(module):
                 if taken == STAR:
                     passed_on = names.difference(self._index.names[importer].defined)
                     used = self._words(importer, "") & passed_on

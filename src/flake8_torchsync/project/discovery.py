@@ -16,7 +16,8 @@ SKIPPED_FOLDERS = frozenset(
     )
 )
 ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
-ROOT_MARKERS = frozenset({"pyproject.toml", "setup.cfg", "setup.py", ".git"})
+PACKAGING_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
+ROOT_MARKERS = frozenset({*PACKAGING_FILES, ".git"})
 
 
 def is_source(name: str) -> bool:

@@ -11,7 +11,6 @@ from flake8_torchsync.syntax.scanning import STAR, WHOLE, Imports, starred
 
 class ImportEdge(NamedTuple):
     importer: str
-    module: str
     taken: str  # a name, `STAR` or `WHOLE`
     bound: str
 
@@ -95,10 +94,10 @@ class ImportGraph:
         for path, name in by_module.get(stem, []) + (by_module.get("", []) if is_package else []):
             taken = self._imports[path][name]
             if find(path, name) == module:
-                found += [ImportEdge(path, module, *each) for each in taken]
+                found += [ImportEdge(path, *each) for each in taken]
         for path, name, bound in by_taken.get(stem, ()):
             if find(path, name) == parent:
-                found.append(ImportEdge(path, module, WHOLE, bound))
+                found.append(ImportEdge(path, WHOLE, bound))
         return found
 
     @cached_property

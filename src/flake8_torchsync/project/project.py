@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from flake8_torchsync.config import Settings
+from flake8_torchsync.project.discovery import PACKAGING_FILES
 from flake8_torchsync.project.files import File, digest
 from flake8_torchsync.project.imports import imported_files
 from flake8_torchsync.project.resolution import Resolver, folders_above, folders_of, module_of
@@ -14,7 +15,6 @@ from flake8_torchsync.project.snapshots import ProjectListing, Snapshot
 from flake8_torchsync.syntax.scanning import FileNames
 
 _LIBRARY_FOLDERS = ("lib", "libs", "python", "src")
-_PACKAGING_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
 
 Scan = Callable[[File], FileNames]
 
@@ -121,7 +121,7 @@ class Project:
             for folder in folders_of(self.own)
             if folder and f"{folder}/__init__.py" not in self.own
             if posixpath.basename(folder) in _LIBRARY_FOLDERS
-            or any(is_file(base, f"{folder}/{name}") for name in _PACKAGING_FILES)
+            or any(is_file(base, f"{folder}/{name}") for name in PACKAGING_FILES)
         )
 
     def _is_set_aside(self, path: str) -> bool:

@@ -233,7 +233,8 @@ class Frame:
             # A list or a dict of tensors has no `tolist`.
             use, about = uses.use_of(node, subject, cause, self.statement, self.block, {})
         total = self.lookup(about.value) if type(about) is nodes.Name else None
-        if total and total.kind is Kind.ARRAY:
+        adds_a_number = use is Use.COLLECTED and total and total.kind is Kind.NUMBER
+        if adds_a_number or (total and total.kind is Kind.ARRAY):
             use, about = Use.OTHER, None
         if use is Use.CLAMP and not self._tests_a_tensor(about):
             use, about = Use.SELECT, None
