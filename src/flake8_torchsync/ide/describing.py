@@ -35,7 +35,7 @@ def of_value(value: Value, plural: bool = False) -> str:
             noun += " or batches" if plural else " or batch"
         elif any(traits):
             noun += f" ({', '.join(filter(None, traits))})"
-        if value.device is Device.UNKNOWN:
+        if Device.HOST < value.device < Device.GPU:
             return f"{noun} on an unknown device"
         return f"{'GPU' if value.device is Device.GPU else 'host'} {noun}"
     if value.kind in _CONTAINERS:

@@ -12,6 +12,7 @@ def _within(module: str, text: str) -> frozenset[str]:
     return frozenset(f"{module}.{word}" for word in text.split())
 
 
+BUILTIN_DTYPES = {"builtins.bool": "bool", "builtins.float": "float64", "builtins.int": "int64"}
 # Exact dtype by the name of a `torch` attribute or of a casting method.
 DTYPES = {
     **{name: name for name in _words("bfloat16 bool float16 float32 float64 uint8")},

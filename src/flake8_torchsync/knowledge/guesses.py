@@ -53,6 +53,9 @@ ALARMS = _words("isinf isnan")
 LOGGING_WORDS = _words(
     "debug description error info log logger postfix print scalar scalars warn warning write"
 )
+# They take note of a value, and give the GPU no work.
+RECORDING_WORDS = _words("add append meter push record report track update")
+BOOKKEEPING_WORDS = LOGGING_WORDS | RECORDING_WORDS | _words("barrier flush reset sync time")
 # Functions, and the usual names of modules, whose work on a host tensor could be done on the GPU.
 ARITHMETIC_NAMES = _words(
     "F abs all any bool float format int len list math max min np numpy round str sum th torch "

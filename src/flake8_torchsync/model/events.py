@@ -77,6 +77,7 @@ class Wait(Event, frozen=True):
     about: Expression | None = None  # what the cure has to name: a total, a list, a loader
 
     plain_target: bool = False  # an upload whose one argument is known to be a device
+    on_gpu: bool = True  # something speaks for a GPU here, or else only strict mode reports it
 
     @property
     def moves_data(self) -> bool:

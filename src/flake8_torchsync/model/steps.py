@@ -11,6 +11,7 @@ class Signal(Enum):
     WAIT = auto()  # a read or a blocking copy
     SYNCHRONIZE = auto()
     MAY_WAIT = auto()  # a call that we cannot see into
+    MAY_WORK = auto()  # the same, and it may also queue work
     TRAIN = auto()
     YIELD = auto()
     RETURN = auto()
@@ -22,6 +23,13 @@ class Launch(NamedTuple):
     node: Node
     heavy: bool  # a model, a backward pass or a matrix product
     certain: bool  # known to be on the GPU
+
+
+class Waited(NamedTuple):
+    """The step of a `Wait` event."""
+
+    node: Node
+    stays: bool = False  # no cure would remove it
 
 
 class Act(Enum):
@@ -98,4 +106,7 @@ class Enter(NamedTuple):
     body: "list[Step] | None" = None
 
 
-Step = Signal | Launch | Touch | ReadClock | Elapsed | Choice | Repeat | Finally | Enter | Advance
+Step = (
+    Signal | Launch | Waited | Touch | ReadClock | Elapsed | Choice | Repeat | Finally | Enter
+    | Advance
+)  # fmt: skip

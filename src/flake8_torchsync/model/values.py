@@ -45,8 +45,9 @@ class Device(IntEnum):
     """Ordered, since what is on the GPU on one path may be on the GPU."""
 
     HOST = 0
-    UNKNOWN = 1
-    GPU = 2
+    UNPLACED = 1  # nothing speaks for the GPU, as with what an unknown library returns
+    UNKNOWN = 2  # it is presumed to be there, as an argument or a module's result is
+    GPU = 3
 
 
 class Mark:
@@ -182,6 +183,7 @@ class Value(Struct, frozen=True, gc=False):
 PARALLEL = "<parallel>"
 UNKNOWN = Value(Kind.UNKNOWN, Device.UNKNOWN)
 FROM_TENSORS = Value(Kind.UNKNOWN, Device.UNKNOWN, Mark.TORCH)
+UNPLACED = Value(Kind.UNKNOWN, Device.UNPLACED)
 NONE = Value(Kind.NONE)
 NUMBER = Value(Kind.NUMBER)
 BOOLEAN = Value(Kind.NUMBER, dtype="bool")

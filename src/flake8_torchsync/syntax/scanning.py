@@ -55,6 +55,11 @@ def _quoted(mark: str) -> str:
 _TEXT = re.compile(rf"""(#[^\n]*|{_quoted('"')}|{_quoted("'")})""", re.DOTALL)
 _FIELD = re.compile(r"\{[^{}\n]*\}")
 _OPTION = re.compile(r"""\n["']-*([^\W\d][\w-]{0,37})["'](?=\n)""")
+# Where a string names an option: as a key, or in a call that declares one or looks it up.
+_KEY = re.compile(r"""["']([\w-]+)["'](?:\s*:|\])""")
+_LOOK_UPS = "argument option Option flag bool boolean add get pop default attr".split()
+_LOOKED_UP = re.compile(rf"\((?:{'|'.join(f'(?<={w}.)' for w in _LOOK_UPS)})([^()=\[]{{1,200}})")
+_QUOTED_WORD = re.compile(r"""["']([\w-]+)["']""")
 _IMPORT = re.compile(r"import[ \t]*(\([^)]*\)|(?<=[ \t])[\w., \t]+|\*)")
 _BEFORE_IMPORT = re.compile(r"(?:^|[;:])\s*(?:lazy\s+)?(?:from\b\s*([\w. \t]+?)\s*)?(?<!\w)$")
 _HEAD = re.compile(r"\n([ \t\f]*)(?:async[ \t]+)?(def[ \t]|class[ \t]|@)[ \t]*([\w.]+)")
@@ -85,7 +90,7 @@ def names_in(source: str) -> FileNames:
         if not "".join(pieces[::2]).strip(", \t\n"):
             names.exported = [text.strip("\"'") for text in pieces[1::2] if text[0] != "#"]
     names.defined = sorted(_note_definitions(code, names))
-    names.mentions = " ".join(sorted(_mentions(code, texts)))
+    names.mentions = " ".join(sorted(_mentions(code, source)))
     called = _METHOD.findall(code) + _METHOD.findall("".join(_FIELD.findall(texts)))
     names.methods_called = " ".join(sorted(set(called)))
     return names
@@ -178,11 +183,13 @@ def _takes_non_blocking(code: str, start: int) -> bool:
     return bool(params and re.search(r"\*\*|\bnon_blocking\b", params[1]))
 
 
-def _mentions(code: str, texts: str) -> set[str]:
+def _mentions(code: str, source: str) -> set[str]:
+    worded = _TEXT.sub(lambda text: text[0] if _QUOTED_WORD.fullmatch(text[0]) else "", source)
+    named = _KEY.findall(worded) + _QUOTED_WORD.findall(" ".join(_LOOKED_UP.findall(worded)))
     calls = re.sub(rf"def[ \t]+\w+{_SIGNATURE.pattern}", "", code, flags=re.DOTALL)
     set_true = (_line_to(calls, found.start()) for found in _SET_TRUE.finditer(calls))
     return {
-        *(option.replace("-", "_") for option in _OPTION.findall(texts)),
+        *(word.lstrip("-").replace("-", "_") for word in named),
         *(
             found[1]
             for found in _KEYWORD.finditer(calls)

@@ -20,6 +20,7 @@ from flake8_torchsync.model.steps import (
     Signal,
     Step,
     Touch,
+    Waited,
 )
 from flake8_torchsync.model.symbols import Run
 from flake8_torchsync.model.values import Mark
@@ -124,6 +125,8 @@ class Replay:
             return queue.launched(
                 Launch(self._in_library or step.node, step.heavy, certain), self._tick()
             )
+        if isinstance(step, Waited):
+            return self._signal(Signal.WAIT, queue)
         if isinstance(step, Choice):
             return self._choose(step, queue)
         if isinstance(step, Advance):

@@ -24,6 +24,7 @@ from flake8_torchsync.model.values import (
     CONTAINERS,
     NONE,
     UNKNOWN,
+    UNPLACED,
     Argument,
     Device,
     Kind,
@@ -103,14 +104,14 @@ def _call_imported(frame: Frame, name: str, arguments: Arguments) -> Value:
         return known
     package, last = name.partition(".")[0], name.rpartition(".")[2]
     if package not in sys.stdlib_module_names:
-        result = call_opaque(frame, last, arguments)
+        result = call_opaque(frame, last, arguments, UNPLACED)
         if last in facts.STREAM_WORDS:
             frame.region.enclosing_loop().work |= Activity.OVERLAPS
         return result.marked(Mark.FOREIGN) if last != last.lower() or "from_" in last else result
     hand_over(frame, arguments)
     if last == "sleep":
         frame.steps.append(Signal.MAY_WAIT)
-    return UNKNOWN.marked(Mark.FOREIGN) if last != last.lower() else UNKNOWN
+    return UNPLACED.marked(Mark.FOREIGN) if last != last.lower() else UNKNOWN
 
 
 def call_model(
@@ -122,6 +123,8 @@ def call_model(
     if not is_module and not any(value.is_data or value.may_be_tensor for value in operands):
         return call_opaque(frame, "", arguments)
     device = Device.GPU if model.device is Device.GPU else device_of(operands)
+    if device is Device.UNPLACED:
+        device = Device.UNKNOWN
     result = data(device)
     if forward:
         returned = call_function(frame, arguments.node, forward, arguments, model)
@@ -197,9 +200,10 @@ def call_opaque(frame: Frame, name: str, arguments: Arguments, receiver: Value =
     elif not waits and _is_given_work(frame, arguments.node.func):
         frame.launch(arguments.node, Device.UNKNOWN, heavy=True)
     elif waits or reaches_gpu or len(operands) == 1:
-        frame.steps.append(Signal.MAY_WAIT)
+        keeps_books = not guesses.BOOKKEEPING_WORDS.isdisjoint(name.lower().split("_"))
+        frame.steps.append(Signal.MAY_WAIT if keeps_books else Signal.MAY_WORK)
     if not tensors:
-        return UNKNOWN
+        return UNPLACED if receiver.device is Device.UNPLACED else UNKNOWN
     return Value(Kind.UNKNOWN, device_of(tensors), Mark.TORCH)
 
 

@@ -3,7 +3,12 @@
 from math import prod
 
 from flake8_torchsync.interpreter.calls.pinning import with_pin_option
-from flake8_torchsync.interpreter.calls.transfers import device_argument, legacy_type, upload
+from flake8_torchsync.interpreter.calls.transfers import (
+    as_dtype,
+    device_argument,
+    legacy_type,
+    upload,
+)
 from flake8_torchsync.interpreter.core.arguments import Arguments
 from flake8_torchsync.interpreter.core.effects import new_on_host, read_on_host
 from flake8_torchsync.interpreter.core.frame import Frame
@@ -44,9 +49,7 @@ def dtype_option(frame: Frame, arguments: Arguments) -> Value | None:
     option = arguments.keywords.get("dtype")
     if option:
         frame.prove(option.node, option.value, DTYPE)
-    if option and option.value.name == "builtins.bool":
-        return Value(Kind.DTYPE, const="bool")
-    return option.value if option else None
+    return as_dtype(option.value) if option else None
 
 
 def sizes_of(op: Operation, arguments: Arguments) -> list[Value] | None:
@@ -117,7 +120,7 @@ def from_data(frame: Frame, name: str, arguments: Arguments) -> Value:
         return tensor(device)
     value, inner = source.value, innermost(source.value)
     option = arguments.get("dtype", 1 + is_method)
-    dtype = facts.dtype_class(option.value.const) if option else (legacy or inner).dtype
+    dtype = facts.dtype_class(as_dtype(option.value).const) if option else (legacy or inner).dtype
     if value.items == () or (legacy and (value.kind is Kind.NUMBER or value is SHAPE)):
         return tensor(device, dtype)  # nothing to copy, or sizes rather than data
     if value.kind in SEQUENCES and inner.is_device_data:
@@ -132,7 +135,7 @@ def from_data(frame: Frame, name: str, arguments: Arguments) -> Value:
     host = _host_source(frame, name, node, source, result.but(device=Device.HOST))
     if device is Device.HOST:
         return with_pin_option(frame, arguments, host)
-    upload(frame, node, Argument(host, source.node), non_blocking=False)
+    upload(frame, node, Argument(host, source.node), False, device)
     return result
 
 

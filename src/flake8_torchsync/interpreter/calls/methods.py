@@ -47,6 +47,7 @@ from flake8_torchsync.model.values import (
     TENSOR,
     TEXT,
     UNKNOWN,
+    UNPLACED,
     Argument,
     Device,
     Kind,
@@ -213,6 +214,8 @@ def _call_tensor_method(
     if op.name in creation.FROM_DATA:
         return creation.from_data(frame, op.name, arguments)
     if name == "backward":
+        if base.device is Device.UNPLACED:  # training is a sign of the GPU
+            frame.learn(receiver.node, base.but(device=Device.UNKNOWN))
         train(frame, arguments.node, base.device)
         return NONE
     return apply_operation(frame, op, arguments)
@@ -283,6 +286,5 @@ def _call_unknown_method(
     if callees := namesakes(frame, base, name, arguments):
         return call_any(frame, callees, arguments)
     frame.touch(Act.HAND_OVER, node, receiver.node, base)  # it may warm a compiled model up
-    return call_opaque(
-        frame, name, arguments, data(Device.GPU) if base.device is Device.GPU else NONE
-    )
+    owner = {Device.GPU: data(Device.GPU), Device.UNPLACED: UNPLACED}.get(base.device, NONE)
+    return call_opaque(frame, name, arguments, owner)

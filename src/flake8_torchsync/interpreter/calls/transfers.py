@@ -6,8 +6,8 @@ from flake8_torchsync.interpreter.core.effects import new_on_host, read_on_host
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.knowledge import facts
 from flake8_torchsync.model.events import AsyncCopy, Cause, PinLost, Traits, Wait
-from flake8_torchsync.model.regions import Activity
-from flake8_torchsync.model.steps import Act, Launch, Signal
+from flake8_torchsync.model.regions import Activity, Rarity
+from flake8_torchsync.model.steps import Act, Launch, Signal, Waited
 from flake8_torchsync.model.values import (
     DTYPE,
     GPU_DEVICE,
@@ -38,7 +38,17 @@ def _may_offload(frame: Frame, arguments: Arguments, source: Value) -> bool:
     given = arguments.get("device", 1)
     if given is None or not given.value.marks & Mark.HOST_NAMED or frame.program.chooses_device:
         return False
-    return source.is_data and source.device is Device.GPU and bool(arguments.flag("non_blocking"))
+    is_async = arguments.flag("non_blocking") and not _is_only_for_gpus(arguments)
+    return source.is_data and source.device is Device.GPU and bool(is_async)
+
+
+def _is_only_for_gpus(arguments: Arguments) -> bool:
+    """`non_blocking=target.type != "cpu"`, where the move is to `target`."""
+    option, target = arguments.keywords.get("non_blocking"), arguments.get("device", 1)
+    guard = option.value.guard if option else None
+    if not (option and target and guard and guard.false.rarity is Rarity.NO_GPU):
+        return False
+    return any(nodes.alike(part, target.node) for part in nodes.walk(option.node))
 
 
 def device_named(frame: Frame, argument: Argument) -> Device:
@@ -64,6 +74,12 @@ def legacy_type(name: object) -> Value | None:
     return tensor(Device.HOST if module == "torch" else Device.GPU, dtype)
 
 
+def as_dtype(value: Value) -> Value:
+    """Torch takes Python's `bool`, `int` and `float` for dtypes."""
+    exact = facts.BUILTIN_DTYPES.get(value.name or "")
+    return Value(Kind.DTYPE, const=exact) if exact else value
+
+
 def convert(frame: Frame, name: str, arguments: Arguments) -> Value:
     """`to`, `cuda`, `cpu`, `type` and `type_as`. The receiver is the first argument."""
     receiver = arguments.positional[0]
@@ -81,6 +97,8 @@ def convert(frame: Frame, name: str, arguments: Arguments) -> Value:
     non_blocking = _non_blocking(arguments, 2 if name == "cuda" else None, value)
     source = Argument(value, receiver.node)
     if target is Device.HOST:
+        if _is_only_for_gpus(arguments):
+            non_blocking = False
         moved = _to_host(frame, arguments.node, source, non_blocking, name)
         if non_blocking and not arguments.flag("non_blocking"):
             moved = moved.marked(Mark.BY_CHOICE)
@@ -99,13 +117,14 @@ def _non_blocking(arguments: Arguments, position: int | None, host: Value) -> bo
 
 def _target(frame: Frame, name: str, arguments: Arguments) -> tuple[Device | None, Value | None]:
     """The device and the dtype that a conversion asks for, each None if it stays as it is."""
-    dtype = next((a.value for a in arguments.positional[1:] if a.value.kind is Kind.DTYPE), None)
+    dtypes = (as_dtype(argument.value) for argument in arguments.positional[1:])
+    dtype = next((value for value in dtypes if value.kind is Kind.DTYPE), None)
     if option := arguments.keywords.get("dtype"):
-        dtype = frame.prove(option.node, option.value, DTYPE)
+        dtype = frame.prove(option.node, as_dtype(option.value), DTYPE)
     if name in ("cpu", "cuda"):
         return Device.HOST if name == "cpu" else Device.GPU, None
     given = arguments.get("device", 1) or arguments.get("other")
-    if given is None or given.value.kind is Kind.DTYPE:
+    if given is None or as_dtype(given.value).kind is Kind.DTYPE:
         return Device.UNKNOWN if arguments.unplaced else None, dtype
     value = given.value
     if name == "type":
@@ -150,11 +169,12 @@ def _to_device(
     frame: Frame, arguments: Arguments, source: Argument, target: Device, non_blocking: bool | None
 ) -> Value:
     node, value = arguments.node, source.value
-    from_loader = value.marks & Mark.ITEM and value.device is Device.UNKNOWN
+    from_loader = value.marks & Mark.ITEM and Device.HOST < value.device < Device.GPU
     may_be_module = frame.discarded is node and not value.is_data
     if (from_loader and not may_be_module) or (value.is_data and value.device is Device.HOST):
         options = [argument.value.kind for argument in arguments.all()[1:]]
-        upload(frame, node, source, non_blocking, options in ([Kind.DEVICE], [Kind.TEXT]))
+        is_plain = options in ([Kind.DEVICE], [Kind.TEXT])
+        upload(frame, node, source, non_blocking, target, is_plain)
     elif value.device is not Device.GPU and target is Device.GPU:
         # It may have come from the host, with or without a wait.
         frame.steps.append(Launch(node, False, False) if non_blocking else Signal.MAY_WAIT)
@@ -182,7 +202,9 @@ def _to_host(
     else:
         if value.is_data or frame.discarded is not node:
             what = "`.cpu()`" if method == "cpu" else f"`.{method}()` to the host"
-            frame.wait(Cause.READ, node, source.node, value, what)
+            # Who asks for a download knows that there is a GPU.
+            presumed = value.but(device=max(value.device, Device.UNKNOWN))
+            frame.wait(Cause.READ, node, source.node, presumed, what)
         result = result.but(pinned=False if value.device is Device.GPU else None)
     return result
 
@@ -192,6 +214,7 @@ def upload(
     node: Node,
     source: Argument,
     non_blocking: bool | None,
+    target: Device,
     plain_target: bool = False,
 ) -> None:
     value = source.value
@@ -206,8 +229,9 @@ def upload(
         cause = Cause.BUILT if built_here else Cause.UPLOAD
         loader = value.origin if isinstance(value.origin, nodes.Call) else None
         move = node, cause, source.node, Traits.of(value), "move"
-        frame.record(Wait(*move, about=loader, plain_target=plain_target))
-        frame.steps.append(Signal.WAIT)
+        is_sure = target > Device.UNPLACED
+        frame.record(Wait(*move, about=loader, plain_target=plain_target, on_gpu=is_sure))
+        frame.steps.append(Waited(node))
 
 
 def _copy_async(frame: Frame, node: Node, host: Argument, is_upload: bool) -> None:
@@ -241,7 +265,7 @@ def copy_into(frame: Frame, name: str, arguments: Arguments) -> Value:
             and value.device is Device.HOST
             and (non_blocking or into.device is Device.GPU)
         ):
-            upload(frame, node, source, non_blocking)
+            upload(frame, node, source, non_blocking, into.device)
         else:
             frame.launch(node, into.device)
     elif value.device is Device.HOST or not (non_blocking or value.is_device_data):

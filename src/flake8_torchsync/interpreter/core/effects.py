@@ -79,8 +79,8 @@ def train(frame: Frame, node: Node, device: Device) -> None:
 
 def device_of(operands: Iterable[Value]) -> Device:
     """Where an operation on these values runs. Only a 0-dim host tensor mixes with GPU ones."""
-    on_host = may_be_elsewhere = False
-    seen_tensor = False
+    on_host = has_host_tensor = False
+    surely = maybe = Device.HOST  # by the other tensors, and by what may be one
     for value in operands:
         if value.kind in CONTAINERS:
             value = innermost(value)
@@ -88,13 +88,17 @@ def device_of(operands: Iterable[Value]) -> Device:
             if value.device is Device.GPU:
                 return Device.GPU
             if value.device is Device.HOST:
-                seen_tensor = seen_tensor or value.may_be_tensor
+                has_host_tensor = has_host_tensor or value.may_be_tensor
                 on_host = on_host or (value.is_data and value.rank != 0)
-            elif value.marks & Mark.TORCH:
-                may_be_elsewhere = True
-    if on_host or (seen_tensor and not may_be_elsewhere):
+            elif value.is_data:
+                surely = max(surely, value.device)
+            elif value.marks & Mark.TORCH or value.device is Device.UNPLACED:
+                maybe = max(maybe, value.device)
+    if on_host:
         return Device.HOST
-    return Device.UNKNOWN
+    if has_host_tensor:
+        return surely or min(maybe, Device.UNPLACED)
+    return max(surely, maybe) or Device.UNKNOWN
 
 
 def new_on_host(node: Node, result: Value, operands: Iterable[Value]) -> Value:

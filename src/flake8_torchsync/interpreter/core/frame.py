@@ -10,7 +10,7 @@ from flake8_torchsync.knowledge import libraries
 from flake8_torchsync.model.bindings import Changes, Scope
 from flake8_torchsync.model.events import Cause, Event, Host, Traits, Use, Wait
 from flake8_torchsync.model.regions import Key, Region
-from flake8_torchsync.model.steps import Act, Launch, Signal, Step, Touch
+from flake8_torchsync.model.steps import Act, Launch, Step, Touch, Waited
 from flake8_torchsync.model.symbols import Class, Context, Function, Run
 from flake8_torchsync.model.values import UNKNOWN, Device, Kind, Value, named, refine
 from flake8_torchsync.syntax import nodes
@@ -239,8 +239,9 @@ class Frame:
         if use is Use.CLAMP and not self._tests_a_tensor(about):
             use, about = Use.SELECT, None
         curable &= use is not Use.NEEDED
-        self.record(Wait(node, cause, subject, Traits.of(value), what, advice, curable, use, about))
-        self.steps.append(Signal.WAIT)
+        told = Traits.of(value), what, advice, curable, use, about
+        self.record(Wait(node, cause, subject, *told, on_gpu=value.device is not Device.UNPLACED))
+        self.steps.append(Waited(node, stays=use is Use.NEEDED))
 
     def _is_tensor(self, name: Expression) -> bool:
         return self.evaluate(name).kind is Kind.TENSOR

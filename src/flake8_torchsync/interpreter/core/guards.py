@@ -38,7 +38,7 @@ _MAX_FIRST_TURNS = 10
 def remainder(left: Value, right: Value) -> Guard | None:
     """`step % n` is true on nearly every step. The remainder of a size says nothing."""
     counts = left.marks & Mark.COUNTER
-    if left.marks & Mark.SIZE or (right.marks & Mark.SIZE and not counts):
+    if (left.marks | right.marks) & Mark.SIZE and not counts:
         return None
     shortest = 2 if counts else _MIN_PERIOD
     if isinstance(right.const, int) and right.const < shortest:

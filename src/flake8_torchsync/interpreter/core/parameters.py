@@ -36,7 +36,8 @@ def is_informative(value: Value) -> bool:
     if kind is Kind.TEXT:
         return value.device is not Device.UNKNOWN
     if kind is Kind.UNKNOWN:
-        return value.device is not Device.UNKNOWN or value.may_be_tensor or bool(value.targets)
+        is_placed = value.device in (Device.HOST, Device.GPU)
+        return is_placed or value.may_be_tensor or bool(value.targets)
     if kind is Kind.NUMBER:
         return bool(value.guard or value.sites or value.marks & Mark.COUNTER)
     return kind not in _PLAIN_KINDS
