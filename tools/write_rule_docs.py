@@ -25,7 +25,7 @@ each rule's effect on a runnable program and its fixed twin.
 
 def document():
     rows = "".join(
-        f"| [{code}](#{code.lower()}-{rule.name}) | {rule.summary}{' Strict.' * rule.strict} |\n"
+        f"| [{code}](#{code.lower()}-{rule.name}) | {rule.summary} |\n"
         for code, rule in RULES.items()
     )
     return "\n".join([INTRODUCTION + rows, *(rule.page for rule in RULES.values())])

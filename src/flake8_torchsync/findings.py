@@ -1,5 +1,6 @@
 """What the engine reports."""
 
+from enum import IntEnum
 from typing import NamedTuple
 
 CODES = (
@@ -14,6 +15,37 @@ CODES = (
 UNANALYSED = "TSY001"
 BUG = "please report it, with the file"
 NO_MEMORY = "allow it more memory, or split the file"
+
+
+class Cost(IntEnum):
+    """A rough order of what findings cost. Nothing is measured."""
+
+    LOW = 0  # it is not seen to repeat, or runs in an evaluation, or finds the GPU idle
+    EACH_STEP = 1
+    EACH_PART = 2  # for each element, parameter or layer
+    LARGE_TENSOR = 3
+    WRONG_RESULT = 4  # or a crash
+
+    @classmethod
+    def of_fault(cls, code: str) -> "Cost":
+        """For a finding that is not about how often a wait happens."""
+        harms = code in ("TSY204", "TSY205", "TSY304", "TSY401", "TSY402", "TSY501", "TSY502")
+        return cls.WRONG_RESULT if harms else cls.EACH_STEP
+
+    @property
+    def label(self) -> str:
+        return ("low", "medium", "high")[min(self, Cost.EACH_PART)]
+
+    @property
+    def reason(self) -> str:
+        return _REASONS.get(self, "")
+
+
+_REASONS = {
+    Cost.EACH_PART: "it waits for each element, parameter or layer",
+    Cost.LARGE_TENSOR: "the host fills or sends a tensor that may be large",
+    Cost.WRONG_RESULT: "it can crash or give wrong results",
+}
 
 
 class Edit(NamedTuple):
@@ -61,6 +93,8 @@ class Finding(NamedTuple):
     strict: bool = False  # the default mode does not report it
     private: tuple[str, ...] = ()  # `fix` holds only if no other file spells one of these names
     fix_if_named: str = ""  # what it is if one does
+    cost: Cost = Cost.LOW
+    ties: tuple[str, ...] = ()  # findings of one file that share one of these are shown as one
 
     def with_other_callers(self) -> "Finding":
         return self._replace(fix=self.fix_if_named, edits=self.edits if self.fix_if_named else ())

@@ -12,7 +12,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from flake8.discover_files import expand_paths  # type: ignore[import-untyped]
 from flake8.options.manager import OptionManager  # type: ignore[import-untyped]
-from flake8.style_guide import Decision, DecisionEngine  # type: ignore[import-untyped]
+from flake8.style_guide import (  # type: ignore[import-untyped]
+    Decision,
+    DecisionEngine,
+    StyleGuideManager,
+)
 
 from flake8_torchsync.config import ConfigError, Loader, Settings, absolute
 from flake8_torchsync.findings import CODES, UNANALYSED, Finding
@@ -94,14 +98,26 @@ class Plugin:
         findings = self._findings() if self.selected else []
         if not findings:
             return
+        for finding in self._shown(findings):
+            yield finding.line, finding.column, f"{finding.code} {finding.message}", type(self)
+
+    def _shown(self, findings: list[Finding]) -> Iterator[Finding]:
+        """What flake8 will drop is handed over as it is, and so takes no other finding along."""
         from flake8_torchsync.selection.comments import comments_in
+        from flake8_torchsync.selection.merging import merged
+        from flake8_torchsync.selection.reports import Report
 
         comments = [] if self.options.disable_noqa else comments_in("".join(self.lines))
-        # flake8 applies `noqa` itself, and other plugins watch it to find unused ones.
-        ours = [comment for comment in comments if not comment.is_noqa]
+        guide = StyleGuideManager(self.options, None).style_guide_for(self.filename)
+        kept = []
         for finding in findings:
-            if not any(comment.silences(finding.line, finding.code) for comment in ours):
-                yield finding.line, finding.column, f"{finding.code} {finding.message}", type(self)
+            silencing = [c for c in comments if c.silences(finding.line, finding.code)]
+            if not silencing and guide.should_report_error(finding.code) is Decision.Selected:
+                kept.append(Report(self.filename, finding))
+            elif all(comment.is_noqa for comment in silencing):
+                yield finding  # other plugins watch `noqa` at work, to find unused ones
+        may_merge = len(kept) > 1 and not self._settings_for(absolute(self.filename)).strict
+        yield from (report.finding for report in (merged(kept) if may_merge else kept))
 
     def _findings(self) -> list[Finding]:
         from flake8_torchsync.engine import Document

@@ -7,13 +7,13 @@ import re
 import textwrap
 from typing import NamedTuple
 
-from flake8_torchsync.knowledge.libraries.cures import Cure
+from flake8_torchsync.knowledge.libraries.advice import Advice
 
 _CHANGE = re.compile(r"<<(.*?)\|(.*?)>>", re.DOTALL)
 
 
 class Case(NamedTuple):
-    cure: Cure
+    cure: Advice
     program: str
     linted: bool = True  # a model gives this advice
     traced: str = "cpu"  # the least device on which the tracer gives it; empty if it does not
@@ -141,7 +141,7 @@ def _attention(module, call):
     layers = torch.nn.{module}.to("cuda")
     causal = torch.nn.Transformer.generate_square_subsequent_mask(8, "cuda")
     """
-    return Case(Cure.CAUSAL, loop(set_up, f"result = layers({call})", ""), linted=False)
+    return Case(Advice.CAUSAL, loop(set_up, f"result = layers({call})", ""), linted=False)
 
 
 def _metric(cure, metric, arguments, **options):
@@ -163,7 +163,7 @@ _IMAGES = 'import torchvision\nimages = torch.rand(2, 3, 4, 4, device="cuda")\n'
 
 CASES = {
     "tensorboard": Case(
-        Cure.EVERY_N_STEPS,
+        Advice.EVERY_N_STEPS,
         loop(
             'from torch.utils.tensorboard import SummaryWriter\nwriter = SummaryWriter("logs")',
             f'if {_SELDOM}:\n    writer.add_scalar("loss", loss, step)',
@@ -171,9 +171,9 @@ CASES = {
         ),
         traced="",
     ),
-    "logging": Case(Cure.LOG_LESS, loop(_LOGGER, 'logger.<<info|debug>>("%s", loss)'), traced=""),
+    "logging": Case(Advice.LOG_LESS, loop(_LOGGER, 'logger.<<info|debug>>("%s", loss)'), traced=""),
     "tqdm": Case(
-        Cure.POSTFIX_LESS,
+        Advice.POSTFIX_LESS,
         loop(
             "import tqdm\nbar = tqdm.tqdm()",
             f"if {_SELDOM}:\n    bar.set_postfix(loss=loss, refresh=False)",
@@ -182,12 +182,12 @@ CASES = {
         traced="",
     ),
     "a tensor on the bar": Case(
-        Cure.NO_BAR,
+        Advice.NO_BAR,
         lightning('self.log("loss", loss, on_epoch=True<<, prog_bar=True|>>)', result=_LOGGED),
         fixed=True,
     ),
     "a metric on the bar": Case(
-        Cure.NO_BAR,
+        Advice.NO_BAR,
         lightning(
             'self.error(out, out * 0)\nself.log("error", self.error<<, prog_bar=True|>>)',
             result=_LOGGED,
@@ -195,64 +195,64 @@ CASES = {
         fixed=True,
     ),
     "the bar without a logger": Case(
-        Cure.NO_BAR,
+        Advice.NO_BAR,
         lightning(
             validation='self.log("v", loss, on_step=True, logger=False<<, prog_bar=True|>>)',
             result=_LOGGED,
         ),
     ),
     "each validation step": Case(
-        Cure.EPOCH_ONLY,
+        Advice.EPOCH_ONLY,
         lightning(
             validation='self.log("v", loss, <<on_step=True|on_step=False, on_epoch=True>>)',
             result='trainer.logged_metrics["v<<_epoch|>>"]',
         ),
     ),
     "only each validation step": Case(
-        Cure.EPOCH_ONLY,
+        Advice.EPOCH_ONLY,
         lightning(
             validation='self.log("v", loss, on_step=<<True|False>>, on_epoch=<<False|True>>)'
         ),
     ),
     "a logged number": Case(
-        Cure.LOG_A_TENSOR,
+        Advice.LOG_A_TENSOR,
         lightning(
             'self.log("step size", <<0.5|torch.full((), float(0.5), device=self.device)>>)',
             result=_LOGGED,
         ),
     ),
     "Lightning's interval": Case(
-        Cure.LOG_INTERVAL,
+        Advice.LOG_INTERVAL,
         lightning('self.log("loss", loss)', trainer="log_every_n_steps=<<1|50>>", result=_LOGGED),
     ),
-    "anomalies": Case(Cure.NO_ANOMALY, lightning(trainer="<<detect_anomaly=True|>>"), traced=""),
+    "anomalies": Case(Advice.NO_ANOMALY, lightning(trainer="<<detect_anomaly=True|>>"), traced=""),
     "Lightning's precision": Case(
-        Cure.BF16_MIXED,
+        Advice.BF16_MIXED,
         lightning(trainer='gradient_clip_val=1, precision="<<16|bf16>>-mixed"'),
         traced="cuda",
         tolerance=0.03,  # the scaler skips its first steps
     ),
-    "Lightning's batches": Case(Cure.PIN, lightning(loader="<<|pin_memory=True>>"), linted=False),
+    "Lightning's batches": Case(Advice.PIN, lightning(loader="<<|pin_memory=True>>"), linted=False),
     "the filter for NaNs": Case(
-        Cure.NO_NAN_FILTER,
+        Advice.NO_NAN_FILTER,
         transformers(nan_filter="<<|logging_nan_inf_filter=False,>>"),
         fixed=True,
     ),
     "transformers' interval": Case(
-        Cure.LOGGING_STEPS, transformers(other="logging_steps=<<1|50>>")
+        Advice.LOGGING_STEPS, transformers(other="logging_steps=<<1|50>>")
     ),
     "counted tokens": Case(
-        Cure.NO_TOKEN_COUNT,
+        Advice.NO_TOKEN_COUNT,
         transformers(other='<<include_num_input_tokens_seen="all"|>>'),
         linted=False,
     ),
     "transformers' batches": Case(
-        Cure.TRAINER_UPLOADS,
+        Advice.TRAINER_UPLOADS,
         transformers(uploads='<<|accelerator_config={"non_blocking": True},>>'),
         linted=False,
     ),
     "Accelerate's batches": Case(
-        Cure.LOADER_UPLOADS,
+        Advice.LOADER_UPLOADS,
         loop(
             """
             from accelerate import Accelerator, DataLoaderConfiguration
@@ -268,7 +268,7 @@ CASES = {
         linted=False,
     ),
     "padding": Case(
-        Cure.FIXED_LENGTH,
+        Advice.FIXED_LENGTH,
         loop(
             'import accelerate\naccelerator = accelerate.Accelerator(cpu="cuda" == "cpu")',
             "padded = <<accelerator.pad_across_processes(out)"
@@ -278,11 +278,11 @@ CASES = {
         traced="",
     ),
     **{
-        name: _metric(Cure.KEEP_NANS, f'{name}(<<|nan_strategy="disable">>)', "loss.detach()")
+        name: _metric(Advice.KEEP_NANS, f'{name}(<<|nan_strategy="disable">>)', "loss.detach()")
         for name in ("CatMetric", "MaxMetric", "MeanMetric", "MinMetric", "SumMetric")
     },
     "a weighted mean": Case(
-        Cure.OWN_TOTALS,
+        Advice.OWN_TOTALS,
         loop(
             'import torchmetrics\nmean, total, count = torchmetrics.MeanMetric().to("cuda"), 0, 0',
             "<<mean.update(loss.detach(), step + 1)"
@@ -292,22 +292,22 @@ CASES = {
         traced="",
     ),
     "binary scores": _metric(
-        Cure.NO_VALIDATION, f'F1Score("binary"{_UNCHECKED})', "out[:, 0], y % 2", fixed=True
+        Advice.NO_VALIDATION, f'F1Score("binary"{_UNCHECKED})', "out[:, 0], y % 2", fixed=True
     ),
     "labels": _metric(
-        Cure.NO_VALIDATION,
+        Advice.NO_VALIDATION,
         f'Accuracy("multiclass", num_classes=4{_UNCHECKED})',
         "out.argmax(1), y",
         fixed=True,
     ),
     "a stored curve": _metric(
-        Cure.NO_VALIDATION,
+        Advice.NO_VALIDATION,
         f'AUROC("multiclass", num_classes=4{_UNCHECKED})',
         "out.detach(), y",
         fixed=True,
     ),
     "a function": Case(
-        Cure.NO_VALIDATION,
+        Advice.NO_VALIDATION,
         loop(
             "from torchmetrics.functional import recall",
             f'result = recall(out, x > 0, "multilabel", num_labels=4{_UNCHECKED})',
@@ -316,7 +316,7 @@ CASES = {
         fixed=True,
     ),
     "a macro average": Case(
-        Cure.ONCE_AN_EPOCH,
+        Advice.ONCE_AN_EPOCH,
         loop(
             """
             from torchmetrics.classification import MulticlassF1Score
@@ -330,7 +330,7 @@ CASES = {
         ),
     ),
     "normalize": Case(
-        Cure.NORMALIZE,
+        Advice.NORMALIZE,
         loop(
             _IMAGES + "mean, std = [0.1, 0.2, 0.3], [0.4, 0.5, 0.6]\n"
             "<<|mean, std = images.new_tensor([mean, std]).view(2, 3, 1, 1)>>",
@@ -341,7 +341,7 @@ CASES = {
         traced="",
     ),
     "make_grid": Case(
-        Cure.VALUE_RANGE,
+        Advice.VALUE_RANGE,
         loop(
             _IMAGES + "from torchvision.utils import make_grid\nimages = images.round() * 2 - 1",
             "result = make_grid(images, normalize=True<<|, value_range=(-1, 1)>>)",
@@ -350,7 +350,7 @@ CASES = {
         traced="",
     ),
     "nms": Case(
-        Cure.ONE_NMS,
+        Advice.ONE_NMS,
         loop(
             """
             from torchvision.ops import batched_nms
@@ -368,7 +368,7 @@ CASES = {
         traced="",
     ),
     "a fused optimizer": Case(
-        Cure.FUSED,
+        Advice.FUSED,
         loop(
             """
             optimizer = torch.optim.AdamW(model.parameters(), 0.1, <<foreach|fused>>=True)
@@ -379,7 +379,7 @@ CASES = {
     ),
     **{
         f"a scaler with {name}": Case(
-            Cure.BFLOAT16,
+            Advice.BFLOAT16,
             loop(
                 f"""
                 optimizer = torch.optim.{name}(model.parameters(), 0.001, momentum=0.9)
@@ -398,7 +398,7 @@ CASES = {
         for name in ("RMSprop", "SGD")
     },
     "Accelerate's scaler": Case(
-        Cure.BFLOAT16,
+        Advice.BFLOAT16,
         loop(
             """
             import accelerate
@@ -414,7 +414,7 @@ CASES = {
         tolerance=0.005,
     ),
     "the scale": Case(
-        Cure.SCALE_LESS,
+        Advice.SCALE_LESS,
         loop(
             """
             optimizer = torch.optim.Adam(model.parameters(), fused=True)
@@ -425,7 +425,7 @@ CASES = {
         ),
     ),
     "a plateau": Case(
-        Cure.PLATEAU,
+        Advice.PLATEAU,
         loop(
             "plateau, losses = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer), []",
             "<<plateau.step|losses.append>>(loss.detach())",
@@ -433,7 +433,7 @@ CASES = {
         ),
     ),
     "objects": Case(
-        Cure.SEND_TENSORS,
+        Advice.SEND_TENSORS,
         loop(
             """
             import torch.distributed as dist
@@ -446,7 +446,7 @@ CASES = {
         ),
     ),
     "a distribution": Case(
-        Cure.NO_CHECKS,
+        Advice.NO_CHECKS,
         loop(
             "",
             "normal = torch.distributions.Normal(out, x.exp(), validate_args=<<True|False>>)",
@@ -455,7 +455,7 @@ CASES = {
         linted=False,
     ),
     "clipping": Case(
-        Cure.NO_FINITE_CHECK,
+        Advice.NO_FINITE_CHECK,
         loop(
             "from torch.nn.utils import clip_grad_norm_",
             "result = clip_grad_norm_(model.parameters(), 0.1<<, error_if_nonfinite=True|>>)",
@@ -464,7 +464,7 @@ CASES = {
         linted=False,
     ),
     "a batch norm": Case(
-        Cure.MOMENTUM,
+        Advice.MOMENTUM,
         loop(
             'norm = torch.nn.BatchNorm1d(4, momentum=<<None|0.1>>).to("cuda")',
             "result = norm(out)",

@@ -13,7 +13,7 @@ from library_cases import CASES
 
 from flake8_torchsync.config import Settings
 from flake8_torchsync.engine import check
-from flake8_torchsync.knowledge.libraries.cures import Cure
+from flake8_torchsync.knowledge.libraries.advice import Advice
 from flake8_torchsync.runtime import record_syncs
 from flake8_torchsync.runtime.watching.cures import KNOWN
 from flake8_torchsync.runtime.watching.frames import blame
@@ -60,7 +60,7 @@ def findings_in(program):
 
 
 def test_advice_that_names_code_has_a_case():
-    assert {cure for cure in Cure if "`" in cure.value} <= {case.cure for case in CASES.values()}
+    assert {cure for cure in Advice if "`" in cure.value} <= {case.cure for case in CASES.values()}
 
 
 def test_each_cure_of_the_tracer_has_a_case():
@@ -137,6 +137,6 @@ def waits_in_four_steps(case, program):
 @each_case()
 def test_the_wait_goes(case):
     counted, traced = waits_in_four_steps(case, case.before)
-    assert counted >= 4 or case.cure is Cure.PIN  # torch does not count a copy of pageable memory
+    assert counted >= 4 or case.cure is Advice.PIN  # torch does not count a copy of pageable memory
     assert traced >= 4 or not case.traced
     assert waits_in_four_steps(case, case.after) == (0, 0)

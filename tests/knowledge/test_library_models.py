@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from flake8_torchsync.config import Settings
 from flake8_torchsync.engine import check
 from flake8_torchsync.knowledge import libraries
-from flake8_torchsync.knowledge.libraries.cures import Cure
+from flake8_torchsync.knowledge.libraries.advice import Advice
 
 HEAD = """\
 import torch, torchmetrics
@@ -156,6 +156,6 @@ def training_step(model):
 
 def test_fusing_is_advised_only_for_adam():
     optimizers = {name for name in names_in("torch.optim") if hasattr(torch.optim, name)}
-    advised = {name for name in optimizers if advice_for_scaling(name) == [Cure.FUSED.value]}
+    advised = {name for name in optimizers if advice_for_scaling(name) == [Advice.FUSED.value]}
     assert advised == {"Adam", "AdamW"}
-    assert all(advice_for_scaling(name) == [Cure.BFLOAT16.value] for name in optimizers - advised)
+    assert all(advice_for_scaling(name) == [Advice.BFLOAT16.value] for name in optimizers - advised)

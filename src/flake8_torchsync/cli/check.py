@@ -18,7 +18,7 @@ from flake8_torchsync.cli.jobs import Outcomes, Result
 from flake8_torchsync.cli.jobs import run as run_jobs
 from flake8_torchsync.config import ConfigError
 from flake8_torchsync.engine import Engine
-from flake8_torchsync.findings import CODES, UNANALYSED
+from flake8_torchsync.findings import UNANALYSED
 from flake8_torchsync.project import discovery
 from flake8_torchsync.selection.reports import Report
 from flake8_torchsync.syntax.text import decode, split_lines
@@ -60,12 +60,14 @@ def _check(options: argparse.Namespace) -> int:
     if options.fix and options.paths == ["-"]:
         sys.stdout.buffer.write(results[0].after or jobs[0].stdin or b"")
         stream = sys.stderr
-    reports = [report for _, result in outcomes for report in result.reports]
+    reports = [report for job, result in outcomes for report in job.policy.shown(result.reports)]
     terminal.write(_rendered(options, reports, outcomes), stream)
     _warn(options, outcomes)
     baselines.tell_stale(list(policies.baselines.values()), outcomes)
+    if options.format == "full" and not (options.by_loop or options.statistics):
+        terminal.write(formats.worst_first(reports), stream)
     if outcomes:
-        _summarise(options, [result for _, result in outcomes])
+        _summarise(options, [result for _, result in outcomes], len(reports))
     return 1 if reports else 0
 
 
@@ -90,9 +92,6 @@ def _rendered(
 def _warn(options: argparse.Namespace, outcomes: Outcomes) -> None:
     if not outcomes:
         tell(f"warning: found no Python files or notebooks to check in {', '.join(options.paths)}")
-    elif not any(job.policy.settings.strict for job, _ in outcomes):
-        for code in filter(_is_strict, options.select or ()):
-            tell(f"warning: {code} is reported only with --strict")
     for job, result in outcomes:
         if result.warning:
             tell(f"warning: {result.warning}")
@@ -110,9 +109,9 @@ def _warn(options: argparse.Namespace, outcomes: Outcomes) -> None:
         tell(f"warning: {counted(hidden, 'file')} could not be analysed; {UNANALYSED} says why")
 
 
-def _summarise(options: argparse.Namespace, results: list[Result]) -> None:
+def _summarise(options: argparse.Namespace, results: list[Result], shown: int) -> None:
     findings = [report.finding for result in results for report in result.reports]
-    found = counted(len(findings), "finding") if findings else "No findings"
+    found = counted(shown, "finding") if shown else "No findings"
     parts = [f"{found} in {counted(len(results), 'file')} checked"]
     for count, text in (
         (sum(result.fixes for result in results), "fixed"),
@@ -143,11 +142,3 @@ def _print_patches(outcomes: Outcomes) -> int:
     fixes = sum(result.fixes for _, result in changed)
     tell(f"Would fix {counted(fixes, 'finding')} in {counted(len(changed), 'file')}.")
     return 1 if changed else 0
-
-
-def _is_strict(code: str) -> bool:
-    if code not in CODES:  # a prefix; the rules are slow to import
-        return False
-    from flake8_torchsync.rules import RULES
-
-    return RULES[code].strict

@@ -27,20 +27,29 @@ def sarif(reports: Sequence[Report], contents: dict[str, bytes]) -> Iterator[Sty
         uri = path.as_uri() if path.is_absolute() else quote(name, errors="surrogateescape")
         return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}
 
-    results: list[dict[str, object]] = []
-    for report, fingerprint in zip(reports, fingerprints(reports, contents), strict=True):
+    def placed(report: Report) -> tuple[dict[str, object], dict[str, str]]:
         message, region = _in_file(report)
         names = ("startLine", "startColumn", "endLine", "endColumn")
         place = location(report.path, **dict(zip(names, region, strict=True)))
+        return place, {"text": _without_placeholders(_without_links(message))}
+
+    results: list[dict[str, object]] = []
+    for report, fingerprint in zip(reports, fingerprints(reports, contents), strict=True):
+        place, message = placed(report)
         results.append(
             {
                 "ruleId": report.finding.code,
                 "level": report.finding.severity,
-                "message": {"text": _without_placeholders(_without_links(message))},
+                "message": message,
                 "locations": [place],
                 "partialFingerprints": {"primaryLocationLineHash": fingerprint},
             }
         )
+        if report.parts:
+            related = enumerate(map(placed, report.parts[1:]), 1)
+            results[-1]["relatedLocations"] = [
+                {"id": number, **where, "message": text} for number, (where, text) in related
+            ]
         if report.way:
             stops = [location(s.path, startLine=1 if s.cell else s.line) for s in report.way]
             flow = {"locations": [{"location": stop} for stop in (*stops, place)]}

@@ -17,8 +17,7 @@ def run(argv: list[str]) -> int:
     if code is None:
         column = max(len(rule.name) for rule in PAGES.values())
         for rule in PAGES.values():
-            strict = " (strict)" if rule.strict else ""
-            print(f"{rule.code}  {rule.name:{column}}  {rule.summary}{strict}")
+            print(f"{rule.code}  {rule.name:{column}}  {rule.summary}")
         return 0
     if code.upper() not in PAGES:
         raise ConfigError(f"unknown rule code {code!r}; `torchsync explain` lists the codes")

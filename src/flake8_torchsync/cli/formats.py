@@ -4,36 +4,69 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
+from flake8_torchsync.findings import Finding
 from flake8_torchsync.selection.reports import Report
 from flake8_torchsync.terminal import Styled, printable, width
 
 EXCERPT_BEFORE, EXCERPT_AFTER = 100, 160  # characters kept around a finding's start
+MAX_WORST = 5
 FIX_FLAGS = {"safe": "--fix", "unsafe": "--fix --unsafe-fixes"}
 
 
 def full(reports: Sequence[Report]) -> Iterator[Styled]:
     for report in sorted(reports, key=lambda report: report.finding.severity != "error"):
-        finding = report.finding
-        yield from _heading(report, finding.problem)
-        margin = " " * (len(str(finding.line)) + 2)
-        if report.text.strip():
-            before, marked, after = _excerpt(report)
-            yield f" {finding.line} | ", "blue"
-            yield before + marked + after + "\n", ""
-            yield f"{margin}| {' ' * width(before)}", "blue"
-            yield "^" * max(1, width(marked)), "bold red"
-            yield "\n", ""
-        way = report.way if finding.calls else []
-        for label, text in (
-            *(("from", f"{stop.place}: {stop.code}") for stop in way),
-            ("note", "" if way else finding.evidence),
-            ("help", finding.advice),
-            ("fix", FIX_FLAGS.get(finding.fix)),
-        ):
-            if text:
-                yield f"{margin}= {label}: ", "cyan"
-                yield printable(text) + "\n", ""
+        lead, *related = report.each
+        yield from _heading(lead, lead.finding.problem)
+        margin = " " * (len(str(report.each[-1].finding.line)) + 2)
+        way = lead.way if lead.finding.calls else []
+        cost = report.finding.cost
+        yield from _source(lead, margin)
+        yield from _notes(margin, *(("from", f"{stop.place}: {stop.code}") for stop in way))
+        yield from _notes(margin, ("note", "" if way else lead.finding.evidence))
+        yield from _notes(margin, ("cost", cost.label + (cost.reason and f", as {cost.reason}")))
+        yield from _cure(lead.finding, margin)
+        for other in related:
+            yield from _notes(margin, ("also", f"{other.finding.code} {other.finding.problem}"))
+            yield from _source(other, margin)
+            yield from _cure(other.finding, margin)
         yield "\n", ""
+
+
+def _source(report: Report, margin: str) -> Iterator[Styled]:
+    if report.text.strip():
+        before, marked, after = _excerpt(report)
+        yield f"{report.finding.line:{len(margin) - 1}} | ", "blue"
+        yield before + marked + after + "\n", ""
+        yield f"{margin}| {' ' * width(before)}", "blue"
+        yield "^" * max(1, width(marked)), "bold red"
+        yield "\n", ""
+
+
+def _cure(finding: Finding, margin: str) -> Iterator[Styled]:
+    return _notes(margin, ("help", finding.advice), ("fix", FIX_FLAGS.get(finding.fix, "")))
+
+
+def _notes(margin: str, *notes: tuple[str, str]) -> Iterator[Styled]:
+    for label, text in notes:
+        if text:
+            yield f"{margin}= {label}: ", "cyan"
+            yield printable(text) + "\n", ""
+
+
+def worst_first(reports: Sequence[Report]) -> Iterator[Styled]:
+    """The few lines to cure first, if some stand out."""
+    parts = [part for report in reports for part in report.each]
+    parts.sort(key=lambda part: part.finding.cost, reverse=True)
+    if len(reports) < 2 or parts[0].finding.cost == parts[-1].finding.cost:
+        return
+    lines = {(part.path, part.cell, part.finding.line): part for part in reversed(parts)}
+    ahead = [p for p in parts if p is lines[p.path, p.cell, p.finding.line]]
+    yield "Cure these first:\n", "bold"
+    for part in [p for p in ahead if p.finding.cost > parts[-1].finding.cost][:MAX_WORST]:
+        place = f"{part.path}:{f'cell {part.cell}:' if part.cell else ''}{part.finding.line}"
+        why = part.finding.cost.reason or "it costs time on each step"
+        yield printable(f"  {place}  {why}") + "\n", ""
+    yield "\n", ""
 
 
 def concise(reports: Sequence[Report]) -> Iterator[Styled]:
@@ -58,6 +91,8 @@ def _as_object(report: Report) -> dict[str, object]:
         "message": finding.message,
         "fix": finding.fix or None,
         "severity": finding.severity,
+        "cost": finding.cost.label,
+        "related": list(map(_as_object, report.parts[1:])),
         "chain": [
             {"path": s.path, "cell": s.cell, "line": s.line, "function": s.scope, "source": s.code}
             for s in report.way

@@ -8,7 +8,7 @@ from flake8_torchsync.cures.operands import may_be_caught
 from flake8_torchsync.cures.source import CannotRewrite, Rewrite, method_call, require
 from flake8_torchsync.cures.workplace import Workplace
 from flake8_torchsync.knowledge import guesses
-from flake8_torchsync.knowledge.libraries.cures import Cure
+from flake8_torchsync.knowledge.libraries.advice import Advice
 
 _LOGS = ("log", "log_dict")
 _READS_THE_BAR = ("get_metrics", "progress_bar_dict", "progress_bar_metrics")
@@ -16,7 +16,7 @@ _TASK = re.compile("binary|multiclass|multilabel", re.IGNORECASE)
 
 
 def apply_cure(at: Workplace, call: ast.expr, advice: str) -> Rewrite:
-    rewrite = _REWRITES.get(Cure(advice))
+    rewrite = _REWRITES.get(Advice(advice))
     if rewrite is None or not isinstance(call, ast.Call):
         raise CannotRewrite
     return rewrite(at, call)
@@ -112,8 +112,8 @@ def _keyword(call: ast.Call, name: str) -> ast.expr | None:
     return next((keyword.value for keyword in call.keywords if keyword.arg == name), None)
 
 
-_REWRITES: dict[Cure, Callable[[Workplace, ast.Call], Rewrite]] = {
-    Cure.NO_BAR: _leave_the_bar,
-    Cure.NO_NAN_FILTER: _drop_nan_filter,
-    Cure.NO_VALIDATION: _skip_validation,
+_REWRITES: dict[Advice, Callable[[Workplace, ast.Call], Rewrite]] = {
+    Advice.NO_BAR: _leave_the_bar,
+    Advice.NO_NAN_FILTER: _drop_nan_filter,
+    Advice.NO_VALIDATION: _skip_validation,
 }

@@ -84,6 +84,7 @@ class Renumbering:
             function=self._ids.get(seen.function, seen.function),
             loop=seen.loop and self._link(seen.loop),
             chain=tuple(map(self._link, seen.chain)),
+            lull=seen.lull and (seen.lull[0], self._ids.get(seen.lull[1], seen.lull[1])),
         )
 
     def _link(self, link: Link) -> Link:

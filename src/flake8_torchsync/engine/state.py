@@ -1,8 +1,9 @@
 """What is known of one project, brought up to date only as far as a request needs."""
 
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 
-from msgspec import msgpack
+from msgspec import msgpack, structs
 
 from flake8_torchsync.engine.carrying import Renumbering
 from flake8_torchsync.engine.crew import Crew, Editor
@@ -19,8 +20,11 @@ from flake8_torchsync.project.files import File
 from flake8_torchsync.project.names import NameIndex
 from flake8_torchsync.project.project import Project
 from flake8_torchsync.project.questions import Answers
+from flake8_torchsync.syntax.notebook import is_notebook
+from flake8_torchsync.syntax.text import as_text, split_lines
 
 # For fewer files, starting workers costs more than it saves.
+MAX_SMALL_PROGRAM = 300  # lines
 _MIN_FILES_FOR_WORKERS = 16
 
 
@@ -170,6 +174,8 @@ class ProjectState:
         occurrences = linker.occurrences_in(path, sources)
         if facts is None:
             facts = self.answers().index.facts_for(path) if occurrences else ProjectFacts()
+            is_small = bool(occurrences) and _is_small(self.files()[p] for p in {path, *sources})
+            facts = structs.replace(facts, is_small=is_small)
         cut_short = sorted(p for p in sources if self._summaries[p].was_cut_short)
         return Verdict(occurrences, None, facts, cut_short)
 
@@ -236,3 +242,11 @@ class ProjectState:
             readers = [p for p, analysed in self._analysed.items() if path in analysed.files_read]
             renumbering = Renumbering(path, before, after)
             self._summaries.update((p, renumbering.carry(self._summaries[p])) for p in readers)
+
+
+def _is_small(files: Iterable[File]) -> bool:
+    """A notebook counts as a small script, however long."""
+    lines = (
+        len(split_lines(as_text(file.content))) for file in files if not is_notebook(file.path)
+    )
+    return all(total <= MAX_SMALL_PROGRAM for total in accumulate(lines))

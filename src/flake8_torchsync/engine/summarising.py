@@ -21,6 +21,7 @@ from flake8_torchsync.project.questions import Inquiry
 from flake8_torchsync.syntax.nodes import Node
 from flake8_torchsync.syntax.reading import room_to_work
 from flake8_torchsync.timeline.entries import find_hazards
+from flake8_torchsync.timeline.lulls import Lull, lulls_before_waits
 
 
 def summarise(path: str, inquiry: Inquiry, settings: Settings) -> Summary:
@@ -45,6 +46,9 @@ class _Summariser:
         eventful = (run for run in runs if self._events_of(run) or self._hazards.get(run))
         self._eventful = leading_to(eventful, runs)
         self._heat = HeatMap(self._inference, settings, self._eventful)
+        self._lulls = lulls_before_waits(self._inference, self._eventful)
+        self._staying: set[Node] = set()  # for the root that is being summarised
+        self._unreported: set[Node] = set()
         self._occurrences: dict[Occurrence, int] = {}
         self._packed: dict[Event, tuple[bytes, set[str]]] = {}
 
@@ -67,6 +71,7 @@ class _Summariser:
         happenings = list(regimes.events_in_regimes(runs, self._inference, self._settings))
         self._compiled_away = regimes.compiled_away(happenings)
         self._captured = {u.event.node for u in happenings if u.regime.mode == Mode.CAPTURED}
+        self._sort_waits(runs)
         seen = list(self._seen_in(runs))
         seen += filter(None, map(self._breach, regimes.forbidden(happenings)))
         for reached in self._heat.each_step_loop():
@@ -81,6 +86,23 @@ class _Summariser:
         outranks = {_id_of(run) for run in runs[1 if is_own else 0 :] if self._is_evidence(run)}
         guess = 0 if root.context else _id_of(root)
         return Root(guess, sorted(calls - {0}), sorted(calls - outranks - {0}), numbers)
+
+    def _sort_waits(self, runs: list[Run]) -> None:
+        """Find those that have to stay, and those that the default mode leaves alone."""
+        self._staying, self._unreported = set(), set()
+        for run in filter(self._eventful.__contains__, runs):
+            for event, region in self._events_of(run):
+                if isinstance(event, Halt):
+                    self._staying.add(event.node)
+                elif not isinstance(event, Wait) or (run, event) in self._compiled_away:
+                    continue
+                elif event.cause is Cause.IDLE:
+                    if not self._heat.is_needless(event, self._heat.of(run, region)):
+                        self._staying.add(event.node)
+                elif event.has_to_stay:
+                    self._staying.add(event.node)
+                elif not event.curable or (event.cause is Cause.UPLOAD and not event.is_large):
+                    self._unreported.add(event.node)
 
     def _is_evidence(self, run: Run) -> bool:
         """Neither a test nor a trial on the CPU shows how a function is really used."""
@@ -108,12 +130,14 @@ class _Summariser:
                     continue
                 heat = self._heat.of(run, region)
                 if not isinstance(event, Wait):
-                    heat = Heat(min(heat.level, Level.ONCE))
+                    heat = Heat(min(heat.level, Level.UNKNOWN))
                 elif event.cause is Cause.IDLE and not self._heat.is_needless(event, heat):
                     continue
+                elif event.what == "empty_cache" and region.doubt:
+                    heat = heat._replace(turned_off=True)  # an option, for those short of memory
                 elif heat.per_input and event.moves_data:
                     heat = Heat(Level.OCCASIONAL)  # moving each input once is what it is for
-                yield self._occurrence(event, run, heat)
+                yield self._occurrence(event, run, heat, self._lulls.get((run, event.node)))
 
     def _breach(self, under: regimes.Under) -> Occurrence | None:
         event, run, (mode, cause), start, chain, _ = under
@@ -136,7 +160,9 @@ class _Summariser:
     def _link(self, run: Run, node: Node) -> Link:
         return Link(run.function.name if run.function else "", self._site_of(node))
 
-    def _occurrence(self, event: Event, run: Run, heat: Heat) -> Occurrence:
+    def _occurrence(
+        self, event: Event, run: Run, heat: Heat, lull: Lull | None = None
+    ) -> Occurrence:
         if event not in self._packed:
             self._packed[event] = pack(event, self._site_of)
         packed, paths = self._packed[event]
@@ -155,7 +181,10 @@ class _Summariser:
             loop = self._link(own, node) if node else None
         named = tuple(sorted(paths.union(link.site[0] for link in (*chain, loop) if link)))
         strict = heat.turned_off or self._is_test or is_in_test_folder(site[0])
-
+        lull = lull or Lull()
+        earlier = lull.waits if isinstance(event, Wait) and event.costs_only_its_wait else ()
+        strict = strict or not self._staying.isdisjoint(earlier)
+        is_upload = isinstance(event, Wait) and event.is_upload
         return Occurrence(
             packed,
             site,
@@ -166,6 +195,11 @@ class _Summariser:
             loop,
             bool(loop and heat.step and heat.step[1].loop),
             chain,
+            lull=self._site_of(lull.first or event.node),
+            is_drained=is_upload and not self._unreported.isdisjoint(earlier),
+            is_nested=heat.is_nested,
+            in_model=heat.in_model,
+            keeps_score=heat.keeps_score,
         )
 
 

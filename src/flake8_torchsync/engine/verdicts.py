@@ -51,7 +51,7 @@ class Reporter:
         from flake8_torchsync.syntax.outlining import failure_of
         from flake8_torchsync.syntax.reading import room_to_work
 
-        occurrences = analysis.worth_a_look(verdict.occurrences, strict)
+        occurrences = analysis.worth_a_look(verdict.occurrences, verdict.facts, strict)
         if not occurrences:
             return []
 

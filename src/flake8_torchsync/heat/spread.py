@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from flake8_torchsync.config import Settings
 from flake8_torchsync.heat.loops import Loops
-from flake8_torchsync.knowledge import facts
+from flake8_torchsync.knowledge import facts, guesses
 from flake8_torchsync.model import roles
 from flake8_torchsync.model.events import Wait
 from flake8_torchsync.model.regions import Activity, Over, Rarity, Region
@@ -26,12 +26,16 @@ class Heat(NamedTuple):
     # It is hot only through a loop over a list or the like, which no step loop reaches.
     per_input: bool = False
     by_name: bool = False  # only the name of a function that nothing calls makes it rare
+    is_nested: bool = False  # a loop over elements, parameters or layers repeats it within a step
+    in_model: bool = False  # on the way from the step loop, a model's own code was entered
+    keeps_score: bool = False  # it is the bookkeeping of a loop that only evaluates a model
 
     @property
     def strength(self) -> tuple[object, ...]:
         shown = self.level >= Level.UNKNOWN and not self.turned_off
         in_loop = self.step is not None and self.step[1].loop is not None
-        return shown, self.level, self.step is not None, in_loop, not self.per_input
+        matters = not self.per_input, not self.keeps_score, self.is_nested, self.in_model
+        return shown, self.level, self.step is not None, in_loop, *matters
 
     def at_most(self, level: Level) -> "Heat":
         return self if self.level <= level else Heat(level, turned_off=self.turned_off)
@@ -66,7 +70,7 @@ class HeatMap:
         self._of_run, self._of_region = {}, {}
         work = [(first, entry)]
         for run, offered in work:  # breadth first, for short chains
-            heat = self._on_entry(run, offered)
+            heat = _by_role(run, self._on_entry(run, offered))
             if run in self._of_run and self._of_run[run].strength >= heat.strength:
                 continue
             self._of_run[run] = heat
@@ -178,13 +182,16 @@ class HeatMap:
             return outer
         takes_batches, runs_model = loops.takes_batches(loop), loops.does(loop, Activity.RUNS_MODEL)
         if outer.step and not takes_batches:
-            return outer
+            if loop.work & Activity.RUNS_MODEL:  # it decodes, denoises or unrolls
+                return outer._replace(keeps_score=False)
+            return outer._replace(is_nested=True)
         if loop.over is Over.PARTS and not loops.does(loop, Activity.RUNS_MODEL | Activity.TRAINS):
             return outer
         if loop in loops.around_batches:
             return outer.at_most(Level.RARE)
         if takes_batches:
-            return Heat(Level.HOT, (run, loop), turned_off=outer.turned_off)
+            scores = not loops.does(loop, Activity.TRAINS | Activity.STEPS)
+            return Heat(Level.HOT, (run, loop), turned_off=outer.turned_off, keeps_score=scores)
         if loop in loops.around_requests:
             return (
                 outer
@@ -196,4 +203,22 @@ class HeatMap:
         if outer.level < Level.ONCE or (outer.level is Level.ONCE and loop.over is Over.WEIGHTS):
             return outer
         per_input = loop.over is not Over.STEPS and (outer.level < Level.HOT or outer.per_input)
-        return Heat(Level.HOT, turned_off=outer.turned_off, per_input=per_input)
+        is_nested = loop.over is Over.WEIGHTS
+        return Heat(
+            Level.HOT, turned_off=outer.turned_off, per_input=per_input, is_nested=is_nested
+        )
+
+
+def _by_role(run: Run, heat: Heat) -> Heat:
+    function = run.function
+    if not (function and heat.step) or function.is_model:
+        return heat
+    if function.name in guesses.SCORING_FUNCTIONS and not heat.in_model:
+        return heat._replace(keeps_score=True)
+    is_step = roles.runs_every_step(function)
+    owner = function.owner
+    # A class that has its own evaluation step also has the helpers for that.
+    is_model = owner and owner.is_module and not any(map(owner.method, guesses.SCORING_FUNCTIONS))
+    if (owner and function.name == "forward") or (is_model and not is_step):
+        return heat._replace(keeps_score=False, in_model=True)
+    return heat._replace(keeps_score=False) if is_step else heat

@@ -1,5 +1,6 @@
 """Every guess from a name. Evidence outranks them all."""
 
+import re
 from fnmatch import fnmatchcase
 from functools import cache
 
@@ -16,6 +17,7 @@ COMMON_METHODS = _words(
     "remove resize select size sort split type update values"
 )
 CONTAINER_METHODS = COMMON_METHODS - {"log", "put", "update"}
+TEXT_METHODS = _words("endswith isdigit lower lstrip rstrip splitlines startswith strip upper")
 # So many objects have these that the name says nothing of which one is called.
 EVERYDAY_METHODS = (
     COMMON_METHODS
@@ -53,6 +55,11 @@ ALARMS = _words("isinf isnan")
 LOGGING_WORDS = _words(
     "debug description error info log logger postfix print scalar scalars warn warning write"
 )
+# A number with one of these in its name is kept in order to be shown.
+STATISTICS = _words(
+    "acc accuracy entropy err error info kl log logs loss losses metric metrics norm psnr reward "
+    "stats status summary"
+)
 # They take note of a value, and give the GPU no work.
 RECORDING_WORDS = _words("add append meter push record report track update")
 BOOKKEEPING_WORDS = LOGGING_WORDS | RECORDING_WORDS | _words("barrier flush reset sync time")
@@ -67,10 +74,15 @@ WARNINGS = _words("error exception warn warning warning_once")
 
 # How often code runs, where no caller shows it.
 
-STEP_FUNCTIONS = _words(
-    "compute_loss eval_step optimizer_step predict_step prediction_step test_step train_step "
-    "training_step val_step validation_step"
+SCORING_FUNCTIONS = _words(
+    "eval_step predict_step prediction_step test_step val_step validation_step"
 )
+STEP_FUNCTIONS = SCORING_FUNCTIONS | _words("compute_loss optimizer_step train_step training_step")
+LOADER_ENDING = "loader"
+# A loop over an attribute of this name is a pass over a model's parts.
+LAYER_LISTS = _words("blocks layers stages")
+# A parameter with one of these in its name is off unless something passes it.
+DEBUG_WORDS = _words("debug verbose")
 # Its batch has not reached the GPU.
 HOST_HOOKS = _words("on_before_batch_transfer")
 # Their input is made, and their results are used, on the caller's stream and at once.
@@ -100,6 +112,11 @@ KERNEL_DECORATORS = _words("jit kernel njit prim_func")
 CACHES = _words("cache cached_property")
 _TEST_FOLDERS = _words("test testing tests unit_tests")
 _TEST_FILES = ("test_*.py", "*_test.py", "*_tests.py", "conftest.py")
+
+
+@cache
+def words_of(name: str) -> list[str]:
+    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()) or [""]
 
 
 @cache

@@ -31,7 +31,14 @@ class Use(Enum):
     TOTAL = auto()  # it is added to a running total
     COLLECTED = auto()  # it goes into a list
     ELEMENT = auto()  # it is one of a tensor's elements, which a loop reads in turn
+    LISTED = auto()  # a comprehension reads one number from each of several tensors
+    UNCHANGED = auto()  # a loop reads the same value on each turn
+    COMPUTED = auto()  # torch works on it on the host, and the result goes back
     LOGGED = auto()
+    METERED = auto()  # a meter or the like takes note of it
+    REPORTED = auto()  # it is a statistic, which other code shows or adds up
+    STATE = auto()  # an object keeps it: a flag that is tested, or a table that is uploaded
+    PRESENCE = auto()  # the branch seems to ask whether an attribute is set
     CLAMP = auto()  # the branch limits the tested value
     SELECT = auto()  # the branch only picks between values of one shape
     STOP = auto()  # the branch ends a loop
@@ -40,6 +47,11 @@ class Use(Enum):
     SIZE = auto()
     MASKED = auto()  # a selection that is only reduced or assigned to
     NEEDED = auto()  # the host cannot go on without it, as a simulator needs its action
+
+
+CURABLE_USES = frozenset(Use) - {Use.OTHER, Use.SIZE, Use.NEEDED}
+# Their cures change a line or two, and nothing that the program shows.
+MECHANICAL_USES = frozenset({Use.TOTAL, Use.COLLECTED, Use.ELEMENT, Use.LISTED, Use.METERED})
 
 
 class Traits(NamedTuple):
@@ -72,7 +84,7 @@ class Wait(Event, frozen=True):
     value: Traits
     what: str  # the operation or construct
     advice: str = ""  # where the operation table or a library model has some
-    curable: bool = True  # or else it is reported in strict mode only
+    curable: bool = True  # a cure can be named
     use: Use = Use.OTHER
     about: Expression | None = None  # what the cure has to name: a total, a list, a loader
 
@@ -85,6 +97,37 @@ class Wait(Event, frozen=True):
         if self.cause is Cause.BUILT and not self.value.marks & Mark.FROM_NUMBERS:
             return False
         return self.value.rank != 0 and (self.what in _COPIES or self.cause is Cause.UPLOAD)
+
+    @property
+    def is_upload(self) -> bool:
+        return self.cause in (Cause.BUILT, Cause.UPLOAD)
+
+    @property
+    def is_test(self) -> bool:
+        return self.cause in (Cause.CONDITION, Cause.COMPARE)
+
+    @property
+    def is_large(self) -> bool:
+        """An upload that costs more than the wait: the host also fills or copies much memory."""
+        marks = self.value.marks
+        may_be = marks & Mark.LARGE or self.use is Use.STATE
+        return (
+            self.is_upload
+            and self.what in ("move", "copy")
+            and bool(may_be)
+            and not marks & Mark.TINY
+        )
+
+    @property
+    def costs_only_its_wait(self) -> bool:
+        """So that on an idle GPU it costs next to nothing."""
+        return self.cause is not Cause.WALK and not self.is_large
+
+    @property
+    def has_to_stay(self) -> bool:
+        """Its result must reach the host."""
+        is_download = self.cause is Cause.READ and self.moves_data
+        return self.use is Use.NEEDED or (is_download and not self.curable)
 
 
 class Halt(Event, frozen=True):

@@ -1,9 +1,7 @@
 """What a function is for, as far as its definition shows."""
 
-import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from functools import cache
 
 from flake8_torchsync.knowledge import guesses
 from flake8_torchsync.model.summaries import Level
@@ -20,7 +18,7 @@ def is_cached(function: Function) -> bool:
 
 
 def serves_another_backend(function: Function) -> bool:
-    return not guesses.BACKEND_WORDS.isdisjoint(_words(function.name))
+    return not guesses.BACKEND_WORDS.isdisjoint(guesses.words_of(function.name))
 
 
 def runs_every_step(function: Function) -> bool:
@@ -29,7 +27,7 @@ def runs_every_step(function: Function) -> bool:
         return True
     if owner is None or function.is_model or name in guesses.HOST_HOOKS:
         return False
-    words = _words(name)
+    words = guesses.words_of(name)
     return (
         name in ("forward", "step")
         or (words[0] == "on" and not guesses.STEP_WORDS.isdisjoint(words))
@@ -49,7 +47,7 @@ def takes_context(function: Function) -> bool:
 
 def level_by_name(function: Function) -> Level:
     """How often it runs at most, for want of better evidence."""
-    words = _words(function.name)
+    words = guesses.words_of(function.name)
     if function.name in guesses.SET_UP_NAMES or (words[0] == "on" and function.owner):
         return Level.SET_UP
     if "loss" not in words and not guesses.SET_UP_WORDS.isdisjoint(words):
@@ -79,8 +77,3 @@ def matches(function: Function, patterns: Iterable[str]) -> bool:
     if function.owner:
         names.append(f"{function.owner.name}.{function.name}")
     return any(fnmatchcase(name, pattern) for pattern in patterns for name in names)
-
-
-@cache
-def _words(name: str) -> list[str]:
-    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()) or [""]

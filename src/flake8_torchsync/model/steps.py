@@ -13,6 +13,7 @@ class Signal(Enum):
     MAY_WAIT = auto()  # a call that we cannot see into
     MAY_WORK = auto()  # the same, and it may also queue work
     TRAIN = auto()
+    UPDATE = auto()  # an optimizer's step
     YIELD = auto()
     RETURN = auto()
     END_TURN = auto()  # `break` or `continue`
@@ -23,13 +24,13 @@ class Launch(NamedTuple):
     node: Node
     heavy: bool  # a model, a backward pass or a matrix product
     certain: bool  # known to be on the GPU
+    kernels: int = 1  # it stands for those that follow at once
 
 
 class Waited(NamedTuple):
-    """The step of a `Wait` event."""
+    """Marks where a `Wait` or a `Halt` happens. What it does to the queue is a step of its own."""
 
     node: Node
-    stays: bool = False  # no cure would remove it
 
 
 class Act(Enum):

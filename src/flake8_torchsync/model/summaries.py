@@ -52,12 +52,19 @@ class Occurrence(Struct, array_like=True, frozen=True):
     chain: tuple[Link, ...]  # the calls that make it hot, outermost first
 
     mode: int = 0  # that forbids the event. Then `loop` is what sets the mode.
+    # The first wait since the GPU last got real work, which may be this one.
+    lull: Site | None = None
+    is_drained: bool = False  # an upload, just after a wait that only strict mode reports
+    is_nested: bool = False  # see `Heat` for these three
+    in_model: bool = False
+    keeps_score: bool = False
 
     @property
     def rank(self) -> tuple[int, ...]:
         """Of several occurrences of an event, the highest is the one to show."""
         shown = self.level >= Level.UNKNOWN and not self.strict
-        return shown, self.level, self.in_loop, self.loop is not None, -len(self.chain)
+        matters = self.loop is not None, not self.keeps_score, self.is_nested, self.in_model
+        return shown, self.level, self.in_loop, *matters, -len(self.chain)
 
 
 class Root(Struct, array_like=True):
@@ -80,6 +87,7 @@ class ProjectFacts(Struct, array_like=True, frozen=True):
 
     backends: tuple[str, ...] = ()  # that a device may be
     blocking_moves: tuple[str, ...] = ()
+    is_small: bool = False  # the file and its callers are a short program
 
 
 def pack(event: Event, site_of: Callable[[Node], Site]) -> tuple[bytes, set[str]]:

@@ -123,6 +123,8 @@ class Run:
         self.reads: tuple[str, ...] = ()  # the attributes that a short function's result is made of
         self.sets: set[str] = set()  # those that it or its callees assign to
         self.allocated: set[Node] = set()
+        # The host tensors that it leaves in its parameters, as under ("batch", "'count'").
+        self.host_entries: dict[tuple[str, str], Value] = {}
         self.attributes_read: dict[AttributeStores, Value] = {}
 
     def reach(self, seen: "set[Run]") -> "list[Run]":

@@ -63,7 +63,10 @@ class Mark:
     RANDOM = 1 << 22  # drawn by the host's generator
     MAY_BE_OBJECT = 1 << 23  # a batch whose collate function may put more than tensors in it
     REPEATS = 1 << 24  # an expanded view, which cannot be pinned
-    ANY_PATH = TORCH | NUMPY | PART | PREFIX | RING | HOST_NAMED | RANDOM | MAY_BE_OBJECT | REPEATS
+    LARGE = 1 << 25  # a host tensor that has many elements, or the shape of other data
+    ANY_PATH = (
+        TORCH | NUMPY | PART | PREFIX | RING | HOST_NAMED | RANDOM | MAY_BE_OBJECT | REPEATS | LARGE
+    )
     # These hold only if they hold on every path.
     TINY = 1 << 5  # too small for pinning to matter
     ITEM = 1 << 6  # taken from an iterable that we know nothing of
@@ -308,7 +311,7 @@ def join(a: Value, b: Value) -> Value:
         a.sites | b.sites if len(a.sites) + len(b.sites) <= MAX_SITES else frozenset(),
         a.lost if a.lost == b.lost else None,
         a.origin if a.origin is b.origin else None,
-        a.guard if a.guard == b.guard else None,
+        _guard(a, b),
         a.built_in if a.built_in is b.built_in else None,
         a.name if a.name == b.name else None,
         a.module if a.module == b.module else None,
@@ -317,6 +320,17 @@ def join(a: Value, b: Value) -> Value:
         a.run if a.run == b.run else None,
         a.given if a.given == b.given else None,
         _targets(a, b) if (a.kind in _IDENTIFIED or a.targets) else (),
+    )
+
+
+def _guard(a: Value, b: Value) -> Guard | None:
+    """A flag that is otherwise `False` is true no more often than the test that sets it."""
+    if a.guard == b.guard:
+        return a.guard
+    other = b if a.const is False else a if b.const is False else None
+    is_rare = other and other.guard and Rarity.OFF <= other.guard.true.rarity <= Rarity.RARE
+    return (
+        Guard(Consequence(other.guard.true.rarity)) if is_rare and other and other.guard else None
     )
 
 

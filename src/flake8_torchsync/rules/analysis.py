@@ -11,10 +11,11 @@ from flake8_torchsync.cures.proof import Proof
 from flake8_torchsync.cures.scopes import Scopes
 from flake8_torchsync.cures.source import CannotRewrite, Rewrite, Source
 from flake8_torchsync.cures.workplace import Workplace
-from flake8_torchsync.findings import Edit, Stop
+from flake8_torchsync.findings import Cost, Edit, Stop
 from flake8_torchsync.knowledge.backends import Backends
-from flake8_torchsync.model.events import Cause, Event, Host, Wait
-from flake8_torchsync.model.summaries import Level, Link, Occurrence, ProjectFacts, Site, unpacker
+from flake8_torchsync.model.events import AsyncCopy, Cause, Event, Host, Wait
+from flake8_torchsync.model.summaries import Link, Occurrence, ProjectFacts, Site, unpacker
+from flake8_torchsync.rules import worth
 from flake8_torchsync.syntax import nodes
 from flake8_torchsync.syntax.locator import Locator, one_line
 from flake8_torchsync.syntax.nodes import Node
@@ -43,21 +44,24 @@ class ParsedFile(NamedTuple):
         return cls(Locator(path, source, top_level), notebook)
 
 
-def worth_a_look(occurrences: Sequence[Occurrence], strict: bool) -> list[Occurrence]:
+def worth_a_look(
+    occurrences: Sequence[Occurrence], facts: ProjectFacts, strict: bool
+) -> list[Occurrence]:
     """A quick test, which spares most files from being parsed again."""
     unpack = unpacker(lambda _: _NOWHERE)
     events = ((unpack(seen.event), seen) for seen in occurrences)
-    kept = [(event, seen) for event, seen in events if _may_be_reported(event, seen, strict)]
+    kept = [(event, seen) for event, seen in events if _is_shown(event, seen, facts, strict)]
     return [] if all(isinstance(event, Host) for event, _ in kept) else [seen for _, seen in kept]
 
 
-def _may_be_reported(event: Event, seen: Occurrence, strict: bool) -> bool:
-    if seen.mode or not isinstance(event, Wait) or event.cause is Cause.WALK:
+def _is_shown(event: Event, seen: Occurrence, facts: ProjectFacts, strict: bool) -> bool:
+    if isinstance(event, AsyncCopy) and not (seen.mode or strict):
+        return worth.may_repeat(seen, facts.is_small)
+    if seen.mode or not isinstance(event, Wait):
         return True
     if strict:
-        return seen.level >= Level.OCCASIONAL
-    needed = Level.ONCE if event.cause in (Cause.CONDITION, Cause.COMPARE) else Level.HOT
-    return seen.level >= needed and event.curable and not seen.strict
+        return worth.is_strictly_reported(event, seen)
+    return worth.is_worth_curing(event, seen, facts.is_small)
 
 
 class Analysis:
@@ -75,13 +79,15 @@ class Analysis:
         self.blocking_moves = facts.blocking_moves
         self.locator = files(path).locator
         self._path = path
+        self._facts = facts
         self._files = files
         self._homes: dict[Node | None, str] = {}
         self._waits = defaultdict[Cause, list[tuple[Wait, Occurrence]]](list)
-        self._others: list[Event] = []
+        self._others: list[tuple[Event, Occurrence]] = []
         self._in_steps: set[Node] = set()
 
         self._reached: dict[Node, list[Occurrence]] = {}
+        self._costs: dict[Node, Cost] = {}
         self._forbidden = defaultdict[int, list[tuple[Event, Occurrence]]](list)
         unpack = unpacker(self._node_at)
         for occurrence in occurrences:
@@ -94,27 +100,20 @@ class Analysis:
             elif isinstance(event, Host):
                 self._in_steps.add(event.node)
             else:
-                self._others.append(event)
+                self._others.append((event, occurrence))
 
     def events(self, kind: type[T]) -> list[T]:
-        return [event for event in self._others if isinstance(event, kind)]
+        shown = (e for e, seen in self._others if _is_shown(e, seen, self._facts, self.strict))
+        return [event for event in shown if isinstance(event, kind)]
 
-    def waits(self, cause: Cause, at_least: Level = Level.HOT) -> Iterator[tuple[Wait, str]]:
-        """The curable waits in code that is hot enough, each with the evidence that a caller adds.
-
-        Strict mode adds those with no cure, and those in code that may be hot.
-        """
-
-        def is_shown(wait: Wait, seen: Occurrence) -> bool:
-            if self.strict:
-                return seen.level >= at_least or seen.level in (Level.OCCASIONAL, Level.UNKNOWN)
-            return seen.level >= at_least and wait.curable and not seen.strict
-
-        found = [pair for pair in self._waits[cause] if is_shown(*pair)]
+    def waits(self, cause: Cause) -> Iterator[tuple[Wait, str]]:
+        """The waits to report, each with the evidence that a caller adds."""
+        found = [pair for pair in self._waits[cause] if _is_shown(*pair, self._facts, self.strict)]
         # Of several runs of one function, the first to report a place is the one that is kept.
         found.sort(key=lambda pair: pair[1].rank, reverse=True)
         for wait, seen in found:
             self._reached.setdefault(wait.node, []).append(seen)
+            self._costs.setdefault(wait.node, worth.cost_of(wait, seen))
         for wait, seen in found:
             evidence = ""
             if seen.chain:
@@ -129,8 +128,7 @@ class Analysis:
             if seen.loop and not isinstance(event, Host) and (self.strict or not seen.strict):
                 self._reached.setdefault(event.node, [seen])
                 alone = copy.copy(self)
-                alone.strict, alone._reached, alone._waits = True, {}, defaultdict(list)
-
+                alone._reached, alone._costs, alone._waits = {}, {}, defaultdict(list)
                 if isinstance(event, Wait):
                     alone._waits[event.cause].append((event, seen))
                 yield event, self.line(self._node_at(seen.loop.site)), alone
@@ -142,6 +140,19 @@ class Analysis:
             return (), ()
         loops = dict.fromkeys(seen.loop for seen in occurrences if seen.loop)
         return tuple(map(self._stop, loops)), tuple(map(self._stop, occurrences[0].chain))
+
+    def cost_of(self, node: Node) -> Cost | None:
+        """Of a wait that a rule was given."""
+        return self._costs.get(node)
+
+    def is_in_model(self, node: Node) -> bool:
+        return self._reached[node][0].in_model
+
+    def ties_of(self, node: Node) -> tuple[str, ...]:
+        """Equal in one lull, in one statement, and in the bookkeeping of one evaluation."""
+        seen = self._reached[node][0]
+        scored = [f"loop {seen.loop.site}"] if seen.keeps_score and seen.loop else []
+        return f"lull {seen.lull}", f"statement {self.statement(node).id}", *scored
 
     def _stop(self, link: Link) -> Stop:
         path, node = link.site[0], self._node_at(link.site)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from flake8_torchsync.findings import Finding
+from flake8_torchsync.findings import Cost, Finding
 from flake8_torchsync.rules import RULES
 from flake8_torchsync.rules.analysis import Analysis, Fix
 from flake8_torchsync.rules.rule import Rule, Violation
@@ -23,15 +23,20 @@ def findings_of(analysis: Analysis, strict: bool) -> list[Finding]:
 
 def _reports(analysis: Analysis) -> Iterator[tuple[Rule, Violation]]:
     for rule in sorted(RULES.values(), key=lambda rule: not rule.overrules):
-        if analysis.strict or not rule.strict:
-            yield from ((rule, report) for report in rule.check(analysis))
+        yield from ((rule, report) for report in rule.check(analysis))
 
 
 def _finding(analysis: Analysis, rule: Rule, report: Violation) -> Finding:
     locator = analysis.locator
     line, column, end_line, end_column, scope, snippet = locator.place(report.node)
-    edits, level, private, if_named = report.fix or Fix((), "")
+    cure = report.cure
+    edits, level, private, if_named = cure.fix or Fix((), "")
     span = line, column, end_line, end_column
-    text = rule.code, report.problem, report.evidence, report.advice, scope, snippet
+    text = rule.code, report.problem, report.evidence, cure.words, scope, snippet
     way = analysis.way_to(report.node)
-    return Finding(*span, *text, level, edits, *way, analysis.strict, private, if_named)
+    finding = Finding(*span, *text, level, edits, *way, analysis.strict, private, if_named)
+    cost = analysis.cost_of(report.node)
+    if cost is None:
+        return finding._replace(cost=Cost.of_fault(rule.code))
+    ties = analysis.ties_of(report.node) + (f"{scope} {cure.words}",) * cure.is_shared
+    return finding._replace(cost=cost, ties=ties if rule.merges else ())

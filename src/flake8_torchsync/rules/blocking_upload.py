@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
 from flake8_torchsync.cures import uploads
-from flake8_torchsync.model.events import Cause, Wait
+from flake8_torchsync.model.events import Cause, Use, Wait
 from flake8_torchsync.model.values import Device, Kind, Mark
 from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis, Fix
-from flake8_torchsync.rules.rule import Rule, Violation
+from flake8_torchsync.rules.rule import Cure, Rule, Violation
 from flake8_torchsync.syntax import nodes
 
 DOCUMENTATION = """
@@ -40,11 +40,17 @@ def check(analysis: Analysis) -> Iterator[Violation]:
         problem = f"uploading `{analysis.quote(wait.subject)}` waits for the GPU"
         method = nodes.last_name(wait.node.func) if isinstance(wait.node, nodes.Call) else ""
         advice, fix = _advice(analysis, wait, method), _fix(analysis, wait, method)
-        yield Violation(wait.node, problem, evidence, advice, fix)
+        yield Violation(wait.node, problem, evidence, Cure(advice, fix))
 
 
 def _advice(analysis: Analysis, wait: Wait, method: str) -> str:
     value, option = wait.value, cures.not_blocking(analysis, wait.node)
+    is_pageable = wait.is_large and not value.pinned
+    if is_pageable and wait.use is Use.STATE and wait.about:
+        buffer = f"register_buffer({nodes.last_name(wait.about)!r}, ..., persistent=False)"
+        return f"keep `{analysis.quote(wait.about)}` on the GPU, as a module does with `{buffer}`"
+    if is_pageable and analysis.is_in_model(wait.node):
+        return "compute it on the GPU, or once for each shape if it depends on nothing else"
     advice = f"pass `{option}`"
     if not method:
         advice = f"copy it there with `.copy_(..., {option})`"
@@ -58,9 +64,13 @@ def _advice(analysis: Analysis, wait: Wait, method: str) -> str:
         return f"{advice}, and wait for the copy before you write to its source again"
     if value.pinned or value.marks & Mark.TINY:
         return advice
-    if wait.about:
+    if _loader_of(wait):
         return advice + (", and give the loader `pin_memory=True`" if value.pinned is False else "")
     return f"{advice}, and from 1 MB up pin it first where there is a GPU"
+
+
+def _loader_of(wait: Wait) -> nodes.Node | None:
+    return None if wait.use is Use.STATE else wait.about
 
 
 def _may_be_own_class(analysis: Analysis, wait: Wait, method: str) -> bool:
@@ -69,7 +79,7 @@ def _may_be_own_class(analysis: Analysis, wait: Wait, method: str) -> bool:
 
 def _fix(analysis: Analysis, wait: Wait, method: str) -> Fix | None:
     """Only for what is a tensor, is on the host, and then goes without a wait."""
-    value, loader = wait.value, wait.about
+    value, loader = wait.value, _loader_of(wait)
     is_batch = loader and not value.marks & Mark.MAY_BE_OBJECT
     if not (value.kind is Kind.TENSOR or is_batch) or _may_be_own_class(analysis, wait, method):
         return None
@@ -88,5 +98,4 @@ RULE = Rule(
     "Hot code makes a blocking upload.",
     DOCUMENTATION,
     check,
-    strict=True,
 )

@@ -47,7 +47,7 @@ def check(analysis: Analysis) -> Iterator[Violation]:
         yield report._replace(
             problem=f"Python branches on the value of `{subject}`, which one graph cannot hold",
             evidence=f"line {origin} asks for one graph",
-            advice=report.advice or "use `torch.where` or `torch.cond`, or test it outside",
+            cure=report.cure.or_else("use `torch.where` or `torch.cond`, or test it outside"),
         )
 
 

@@ -17,7 +17,7 @@ from flake8_torchsync.rules import (
     waiting_library_call,
 )
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Violation
+from flake8_torchsync.rules.rule import Cure, Violation
 
 _RULES = {
     Cause.WALK: builtin_over_tensor.RULE,
@@ -39,7 +39,7 @@ _REMOVABLE_USES = (Use.CLAMP, Use.COLLECTED, Use.MASKED, Use.SELECT, Use.SKIP, U
 
 class Breach(NamedTuple):
     event: Event
-    report: Violation  # its advice is empty if the usual one would leave a wait
+    report: Violation  # its cure has no words if the usual one would leave a wait
     origin: str  # the line that sets the region
 
 
@@ -53,18 +53,18 @@ def _describe(analysis: Analysis, event: Event) -> Iterator[Violation]:
     if isinstance(event, AsyncCopy):
         host = analysis.quote(event.subject)
         problem = f"`{host}` is not pinned, so this `non_blocking` copy goes through the host"
-        yield Violation(event.node, problem, "", f"pin `{host}` beforehand")
+        yield Violation(event.node, problem, "", Cure(f"pin `{host}` beforehand"))
     elif isinstance(event, Wait) and (rule := _RULES.get(event.cause)):
         for report in rule.check(analysis):
-            yield report._replace(advice=_advice(event, report.advice))
+            yield report._replace(cure=_cure(event, report.cure))
     else:
         problem = f"`{analysis.quote(event.node)}` waits for the GPU"
-        yield Violation(event.node, problem, "", "")
+        yield Violation(event.node, problem, "", Cure(""))
 
 
-def _advice(wait: Wait, usual: str) -> str:
+def _cure(wait: Wait, usual: Cure) -> Cure:
     if wait.use is Use.CHECK:
-        return f"use {ASSERT_ASYNC}"
+        return Cure(f"use {ASSERT_ASYNC}")
     is_operation = wait.cause is Cause.SHAPE or (wait.cause is Cause.CHECK and wait.curable)
     removes = is_operation or wait.cause in _REMOVABLE_CAUSES or wait.use in _REMOVABLE_USES
-    return usual if removes else ""
+    return usual if removes else usual._replace(words="")

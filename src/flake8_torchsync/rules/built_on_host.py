@@ -5,7 +5,7 @@ from flake8_torchsync.model.events import Cause, Wait
 from flake8_torchsync.model.values import Mark
 from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis, Fix
-from flake8_torchsync.rules.rule import Rule, Violation
+from flake8_torchsync.rules.rule import Cure, Rule, Violation
 
 DOCUMENTATION = """
 A plain upload waits for all queued work, however small it is. `torch.tensor(0.5, device=d)`,
@@ -56,7 +56,7 @@ def check(analysis: Analysis) -> Iterator[Violation]:
         else:
             send = f".to(device, {cures.not_blocking(analysis, wait.node)})"
             advice = f"build it once if it never changes, or send it from the host with `{send}`"
-        yield Violation(wait.node, problem, evidence, advice, _fix(analysis, wait))
+        yield Violation(wait.node, problem, evidence, Cure(advice, _fix(analysis, wait)))
 
 
 def _fix(analysis: Analysis, wait: Wait) -> Fix | None:

@@ -2,11 +2,10 @@ from collections.abc import Iterator
 
 from flake8_torchsync.cures import reductions
 from flake8_torchsync.model.events import Cause, Use
-from flake8_torchsync.model.summaries import Level
 from flake8_torchsync.model.values import Device, Kind
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.cures import ALWAYS_TENSOR
-from flake8_torchsync.rules.rule import Rule, Violation
+from flake8_torchsync.rules.rule import Cure, Rule, Violation
 
 DOCUMENTATION = """
 `any`, `all`, `sum`, `max`, `min` and `sorted` take a tensor apart and work on one element at a
@@ -43,7 +42,7 @@ _METHODS = {
 
 
 def check(analysis: Analysis) -> Iterator[Violation]:
-    for wait, evidence in analysis.waits(Cause.WALK, Level.DECLARED_COLD):
+    for wait, evidence in analysis.waits(Cause.WALK):
         builtin, tensor = wait.what, analysis.quote(wait.subject)
         if wait.value.device is Device.HOST:
             problem = f"{builtin}() walks `{tensor}` in Python, one element at a time"
@@ -59,8 +58,8 @@ def check(analysis: Analysis) -> Iterator[Violation]:
         elif wait.use is Use.ELEMENT:
             advice = f"give it `{analysis.operand(wait.subject)}.tolist()`, for Python's numbers"
         fix = analysis.fix(reductions.reduce_in_torch, wait.node, builtin)
-        yield Violation(wait.node, problem, evidence, advice, fix)
-    for wait, evidence in analysis.waits(Cause.COMPARE, Level.ONCE):
+        yield Violation(wait.node, problem, evidence, Cure(advice, fix))
+    for wait, evidence in analysis.waits(Cause.COMPARE):
         builtin = wait.what
         if wait.value.kind is Kind.TENSOR:
             problem = f"{builtin}() waits for the GPU to compare `{analysis.quote(wait.subject)}`"
@@ -71,7 +70,7 @@ def check(analysis: Analysis) -> Iterator[Violation]:
         fix = None
         if wait.value.dtype == "int":
             fix = analysis.fix(reductions.bound_in_torch, wait.node, wait.subject, builtin)
-        yield Violation(wait.node, problem, evidence, advice, fix)
+        yield Violation(wait.node, problem, evidence, Cure(advice, fix))
 
 
 RULE = Rule(
@@ -80,4 +79,5 @@ RULE = Rule(
     "A Python builtin walks a tensor, or compares GPU scalars.",
     DOCUMENTATION,
     check,
+    merges=False,
 )

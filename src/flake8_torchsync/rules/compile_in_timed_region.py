@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from flake8_torchsync.model.events import Averaged
 from flake8_torchsync.model.hazards import ColdCall
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Rule, Violation
+from flake8_torchsync.rules.rule import Cure, Rule, Violation
 
 DOCUMENTATION = """
 `torch.compile` does its work on the first call, which then dwarfs the others. Not reported: a
@@ -45,7 +45,7 @@ def check(analysis: Analysis) -> Iterator[Violation]:
             problem = f"the first call of `{model}` compiles it inside a {region} region"
             evidence = f"which starts on line {analysis.line(call.start)}"
             advice = "warm it up beforehand, with a call that changes no state you rely on"
-            yield Violation(call.node, problem, evidence, advice)
+            yield Violation(call.node, problem, evidence, Cure(advice))
 
 
 RULE = Rule(

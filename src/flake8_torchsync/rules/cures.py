@@ -1,44 +1,87 @@
-"""The advice that fits what a waited-for value is used for."""
+"""The cure that fits what a waited-for value is used for."""
 
 from flake8_torchsync.cures import elements, totals
 from flake8_torchsync.knowledge import facts
 from flake8_torchsync.knowledge.backends import ANY_DRAIN
-from flake8_torchsync.knowledge.operations.waits import ASSERT_ASYNC
-from flake8_torchsync.model.events import Use, Wait
+from flake8_torchsync.knowledge.operations.waits import ASSERT_ASYNC, NUMBER_CURES
+from flake8_torchsync.model.events import Cause, Use, Wait
 from flake8_torchsync.model.values import Kind
 from flake8_torchsync.rules.analysis import Analysis, Fix
+from flake8_torchsync.rules.rule import Cure
 from flake8_torchsync.syntax import nodes
 
-FOR_LOG = "do it every N steps, or after the loop"
-FOR_SIZE = "keep that number on the host, or work at a fixed size with a mask"
 NAN_LEAKS = "a NaN on the unused side still reaches the gradient"
 ALWAYS_TENSOR = "which always gives a tensor and lets a NaN through, also in the gradient"
 _WHERE_READ = "wherever that is read, best after the loop"
+_FOR_LOG = "do it every N steps, or after the loop"
+_FOR_SIZE = "keep that number on the host, or work at a fixed size with a mask"
+# `{kept}` is the tensor without its graph, and `{about}` what else the cure has to name.
 _BY_USE = {
     Use.CHECK: f"check it every N steps, or use {ASSERT_ASYNC}",
-    Use.LOGGED: FOR_LOG,
+    Use.COMPUTED: "drop both moves, and compute on the GPU, which draws other random numbers",
+    Use.LISTED: "`torch.stack` the tensors, and read them all with one `.tolist()`",
+    Use.LOGGED: _FOR_LOG,
+    Use.METERED: "let `{about}` add up `{kept}.float()` on the GPU, and read its total only "
+    "to show it, every N steps",
     Use.NEEDED: "the host needs it, so move more at a time or do it less often",
+    Use.PRESENCE: "if this asks whether it is set, write `{about} is not None`",
+    Use.REPORTED: "keep `{kept}` here, and read it only where it is shown, every N steps",
     Use.SELECT: f"select with `torch.where`, though {NAN_LEAKS}",
-    Use.SIZE: FOR_SIZE,
+    Use.SIZE: _FOR_SIZE,
     Use.SKIP: "drop the test, and use `torch.where` or `masked_fill_`, which need none",
+    Use.STATE: "test a Python copy of `{about}`, which you set along with it and after loading",
     Use.STOP: "test it only every few turns, if extra turns do no harm",
+    Use.UNCHANGED: "read it once before the loop, unless the loop changes it in place",
+}
+# Where the use is not known, by the construct that waits.
+_HINTS: dict[str, str] = {
+    **NUMBER_CURES,
+    "`in`": "read the values once with `.tolist()`, or keep a mask from `torch.isin`",
+    "a slice bound": "keep the bounds on the host, or use a mask",
+    "an index": "read all indices once with `.tolist()`, or index a tensor with a 1-D one, which "
+    "copies and keeps that dimension",
+}
+_LAST_RESORTS = {
+    Cause.CONDITION: "decide it from what the host knows, or test it less often",
+    Cause.FORMAT: _FOR_LOG,
+    Cause.NUMBER: _FOR_SIZE,
+    Cause.READ: "go on with `{kept}`, which stays on the GPU, and read it after the loop",
 }
 
 
-def for_elements(analysis: Analysis, wait: Wait) -> str | None:
-    if wait.use is not Use.ELEMENT or not wait.about:
-        return None
-    listed = f"{analysis.operand(wait.about)}.tolist()"
-    return f"read them all with one `{listed}` before the loop, unless the loop changes them"
+def for_wait(analysis: Analysis, wait: Wait) -> Cure:
+    """For a tensor that is read, tested, formatted or taken as a number."""
+    use, about = wait.use, wait.about
+    kept = f"{analysis.operand(wait.subject).removesuffix('.detach()')}.detach()"
+    name = analysis.quote(about) if about else ""
+    if use is Use.ELEMENT and about:
+        return _for_elements(analysis, wait, analysis.operand(about))
+    if use is Use.TOTAL:
+        # NumPy's numbers have an `item` too, and what a model returns may be Python's.
+        is_tensor = wait.value.kind is Kind.TENSOR
+        fix = analysis.fix(totals.keep_on_gpu, wait.node, is_tensor, wait.value.dtype)
+        return Cure(_for_total(analysis, wait, kept, name), fix)
+    if use is Use.COLLECTED:
+        return Cure(_for_list(analysis, wait, kept, name))
+    if use is Use.CLAMP and isinstance(about, nodes.Comparison):
+        side = "max" if about.operators[0] in (">", ">=") else "min"
+        clamp = f"{analysis.operand(about.left)}.clamp({side}={analysis.quote(about.others[0])})"
+        return Cure(f"use `{clamp}`, {ALWAYS_TENSOR}")
+    words = _BY_USE.get(use) or wait.advice or _HINTS.get(wait.what) or _LAST_RESORTS[wait.cause]
+    return Cure(words.format(kept=kept, about=name), is_shared=use is Use.STATE)
 
 
-def for_read(analysis: Analysis, wait: Wait) -> str:
-    if wait.about and wait.use in (Use.TOTAL, Use.COLLECTED):
-        kept = f"{analysis.operand(wait.subject).removesuffix('.detach()')}.detach()"
-        cure = _for_total if wait.use is Use.TOTAL else _for_list
-        return cure(analysis, wait, kept, analysis.quote(wait.about))
-    fallback = wait.advice or "keep the value on the GPU, or read it less often"
-    return for_elements(analysis, wait) or _for_branch(analysis, wait) or fallback
+def _for_elements(analysis: Analysis, wait: Wait, whole: str) -> Cure:
+    words = (
+        f"read them all with one `{whole}.tolist()` before the loop, unless the loop changes them"
+    )
+    # The value of a comparison says nothing of what is compared.
+    is_plain = not isinstance(wait.subject, nodes.Comparison)
+    kind = elements.Element(wait.value.rank == 0, is_plain and wait.value.dtype in ("bool", "int"))
+    tested = wait.subject.left if isinstance(wait.subject, nodes.Comparison) else wait.subject
+    if wait.cause is Cause.FORMAT or isinstance(tested, nodes.Binary):
+        return Cure(words, is_shared=True)  # Python writes and rounds numbers in its own way
+    return Cure(words, analysis.fix(elements.read_at_once, wait.subject, wait.about, kind), True)
 
 
 def _for_total(analysis: Analysis, wait: Wait, kept: str, total: str) -> str:
@@ -65,35 +108,6 @@ def _for_list(analysis: Analysis, wait: Wait, kept: str, holder: str) -> str:
         return f"collect `{kept}`, and convert them all after the loop, if they fit on the GPU"
     listed = f"torch.stack({holder}).view(-1).tolist()"
     return f"use `{kept}` here, and after the loop `{listed}`, unless the list is empty"
-
-
-def for_test(analysis: Analysis, wait: Wait) -> str:
-    fallback = "decide it from what the host knows, or test it less often"
-    if wait.what == "`in`":
-        fallback = "read the values once with `.tolist()`, or keep a mask from `torch.isin`"
-    return for_elements(analysis, wait) or _for_branch(analysis, wait) or fallback
-
-
-def _for_branch(analysis: Analysis, wait: Wait) -> str | None:
-    if isinstance(test := wait.about, nodes.Comparison):  # only a clamp names its test
-        side = "max" if test.operators[0] in (">", ">=") else "min"
-        clamp = f"{analysis.operand(test.left)}.clamp({side}={analysis.quote(test.others[0])})"
-        return f"use `{clamp}`, {ALWAYS_TENSOR}"
-    return _BY_USE.get(wait.use)
-
-
-def fix_for(analysis: Analysis, wait: Wait) -> Fix | None:
-    is_exact = wait.value.dtype in ("bool", "int")
-    if wait.use is Use.ELEMENT:
-        # The value of a comparison says nothing of what is compared.
-        is_plain = not isinstance(wait.subject, nodes.Comparison)
-        kind = elements.Element(wait.value.rank == 0, is_exact and is_plain)
-        return analysis.fix(elements.read_at_once, wait.subject, wait.about, kind)
-    if wait.use is Use.TOTAL:
-        # NumPy's numbers have an `item` too, and what a model returns may be Python's.
-        is_tensor = wait.value.kind is Kind.TENSOR
-        return analysis.fix(totals.keep_on_gpu, wait.node, is_tensor, wait.value.dtype)
-    return None
 
 
 def wait_at(analysis: Analysis, node: nodes.Node, fix: Fix | None) -> Fix | None:

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from flake8_torchsync.model.events import AsyncCopy
 from flake8_torchsync.model.values import Mark
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Rule, Violation
+from flake8_torchsync.rules.rule import Cure, Rule, Violation
 
 DOCUMENTATION = """
 CUDA can copy into pageable memory only while the host waits, so the flag does nothing, at any
@@ -45,7 +45,7 @@ def check(analysis: Analysis) -> Iterator[Violation]:
             if copy.host.marks & Mark.GAPS:
                 problem = f"this `non_blocking` copy blocks, because `{host}` is a view with gaps"
                 advice = "copy into a contiguous piece of pinned memory"
-            yield Violation(copy.node, problem, "", advice)
+            yield Violation(copy.node, problem, "", Cure(advice))
 
 
 RULE = Rule(

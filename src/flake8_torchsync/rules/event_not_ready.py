@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from flake8_torchsync.model.events import UntimedEvent
 from flake8_torchsync.model.hazards import UnfinishedEvent
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Rule, Violation
+from flake8_torchsync.rules.rule import Cure, Rule, Violation
 
 DOCUMENTATION = """
 It raises unless both events are done and were made with `enable_timing=True`. With little work
@@ -44,12 +44,14 @@ def check(analysis: Analysis) -> Iterator[Violation]:
         problem = (
             f"`elapsed_time` raises, because `{analysis.quote(untimed.subject)}` keeps no time"
         )
-        yield Violation(untimed.node, problem, "", "create both events with `enable_timing=True`")
+        yield Violation(
+            untimed.node, problem, "", Cure("create both events with `enable_timing=True`")
+        )
     for early in analysis.events(UnfinishedEvent):
         event = analysis.quote(early.subject)
         problem = f"`elapsed_time` raises if the GPU has not reached `{event}` yet"
         evidence = f"it is recorded on line {analysis.line(early.record)}"
-        yield Violation(early.node, problem, evidence, f"call `{event}.synchronize()` first")
+        yield Violation(early.node, problem, evidence, Cure(f"call `{event}.synchronize()` first"))
 
 
 RULE = Rule(

@@ -4,7 +4,7 @@ from flake8_torchsync.cures import waits
 from flake8_torchsync.model.hazards import EarlyReuse
 from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Rule, Violation
+from flake8_torchsync.rules.rule import Cure, Rule, Violation
 from flake8_torchsync.syntax import nodes
 
 DOCUMENTATION = """
@@ -62,7 +62,7 @@ def check(analysis: Analysis) -> Iterator[Violation]:
         streams, fix = (use.stream, use.owner), None
         if use.names_tensor and all(map(analysis.is_here, streams)):
             fix = analysis.fix(waits.record_stream, use.node, use.subject, *streams)
-        yield Violation(use.node, problem, evidence, advice, fix)
+        yield Violation(use.node, problem, evidence, Cure(advice, fix))
 
 
 RULE = Rule(

@@ -4,7 +4,7 @@ from flake8_torchsync.cures import options
 from flake8_torchsync.model.events import Cause, Use
 from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Rule, Violation
+from flake8_torchsync.rules.rule import Cure, Rule, Violation
 
 DOCUMENTATION = """
 The host allocates each result, so it has to wait when the size depends on the data: mask indexing,
@@ -61,7 +61,7 @@ def check(analysis: Analysis) -> Iterator[Violation]:
                 f"number of elements kept, though {cures.NAN_LEAKS}"
             )
         yield Violation(
-            wait.node, problem, evidence, advice, topic="mask" if wait.what in _MASKS else ""
+            wait.node, problem, evidence, Cure(advice), topic="mask" if wait.what in _MASKS else ""
         )
     for wait, evidence in analysis.waits(Cause.CHECK):
         problem = f"{wait.what} waits for the GPU to check values on the host"
@@ -69,8 +69,7 @@ def check(analysis: Analysis) -> Iterator[Violation]:
             wait.node,
             problem,
             evidence,
-            wait.advice,
-            analysis.fix(options.follow_advice, wait.node, wait.advice),
+            Cure(wait.advice, analysis.fix(options.follow_advice, wait.node, wait.advice)),
         )
 
 

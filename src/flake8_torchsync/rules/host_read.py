@@ -49,8 +49,7 @@ for far longer than Python takes to queue the next.
 def check(analysis: Analysis) -> Iterator[Violation]:
     for wait, evidence in analysis.waits(Cause.READ):
         problem = f"{wait.what} waits for the GPU to read `{analysis.quote(wait.subject)}`"
-        advice = cures.for_read(analysis, wait)
-        yield Violation(wait.node, problem, evidence, advice, cures.fix_for(analysis, wait))
+        yield Violation(wait.node, problem, evidence, cures.for_wait(analysis, wait))
 
 
 RULE = Rule("TSY103", "host-read", "Hot code reads a GPU tensor to the host.", DOCUMENTATION, check)

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from flake8_torchsync.model.events import Cause
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Rule, Violation
+from flake8_torchsync.rules.rule import Cure, Rule, Violation
 
 DOCUMENTATION = """
 `synchronize()`, `empty_cache()` and `barrier()` drain the GPU's queue. Work on one stream is
@@ -42,7 +42,7 @@ _ADVICE = {
 def check(analysis: Analysis) -> Iterator[Violation]:
     for wait, evidence in analysis.waits(Cause.IDLE):
         problem = f"`{analysis.quote(wait.node)}` waits for the GPU on every step"
-        yield Violation(wait.node, problem, evidence, _ADVICE[wait.what])
+        yield Violation(wait.node, problem, evidence, Cure(_ADVICE[wait.what]))
 
 
 RULE = Rule(

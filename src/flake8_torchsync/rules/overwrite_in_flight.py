@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from flake8_torchsync.model.hazards import Overwrite
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Rule, Violation
+from flake8_torchsync.rules.rule import Cure, Rule, Violation
 
 DOCUMENTATION = """
 An upload from pinned memory reads the buffer when the GPU gets to it, which can be much later. A
@@ -49,7 +49,7 @@ def check(analysis: Analysis) -> Iterator[Violation]:
             advice = (
                 f"call `{analysis.operand(write.stream)}.synchronize()` first, or use a new buffer"
             )
-        yield Violation(write.node, problem, evidence, advice)
+        yield Violation(write.node, problem, evidence, Cure(advice))
 
 
 RULE = Rule(

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from flake8_torchsync.cures import pinning
 from flake8_torchsync.model.events import PinDiscarded
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Rule, Violation
+from flake8_torchsync.rules.rule import Cure, Rule, Violation
 
 DOCUMENTATION = """
 `pin_memory()` returns a pinned copy and leaves its tensor as it was.
@@ -35,7 +35,7 @@ def check(analysis: Analysis) -> Iterator[Violation]:
         problem = f"`pin_memory()` returns a pinned copy and leaves `{tensor}` unpinned"
         fix = analysis.attempt(pinning.keep_pinned_copy, call.node)
         advice = f"write `{tensor} = {tensor}.pin_memory()`" if fix else "keep the result"
-        yield Violation(call.node, problem, "", advice, fix)
+        yield Violation(call.node, problem, "", Cure(advice, fix))
 
 
 RULE = Rule(

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from flake8_torchsync.cures import pinning
 from flake8_torchsync.model.events import PinLost, PinRestored
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Rule, Violation
+from flake8_torchsync.rules.rule import Cure, Rule, Violation
 from flake8_torchsync.syntax.locator import shortened
 
 DOCUMENTATION = """
@@ -53,7 +53,7 @@ def check(analysis: Analysis) -> Iterator[Violation]:
         fix = analysis.attempt(pinning.work_in_place, lost.node)
         if fix:
             advice = f"use `{shortened(fix.edits[0].text)}`, which also changes its aliases"
-        yield Violation(lost.node, problem, ", and ".join(facts), advice, fix)
+        yield Violation(lost.node, problem, ", and ".join(facts), Cure(advice, fix))
 
 
 RULE = Rule(

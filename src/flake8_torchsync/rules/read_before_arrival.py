@@ -4,7 +4,7 @@ from flake8_torchsync.cures import waits
 from flake8_torchsync.model.hazards import EarlyRead, Escape
 from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Rule, Violation
+from flake8_torchsync.rules.rule import Cure, Rule, Violation
 
 DOCUMENTATION = """
 The call returns at once, and nothing waits when the host touches the tensor. It reads whatever the
@@ -54,7 +54,7 @@ def check(analysis: Analysis) -> Iterator[Violation]:
                 waits.await_download, read.node, read.subject, read.copy, read.one_gpu
             )
         yield Violation(
-            read.node, problem, evidence, advice, cures.wait_at(analysis, read.node, fix)
+            read.node, problem, evidence, Cure(advice, cures.wait_at(analysis, read.node, fix))
         )
     for escape in analysis.events(Escape):
         problem = f"`{analysis.quote(escape.subject)}` is handed out before its data has arrived"
@@ -64,7 +64,7 @@ def check(analysis: Analysis) -> Iterator[Violation]:
             waits.await_download, escape.node, escape.subject, escape.copy, escape.one_gpu
         )
         fix = cures.wait_at(analysis, escape.node, fix)
-        yield Violation(escape.node, problem, evidence, advice, fix)
+        yield Violation(escape.node, problem, evidence, Cure(advice, fix))
 
 
 def _advice(analysis: Analysis, one_gpu: bool) -> str:

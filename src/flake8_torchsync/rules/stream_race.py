@@ -4,7 +4,7 @@ from flake8_torchsync.cures import waits
 from flake8_torchsync.model.hazards import Flaw, Race, UnfinishedCollective
 from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Rule, Violation
+from flake8_torchsync.rules.rule import Cure, Rule, Violation
 
 DOCUMENTATION = """
 Work on two streams runs in any order, unless one stream waits for the other. If one of them writes
@@ -64,12 +64,12 @@ def check(analysis: Analysis) -> Iterator[Violation]:
         streams, fix = (race.stream, race.other_stream), None
         if all(map(analysis.is_here, streams)):
             fix = analysis.fix(waits.wait_stream, race.node, race.other, *streams)
-        yield Violation(race.node, problem, evidence, f"call {cure}", fix, "race")
+        yield Violation(race.node, problem, evidence, Cure(f"call {cure}", fix), "race")
     for use in analysis.events(UnfinishedCollective):
         problem = f"`{analysis.quote(use.subject)}` is used while a collective may be at work on it"
         evidence = f"it starts on line {analysis.line(use.collective)}"
         yield Violation(
-            use.node, problem, evidence, "call `wait()` on its handle first", topic="race"
+            use.node, problem, evidence, Cure("call `wait()` on its handle first"), topic="race"
         )
 
 

@@ -28,22 +28,12 @@ def pieces(x: torch.Tensor, ends: torch.Tensor):
 **When to ignore it.** The size of the result really depends on the data, and a mask over a fixed
 size would cost more than the wait.
 """
-_ADVICE = {
-    "a slice bound": "keep the bounds on the host, or use a mask",
-    "an argument of `masked_fill`": "use `torch.where`, or a plain number",
-    "an index": "read all indices once with `.tolist()`, or index a tensor with a 1-D one, which "
-    "copies and keeps that dimension",
-    "an index into a host tensor": "keep the index on the host, or `index_select` from a GPU copy",
-}
 
 
 def check(analysis: Analysis) -> Iterator[Violation]:
     for wait, evidence in analysis.waits(Cause.NUMBER):
         problem = f"`{analysis.quote(wait.subject)}` is read from the GPU to serve as {wait.what}"
-        advice = cures.for_elements(analysis, wait) or _ADVICE.get(wait.what, cures.FOR_SIZE)
-        yield Violation(
-            wait.node, problem, evidence, advice, cures.fix_for(analysis, wait), wait.what
-        )
+        yield Violation(wait.node, problem, evidence, cures.for_wait(analysis, wait), wait.what)
 
 
 RULE = Rule(

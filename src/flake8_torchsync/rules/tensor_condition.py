@@ -1,7 +1,6 @@
 from collections.abc import Iterator
 
 from flake8_torchsync.model.events import Cause
-from flake8_torchsync.model.summaries import Level
 from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.rule import Rule, Violation
@@ -37,10 +36,9 @@ far more work than the wait costs. Testing every few steps is often enough.
 
 
 def check(analysis: Analysis) -> Iterator[Violation]:
-    for wait, evidence in analysis.waits(Cause.CONDITION, Level.ONCE):
+    for wait, evidence in analysis.waits(Cause.CONDITION):
         problem = f"{wait.what} waits for the GPU to test `{analysis.quote(wait.subject)}`"
-        advice = cures.for_test(analysis, wait)
-        yield Violation(wait.node, problem, evidence, advice, cures.fix_for(analysis, wait))
+        yield Violation(wait.node, problem, evidence, cures.for_wait(analysis, wait))
 
 
 RULE = Rule(

@@ -38,9 +38,7 @@ tensor.
 def check(analysis: Analysis) -> Iterator[Violation]:
     for wait, evidence in analysis.waits(Cause.FORMAT):
         problem = f"{wait.what} `{analysis.quote(wait.subject)}` waits for the GPU"
-        yield Violation(
-            wait.node, problem, evidence, cures.for_elements(analysis, wait) or cures.FOR_LOG
-        )
+        yield Violation(wait.node, problem, evidence, cures.for_wait(analysis, wait))
 
 
 RULE = Rule(

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from flake8_torchsync.model.hazards import MissedWork
 from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Rule, Violation
+from flake8_torchsync.rules.rule import Cure, Rule, Violation
 
 DOCUMENTATION = """
 An event is recorded on one stream, the current one unless it is given another.
@@ -56,7 +56,9 @@ def check(analysis: Analysis) -> Iterator[Violation]:
             evidence += f", which line {analysis.line(miss.wait)} does not wait for"
             call = f"torch.cuda.synchronize({miss.gpu})"
             advice = f"call `{f'{stream}.synchronize()' if miss.gpu is None else call}` first"
-        yield Violation(miss.node, "this timer misses the work that it encloses", evidence, advice)
+        yield Violation(
+            miss.node, "this timer misses the work that it encloses", evidence, Cure(advice)
+        )
 
 
 RULE = Rule(

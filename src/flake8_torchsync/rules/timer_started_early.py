@@ -5,7 +5,7 @@ from flake8_torchsync.model.hazards import EarlyStart
 from flake8_torchsync.model.regions import Mode
 from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Rule, Violation
+from flake8_torchsync.rules.rule import Cure, Rule, Violation
 
 DOCUMENTATION = """
 The first wait inside the timed region also waits for the earlier work, which is then counted. A
@@ -50,7 +50,7 @@ def check(analysis: Analysis) -> Iterator[Violation]:
             evidence = f"the work on line {analysis.line(start.work)} is still pending"
         advice = cures.for_timer(analysis, start.node, start.one_gpu)
         yield Violation(
-            start.node, problem, evidence, advice, cures.wait_at(analysis, start.node, fix)
+            start.node, problem, evidence, Cure(advice, cures.wait_at(analysis, start.node, fix))
         )
 
 

@@ -5,7 +5,7 @@ from flake8_torchsync.model.hazards import EarlyStop
 from flake8_torchsync.model.regions import Mode
 from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Rule, Violation
+from flake8_torchsync.rules.rule import Cure, Rule, Violation
 from flake8_torchsync.syntax import nodes
 
 DOCUMENTATION = """
@@ -52,12 +52,12 @@ def check(analysis: Analysis) -> Iterator[Violation]:
             evidence = "the library's step is only queued"
         if stop.in_library:
             advice = f"end the timed function with {cures.synchronize(analysis)}"
-            yield Violation(stop.node, problem, "the function only queues its work", advice)
+            yield Violation(stop.node, problem, "the function only queues its work", Cure(advice))
             continue
         fix = analysis.fix(waits.synchronize_before, stop.node, stop.work, stop.one_gpu)
         advice = cures.for_timer(analysis, stop.node, stop.one_gpu)
         yield Violation(
-            stop.node, problem, evidence, advice, cures.wait_at(analysis, stop.node, fix)
+            stop.node, problem, evidence, Cure(advice, cures.wait_at(analysis, stop.node, fix))
         )
 
 

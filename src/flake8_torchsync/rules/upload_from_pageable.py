@@ -4,14 +4,14 @@ from flake8_torchsync.cures import pinning
 from flake8_torchsync.model.events import AsyncCopy
 from flake8_torchsync.model.values import Mark
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Rule, Violation
+from flake8_torchsync.rules.rule import Cure, Rule, Violation
 
 DOCUMENTATION = """
 The driver has to stage pageable memory through a buffer of its own. That is slower, and from a few
 megabytes up the host waits as well. Batches from a `DataLoader` without `pin_memory=True` count. So
 do batches of a class without a `pin_memory` method, which a loader leaves as they are, and pinned
 views with gaps such as `p[:, :n]`. A source that the code shows to be under 1 MB is not reported,
-nor is one made of Python's numbers.
+nor is a scalar, a vector of integers, or one made of Python's numbers.
 
 Bad:
 
@@ -42,7 +42,8 @@ def check(analysis: Analysis) -> Iterator[Violation]:
         host = copy.host
         if not copy.upload or host.pinned is not False:
             continue
-        if host.marks & Mark.TINY:
+        is_index_vector = host.rank == 1 and host.dtype in ("bool", "int")
+        if host.marks & Mark.TINY or host.rank == 0 or is_index_vector:
             continue
         source = analysis.quote(copy.subject)
         problem = f"`{source}` is not pinned, so this `non_blocking` upload blocks if it is large"
@@ -56,13 +57,15 @@ def check(analysis: Analysis) -> Iterator[Violation]:
             if host.marks & Mark.UNPINNABLE:
                 fix = None
                 advice = "give the batch's class a `pin_memory` method, or no loader can pin it"
-            yield Violation(copy.node, problem, evidence, advice, fix)
+            yield Violation(copy.node, problem, evidence, Cure(advice, fix))
         elif host.marks & Mark.GAPS:
             problem = f"`{source}` has gaps, so this `non_blocking` upload blocks if it is large"
-            yield Violation(copy.node, problem, "", "upload contiguous pieces of pinned memory")
+            yield Violation(
+                copy.node, problem, "", Cure("upload contiguous pieces of pinned memory")
+            )
         else:
             advice = "from 1 MB up, `.pin_memory()` it first `if torch.cuda.is_available()`"
-            yield Violation(copy.node, problem, "", advice)
+            yield Violation(copy.node, problem, "", Cure(advice))
 
 
 RULE = Rule(

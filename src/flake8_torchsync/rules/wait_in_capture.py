@@ -5,7 +5,7 @@ from flake8_torchsync.model.regions import Mode
 from flake8_torchsync.model.values import Mark
 from flake8_torchsync.rules.analysis import Analysis
 from flake8_torchsync.rules.breaches import breaches
-from flake8_torchsync.rules.rule import Rule, Violation
+from flake8_torchsync.rules.rule import Cure, Rule, Violation
 from flake8_torchsync.syntax import nodes
 
 DOCUMENTATION = """
@@ -43,14 +43,15 @@ with torch.cuda.graph(graph):
 
 def check(analysis: Analysis) -> Iterator[Violation]:
     for event, report, origin in breaches(analysis, Mode.CAPTURED):
-        advice = report.advice or "keep the value on the GPU, or do this outside the capture"
+        cure = report.cure.or_else("keep the value on the GPU, or do this outside the capture")
         if isinstance(event, Wait) and _needs_pinning(event):
-            advice, report = "put it on the GPU before the capture", report._replace(fix=None)
+            advice = "put it on the GPU before the capture"
             if isinstance(event.node, nodes.Call) and nodes.last_name(event.node.func) == "tensor":
                 advice += ", or make a single number with `torch.full`"
+            cure = Cure(advice)
         evidence = f"the capture is on line {origin}"
         problem = f"{report.problem}, which crashes a CUDA graph's capture"
-        yield report._replace(problem=problem, evidence=evidence, advice=advice)
+        yield report._replace(problem=problem, evidence=evidence, cure=cure)
 
 
 def _needs_pinning(wait: Wait) -> bool:

@@ -40,7 +40,7 @@ def check(analysis: Analysis) -> Iterator[Violation]:
     for _, report, origin in breaches(analysis, Mode.DECLARED):
         yield report._replace(
             evidence=f"line {origin} declares that nothing waits here",
-            advice=report.advice or "keep the value on the GPU, or do this outside that region",
+            cure=report.cure.or_else("keep the value on the GPU, or do this outside that region"),
         )
 
 

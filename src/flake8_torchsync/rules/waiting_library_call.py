@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from flake8_torchsync.cures import libraries
 from flake8_torchsync.model.events import Cause
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.rule import Rule, Violation
+from flake8_torchsync.rules.rule import Cure, Rule, Violation
 from flake8_torchsync.syntax import nodes
 
 DOCUMENTATION = """
@@ -51,8 +51,7 @@ def check(analysis: Analysis) -> Iterator[Violation]:
             call,
             problem,
             evidence,
-            wait.advice,
-            analysis.fix(libraries.apply_cure, call, wait.advice),
+            Cure(wait.advice, analysis.fix(libraries.apply_cure, call, wait.advice)),
         )
 
 

@@ -10,6 +10,8 @@ from flake8_torchsync.config import Config, Loader, Settings
 from flake8_torchsync.project.patterns import Patterns, from_config, from_setting
 from flake8_torchsync.selection import baseline
 from flake8_torchsync.selection.codes import chosen, without
+from flake8_torchsync.selection.merging import merged
+from flake8_torchsync.selection.reports import Report
 from flake8_torchsync.terminal import shown
 
 
@@ -39,6 +41,10 @@ class Policy(NamedTuple):
         """What finds everything that a baseline entry or a comment may have been written for."""
         needs_strict = self.accepted or self.report_unused
         return self.settings._replace(strict=True) if needs_strict else self.settings
+
+    def shown(self, reports: list[Report]) -> list[Report]:
+        """Strict mode lists each wait by itself."""
+        return reports if self.settings.strict else merged(reports)
 
 
 class Policies:

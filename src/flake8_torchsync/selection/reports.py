@@ -13,6 +13,11 @@ class Report(NamedTuple):
     finding: Finding  # in a notebook, its lines count from the top of the cell
     text: str = ""  # the source line that it starts on
     cell: int | None = None
+    parts: "tuple[Report, ...]" = ()  # if it stands for several: each as it is alone, itself first
+
+    @property
+    def each(self) -> "tuple[Report, ...]":
+        return self.parts or (self,)
 
     @property
     def loops(self) -> list[Stop]:

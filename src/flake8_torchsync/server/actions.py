@@ -71,8 +71,7 @@ class Actions:
         near = [
             (finding, diagnostic)
             for finding, diagnostic in self._found
-            if diagnostic.range.start.line <= span.end.line
-            and span.start.line <= diagnostic.range.end.line
+            if finding.line - 1 <= span.end.line and span.start.line <= finding.end_line - 1
         ]
         for finding, diagnostic in near:
             if finding.fix and with_fixes:

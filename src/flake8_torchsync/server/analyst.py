@@ -119,7 +119,7 @@ class Analyst:
             file.reports = [Report("", failure_of(error))]
         for draft in file.drafts:
             part = draft.part
-            found = [diagnostic for _, diagnostic in self._desk.found_in(file, draft)]
+            found = list({id(each): each for _, each in self._desk.found_in(file, draft)}.values())
             params = types.PublishDiagnosticsParams(part.uri, found, part.version)
             if self._published.get(part.uri) != params:
                 self._published[part.uri] = params

@@ -104,11 +104,11 @@ class Desk:
         ]
 
     def found_in(self, file: OpenFile, draft: Draft) -> list[tuple[Finding, types.Diagnostic]]:
-        return [
-            (report.finding, diagnostics.diagnostic_of(report, draft, file, self.files))
-            for report in file.reports or ()
-            if file.draft_of(report.cell) is draft
-        ]
+        """Each finding, with the diagnostic that stands for it."""
+        reports = [report for report in file.reports or () if file.draft_of(report.cell) is draft]
+        shown = file.policy.shown(reports) if file.policy else reports
+        made = [(r, diagnostics.diagnostic_of(r, draft, file, self.files)) for r in shown]
+        return [(part.finding, diagnostic) for report, diagnostic in made for part in report.each]
 
     def findings_if(self, file: OpenFile, content: str) -> list[Finding]:
         """What would be shown in the end, if a file held another text."""

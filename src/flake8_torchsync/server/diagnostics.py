@@ -42,6 +42,13 @@ def diagnostic_of(
         for role, stops in (("", way), ("also reached from ", finding.loops[1:]))
         for stop in stops
     ]
+    for other in (part.finding for part in report.parts[1:]):
+        place = types.Location(draft.part.uri, draft.text.range(*other[:4]))
+        related.append(
+            types.DiagnosticRelatedInformation(
+                place, printable(f"also {other.code} {other.message}")
+            )
+        )
     return types.Diagnostic(
         range=draft.text.range(*finding[:4]),
         message=printable(finding.message),

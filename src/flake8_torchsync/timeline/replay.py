@@ -118,6 +118,8 @@ class Replay:
         return self._time
 
     def _step(self, step: Step, queue: Queue) -> Queue | None:
+        if isinstance(step, Waited) or step is Signal.UPDATE:
+            return queue
         if isinstance(step, Signal):
             return self._signal(step, queue)
         if isinstance(step, Launch):
@@ -125,8 +127,6 @@ class Replay:
             return queue.launched(
                 Launch(self._in_library or step.node, step.heavy, certain), self._tick()
             )
-        if isinstance(step, Waited):
-            return self._signal(Signal.WAIT, queue)
         if isinstance(step, Choice):
             return self._choose(step, queue)
         if isinstance(step, Advance):

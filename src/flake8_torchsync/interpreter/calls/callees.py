@@ -201,7 +201,8 @@ def call_opaque(frame: Frame, name: str, arguments: Arguments, receiver: Value =
         frame.launch(arguments.node, Device.UNKNOWN, heavy=True)
     elif waits or reaches_gpu or len(operands) == 1:
         keeps_books = not guesses.BOOKKEEPING_WORDS.isdisjoint(name.lower().split("_"))
-        frame.steps.append(Signal.MAY_WAIT if keeps_books else Signal.MAY_WORK)
+        may_work = (waits or reaches_gpu) and not keeps_books
+        frame.steps.append(Signal.MAY_WORK if may_work else Signal.MAY_WAIT)
     if not tensors:
         return UNPLACED if receiver.device is Device.UNPLACED else UNKNOWN
     return Value(Kind.UNKNOWN, device_of(tensors), Mark.TORCH)

@@ -43,6 +43,7 @@ FIXED_RANKS = {"0": 0, "1": 1, "2": 2}
 
 # Below 1 MB, an upload from pageable memory does not stall, and pinning first gains nothing.
 TINY_ELEMENTS = 2**18 - 1
+_LARGE_RANK = 3
 
 
 def dtype_option(frame: Frame, arguments: Arguments) -> Value | None:
@@ -95,19 +96,27 @@ def create(frame: Frame, op: Operation, name: str, arguments: Arguments) -> Valu
     if device is not Device.HOST:
         return result
 
-    counts = [size.const for size in sizes or () if isinstance(size.const, int)]
-    tiny = sizes is not None and len(counts) == len(sizes) and prod(counts) <= TINY_ELEMENTS
+    marks = _size_marks(sizes, arguments) | Mark.RANDOM * (name in facts.RANDOM_FACTORIES)
     # A host generator is how people get the same numbers on every device.
     movable = op.factory and "generator" not in arguments.keywords
     result = result.but(
         pinned=False,
         const=exact,
-        marks=result.marks | Mark.TINY * tiny | Mark.RANDOM * (name in facts.RANDOM_FACTORIES),
+        marks=result.marks | marks,
         built_in=frame.region.enclosing_loop() if movable else None,
     )
     if model and model.pinned and model.marks & Mark.STAGING:
         result = result.but(lost=new_on_host(arguments.node, result, [model]).lost)
     return with_pin_option(frame, arguments, result)
+
+
+def _size_marks(sizes: list[Value] | None, arguments: Arguments) -> int:
+    counts = [size.const for size in sizes or () if isinstance(size.const, int)]
+    if sizes is not None and len(counts) == len(sizes):
+        return Mark.TINY if prod(counts) <= TINY_ELEMENTS else Mark.LARGE
+    has_many_dimensions = sizes is not None and len(sizes) - counts.count(1) >= _LARGE_RANK
+    is_shaped_like_data = any(argument.value is SHAPE for argument in arguments.all())
+    return Mark.LARGE * (has_many_dimensions or is_shaped_like_data)
 
 
 def from_data(frame: Frame, name: str, arguments: Arguments) -> Value:
@@ -163,7 +172,10 @@ def _host_source(frame: Frame, name: str, node: nodes.Call, source: Argument, ho
     if name == "torch.from_numpy" or (name in _CONVERTERS and is_memory):
         # The same memory. An array that we did not see made may be a view of a pinned tensor.
         pinned = bool(value.pinned) if value.kind is Kind.ARRAY else value.pinned
-        return host.but(pinned=pinned, sites=value.sites).marked(value.marks & Mark.PART)
+        may_be_large = Mark.LARGE * (value.kind is Kind.ARRAY and host.dtype != "int")
+        return host.but(pinned=pinned, sites=value.sites).marked(
+            value.marks & Mark.PART | may_be_large
+        )
     if is_memory:
         read_on_host(frame, node, source.node, value)
         return new_on_host(node, host, [value]).but(built_in=None, marks=Mark.TORCH)

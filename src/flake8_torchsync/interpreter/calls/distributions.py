@@ -20,7 +20,7 @@ def new_distribution(frame: Frame, name: str, arguments: Arguments) -> Value:
     if tensors and validates and device is not Device.HOST:
         value, node = tensors[0]
         advice = "pass `validate_args=False`, after which a NaN or a bad value no longer raises"
-        frame.wait(Cause.CHECK, arguments.node, node, value, f"`{name}`", advice)
+        frame.wait(Cause.CHECK, arguments.node, node, value, f"`{name}`", advice, curable=True)
     return Value(Kind.DISTRIBUTION, device, const=name if tensors else None)
 
 
@@ -30,5 +30,7 @@ def call_distribution_method(
     result = tensor(receiver.value.device)
     if (receiver.value.const, name) == ("Normal", "sample") and result.device is not Device.HOST:
         advice = "call `rsample` instead, and `.detach()` its result"
-        frame.wait(Cause.CHECK, arguments.node, receiver.node, result, "`Normal.sample()`", advice)
+        frame.wait(
+            Cause.CHECK, arguments.node, receiver.node, result, "`Normal.sample()`", advice, True
+        )
     return result

@@ -4,7 +4,7 @@ from flake8_torchsync.interpreter.calls.builtins import Handler
 from flake8_torchsync.interpreter.core.arguments import Arguments
 from flake8_torchsync.interpreter.core.effects import device_of, tensors_in, train
 from flake8_torchsync.interpreter.core.frame import Frame
-from flake8_torchsync.knowledge.libraries.cures import Cure
+from flake8_torchsync.knowledge.libraries.advice import Advice
 from flake8_torchsync.model.events import Cause, Traits, Wait
 from flake8_torchsync.model.regions import Activity, Rarity
 from flake8_torchsync.model.steps import Signal
@@ -34,7 +34,7 @@ def _wait(frame: Frame, arguments: Arguments, value: Value, cure: Value) -> None
     frame.steps.append(Signal.WAIT)
     if cure.name:
         node, curable = arguments.node, not arguments.flag("strict")
-        advice = Cure[cure.name.rpartition(".")[2]].value
+        advice = Advice[cure.name.rpartition(".")[2]].value
         frame.record(Wait(node, Cause.LIBRARY, node, Traits.of(value), "", advice, curable))
 
 
@@ -71,6 +71,7 @@ def _trains(frame: Frame, name: str, arguments: Arguments) -> Value:
 
 def _updates(frame: Frame, name: str, arguments: Arguments) -> Value:
     frame.region.enclosing_loop().work |= Activity.TRAINS | Activity.STEPS
+    frame.steps.append(Signal.UPDATE)
     return NONE
 
 

@@ -242,7 +242,8 @@ def _call_unknown_method(
     if name == "step":
         frame.region.enclosing_loop().work |= Activity.STEPS
     if name == "step" and not arguments.all():
-        return UNKNOWN  # an optimizer or a scheduler: more of the work that `backward` queued
+        frame.steps.append(Signal.UPDATE)  # or a scheduler's
+        return UNKNOWN
     if name == "replay" and base.const == "torch.cuda.CUDAGraph":
         frame.launch(node, Device.GPU, heavy=True)
         return NONE
@@ -279,6 +280,8 @@ def _call_unknown_method(
             frame.doubt(base)
             frame.steps.append(Signal.MAY_WAIT)
             return piece_of(base).but(dtype="bool" if op.dtype == "bool" else None)
+    if name in guesses.TEXT_METHODS:
+        return Value(Kind.UNKNOWN, Device.HOST)
     if name in guesses.CONTAINER_METHODS:
         return piece_of(base)
     if base.device is Device.HOST and base.marks & Mark.NUMPY and not arguments.all():

@@ -71,7 +71,7 @@ def apply_operation(frame: Frame, op: Operation, arguments: Arguments) -> Value:
             subject.value,
             what,
             wait.advice,
-            wait.curable or cause is Cause.READ,
+            wait.curable,
             wait.selects,
         )
     if op.result not in ("tensor", "tensors"):

@@ -4,10 +4,10 @@ from flake8_torchsync.interpreter.core.arguments import Arguments
 from flake8_torchsync.interpreter.core.attributes import replace
 from flake8_torchsync.interpreter.core.effects import new_on_host, read_on_host
 from flake8_torchsync.interpreter.core.frame import Frame
-from flake8_torchsync.knowledge import facts
-from flake8_torchsync.model.events import AsyncCopy, Cause, PinLost, Traits, Wait
+from flake8_torchsync.knowledge import facts, operations
+from flake8_torchsync.model.events import AsyncCopy, Cause, PinLost, Traits, Use, Wait
 from flake8_torchsync.model.regions import Activity, Rarity
-from flake8_torchsync.model.steps import Act, Launch, Signal, Waited
+from flake8_torchsync.model.steps import Act, Launch, Signal
 from flake8_torchsync.model.values import (
     DTYPE,
     GPU_DEVICE,
@@ -230,8 +230,22 @@ def upload(
         loader = value.origin if isinstance(value.origin, nodes.Call) else None
         move = node, cause, source.node, Traits.of(value), "move"
         is_sure = target > Device.UNPLACED
-        frame.record(Wait(*move, about=loader, plain_target=plain_target, on_gpu=is_sure))
-        frame.steps.append(Waited(node))
+        kept = None if loader or built_here else _attribute_behind(source.node)
+        use, about = (Use.STATE, kept) if kept else (Use.OTHER, loader)
+        frame.record(Wait(*move, "", True, use, about, plain_target, on_gpu=is_sure))
+        frame.steps.append(Signal.WAIT)
+
+
+def _attribute_behind(node: Node) -> nodes.Attribute | None:
+    """The `self.table` of `self.table[:n].float()`."""
+    if isinstance(node, nodes.Subscript):
+        return _attribute_behind(node.value)
+    if isinstance(node, nodes.Call) and isinstance(node.func, nodes.Attribute):
+        is_operation = operations.lookup(f"Tensor.{node.func.attr}")
+        return _attribute_behind(node.func.value) if is_operation else None
+    return (
+        node if isinstance(node, nodes.Attribute) and nodes.dotted(node.value) == "self" else None
+    )
 
 
 def _copy_async(frame: Frame, node: Node, host: Argument, is_upload: bool) -> None:

@@ -18,6 +18,7 @@ from flake8_torchsync.model.values import (
     Consequence,
     Guard,
     Kind,
+    Mark,
     Value,
     join_all,
 )
@@ -148,6 +149,19 @@ def _selects_a_mode(test: Expression | None, holds: bool) -> bool:
     return type(test.others[0]) is nodes.String
 
 
+def _carry_flags(frame: Frame, going_on: list[tuple[Region, Changes]]) -> None:
+    """What only a rare branch turns on is on as rarely, and an option that is off stays so."""
+    for region, changes in going_on:
+        for key, value in changes.items() if Rarity.OFF <= region.rarity <= Rarity.RARE else ():
+            before = frame.names.values.get(key)
+            if value is None or before is None:
+                continue
+            if before.marks & Mark.OFF and region.rarity is Rarity.OFF:
+                changes[key] = value.marked(Mark.OFF)
+            elif value.const is True and type(key) is str and key not in frame.set_before_loop:
+                changes[key] = value.but(guard=Guard(Consequence(region.rarity)))
+
+
 def branch(
     frame: Frame,
     alternatives: Sequence[Alternative],
@@ -195,6 +209,7 @@ def branch(
             for key, entry in caches.filled_entries(region, changes).items():
                 for _, others in going_on:
                     others.setdefault(key, entry)
+    _carry_flags(frame, going_on)
     on_gpu = [changes for region, changes in going_on if region.rarity is not Rarity.NO_GPU]
     names.merge(on_gpu or [changes for _, changes in going_on])
     return going_on[0][0] if len(going_on) == 1 else None

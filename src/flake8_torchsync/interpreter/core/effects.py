@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from flake8_torchsync.interpreter.core.frame import Frame
+from flake8_torchsync.knowledge.operations.waits import NUMBER_CURES
 from flake8_torchsync.model.events import Averaged, Cause
 from flake8_torchsync.model.regions import Activity
 from flake8_torchsync.model.steps import Act, Signal
@@ -34,7 +35,7 @@ def as_number(frame: Frame, subject: Expression, value: Value, what: str) -> Non
         return
     inner = innermost(value)
     if inner.is_device_tensor:
-        frame.wait(Cause.NUMBER, subject, subject, inner, what)
+        frame.wait(Cause.NUMBER, subject, subject, inner, what, curable=what in NUMBER_CURES)
     elif inner.sites:
         read_on_host(frame, subject, subject, inner)
     frame.doubt(inner)
@@ -104,7 +105,7 @@ def device_of(operands: Iterable[Value]) -> Device:
 def new_on_host(node: Node, result: Value, operands: Iterable[Value]) -> Value:
     """An operation's fresh host tensor: pageable, whatever it was made from."""
     lost = built_in = None
-    tiny, random = Mark.TINY, 0
+    tiny, kept = Mark.TINY, 0
     from_numbers = True
     for value in map(innermost, operands):
         if value.is_data:
@@ -112,15 +113,15 @@ def new_on_host(node: Node, result: Value, operands: Iterable[Value]) -> Value:
                 lost = node, next(iter(value.sites)) if len(value.sites) == 1 else value.origin
             lost = lost or value.lost
             tiny &= value.marks
-            random |= value.marks & Mark.RANDOM
+            kept |= value.marks & (Mark.RANDOM | Mark.LARGE)
             built_in = value.built_in
             from_numbers = from_numbers and built_in is not None
     if result.rank == 0:
-        lost, tiny = None, Mark.TINY
+        lost, tiny, kept = None, Mark.TINY, kept & ~Mark.LARGE
     return result.but(
         pinned=False,
         lost=lost,
-        marks=result.marks | tiny | random,
+        marks=result.marks | tiny | kept,
         built_in=built_in if from_numbers else None,
     )
 

@@ -6,11 +6,12 @@ from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from flake8_torchsync.interpreter.core import uses
+from flake8_torchsync.interpreter.core.spots import Found, Place
 from flake8_torchsync.knowledge import libraries
 from flake8_torchsync.model.bindings import Changes, Scope
-from flake8_torchsync.model.events import Cause, Event, Host, Traits, Use, Wait
+from flake8_torchsync.model.events import CURABLE_USES, Cause, Event, Halt, Host, Traits, Use, Wait
 from flake8_torchsync.model.regions import Key, Region
-from flake8_torchsync.model.steps import Act, Launch, Step, Touch, Waited
+from flake8_torchsync.model.steps import Act, Launch, Signal, Step, Touch, Waited
 from flake8_torchsync.model.symbols import Class, Context, Function, Run
 from flake8_torchsync.model.values import UNKNOWN, Device, Kind, Value, named, refine
 from flake8_torchsync.syntax import nodes
@@ -19,6 +20,7 @@ from flake8_torchsync.syntax.nodes import Expression, Node
 Handlers = dict[type, Callable[["Frame", Any], Any]]
 
 _BUILTINS = {name: named(f"builtins.{name}") for name in dir(builtins)}
+_HAVE_CURES = (Cause.BUILT, Cause.COMPARE, Cause.FORMAT, Cause.UPLOAD)
 
 
 class Modules(Protocol):
@@ -121,8 +123,7 @@ class Frame:
         self.set_before_loop: set[str] = set()  # and not yet in this turn
         self.last_stores: dict[Key | None, tuple[Node, Region]] = {}
         self.attributes_tested: list[str] = []
-        self.block: Sequence[Node] = ()  # the statements that are running, and the one that is
-        self.statement: Node | None = None
+        self.place: Place | None = None  # of the statement that is running
         self.discarded: Node | None = None  # the expression whose value is thrown away
 
         # An unknown value stood where a tensor would matter, so learning its kind is worth a rerun.
@@ -133,16 +134,15 @@ class Frame:
         return handler(self, node) if handler else UNKNOWN
 
     def execute(self, statements: Sequence[Node]) -> None:
-        outer = self.block, self.statement
-        self.block = statements
-        for statement in statements:
+        outer = self.place
+        for index, statement in enumerate(statements):
             if not self.reachable:
                 break
             handler = self.handlers.get(type(statement))
             if handler:
-                self.statement = statement
+                self.place = statements, index, outer
                 handler(self, statement)
-        self.block, self.statement = outer
+        self.place = outer
 
     def within(self, scope: Scope) -> "Frame":
         """A frame that reads names in another scope."""
@@ -208,6 +208,8 @@ class Frame:
 
     def record(self, event: Event) -> None:
         self.run.events.append((event, self.region))
+        if isinstance(event, (Wait, Halt)) and not self.is_model:
+            self.steps.append(Waited(event.node))
 
     def wait(
         self,
@@ -217,31 +219,34 @@ class Frame:
         value: Value,
         what: str,
         advice: str = "",
-        curable: bool = True,
+        curable: bool = False,
         selects: bool = True,
     ) -> None:
-        use, about = uses.use_of(
-            node, subject, cause, self.statement, self.block, self.loop_variables
-        )
-        if use is Use.MASKED:
-            # Only a selection by mask has a full-shape form: the sum of a `unique` has none.
-            if selects:
-                curable = True
-            else:
-                use = Use.OTHER
+        """`curable` says that there is a cure whatever the value is used for."""
+        use, about = self._use_of(node, subject, cause, value)
+        if use is Use.MASKED and not selects:
+            use = Use.OTHER  # only a selection has a full-shape form: a `unique` has none
+        curable = use is not Use.NEEDED and (curable or cause in _HAVE_CURES or use in CURABLE_USES)
+        told = Traits.of(value), what, advice, curable, use, about
+        self.record(Wait(node, cause, subject, *told, on_gpu=value.device is not Device.UNPLACED))
+        self.steps.append(Signal.WAIT)
+
+    def _use_of(self, node: Node, subject: Expression, cause: Cause, value: Value) -> Found:
+        """What the syntax suggests, unless the values that it names rule that out."""
+        loop = self.region.enclosing_loop().loop
+        use, about = uses.use_of(node, subject, cause, self.place, loop, self.loop_variables)
         if use is Use.ELEMENT and about and nodes.dotted(about) and not self._is_tensor(about):
             # A list or a dict of tensors has no `tolist`.
-            use, about = uses.use_of(node, subject, cause, self.statement, self.block, {})
+            use, about = uses.use_of(node, subject, cause, self.place, loop, {})
         total = self.lookup(about.value) if type(about) is nodes.Name else None
         adds_a_number = use is Use.COLLECTED and total and total.kind is Kind.NUMBER
         if adds_a_number or (total and total.kind is Kind.ARRAY):
-            use, about = Use.OTHER, None
+            return Use.OTHER, None
         if use is Use.CLAMP and not self._tests_a_tensor(about):
-            use, about = Use.SELECT, None
-        curable &= use is not Use.NEEDED
-        told = Traits.of(value), what, advice, curable, use, about
-        self.record(Wait(node, cause, subject, *told, on_gpu=value.device is not Device.UNPLACED))
-        self.steps.append(Waited(node, stays=use is Use.NEEDED))
+            return Use.SELECT, None
+        if use is Use.STATE and about is node and value.dtype == "float":
+            return Use.PRESENCE, about
+        return use, about
 
     def _is_tensor(self, name: Expression) -> bool:
         return self.evaluate(name).kind is Kind.TENSOR
@@ -258,7 +263,9 @@ class Frame:
             return
         certain = device is Device.GPU
         last = self.steps[-1] if self.steps else None
-        if not (isinstance(last, Launch) and last.heavy >= heavy and last.certain >= certain):
+        if isinstance(last, Launch) and last.heavy >= heavy and last.certain >= certain:
+            self.steps[-1] = last._replace(kernels=last.kernels + 1)
+        else:
             self.steps.append(Launch(node, heavy, certain))
 
     def touch(self, act: Act, node: Node, subject: Expression, value: Value) -> None:

@@ -10,12 +10,13 @@ from flake8_torchsync.interpreter.core.parameters import bind_parameters, contex
 from flake8_torchsync.model import roles
 from flake8_torchsync.model.events import Cause, Wait
 from flake8_torchsync.model.regions import Activity, Rarity, Region
-from flake8_torchsync.model.steps import Act, Enter, ReadClock
+from flake8_torchsync.model.steps import Act, Enter, ReadClock, Waited
 from flake8_torchsync.model.symbols import CallSite, Class, Context, Function, Run
 from flake8_torchsync.model.values import (
     CONTAINERS,
     RARELY,
     UNKNOWN,
+    Device,
     Guard,
     Kind,
     Mark,
@@ -23,6 +24,7 @@ from flake8_torchsync.model.values import (
     join_all,
     many,
     refine,
+    tensor,
 )
 from flake8_torchsync.syntax import nodes
 from flake8_torchsync.syntax.nodes import Expression, Node
@@ -51,6 +53,10 @@ def _execute_once(program: Program, run: Run) -> Frame:
     else:
         frame.execute(node.body)
     run.is_generator = bool(frame.yields)
+    for key, value in frame.names.values.items():
+        on_host = value.kind is Kind.TENSOR and value.device is Device.HOST
+        if on_host and type(key) is tuple and key[0] in frame.parameters and key[1][0] == "'":
+            run.host_entries[key] = tensor(Device.HOST, value.dtype, value.rank)
     if frame.yields:
         run.result = many(Kind.LIST, join_all(frame.yields))
     else:
@@ -149,6 +155,8 @@ def call_function(
     caches.note_call(frame, run)
     if function.is_model:
         _take_over_waits(frame, node, run, arguments)
+    if run.host_entries and arguments:
+        _take_over_entries(frame, run, function, arguments, bound)
     if "contextmanager" in function.decorators:
         return Value(Kind.CONTEXT, run=run.id)
     result = run.result
@@ -172,6 +180,16 @@ def call_function(
     return result
 
 
+def _take_over_entries(
+    frame: Frame, run: Run, function: Function, arguments: Arguments, bound: Value | None
+) -> None:
+    names = [param.name for param in function.positional][bool(bound and function.takes_instance) :]
+    passed = dict(zip(names, arguments.positional, strict=False)) | arguments.keywords
+    for (name, entry), value in run.host_entries.items():
+        if name in passed and isinstance(holder := passed[name].node, nodes.Name):
+            frame.names.update((holder.value, entry), value)
+
+
 def _take_over_waits(frame: Frame, node: Expression, run: Run, arguments: Arguments | None) -> None:
     """What waits in a library is reported at the call that leads there."""
     given = arguments.all() if arguments else []
@@ -184,6 +202,8 @@ def _take_over_waits(frame: Frame, node: Expression, run: Run, arguments: Argume
                 region = Region(region, loop=node)  # it is a setting of the library's own step loop
                 region.work = Activity.FEEDS
             reads = wait.value.kind is not Kind.UNKNOWN
+            if not frame.is_model:
+                frame.steps.append(Waited(node))
             frame.run.events.append(
                 (structs.replace(wait, node=node, subject=subject if reads else node), region)
             )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from flake8_torchsync.interpreter.core.annotations import annotated
 from flake8_torchsync.interpreter.core.arguments import Arguments
 from flake8_torchsync.interpreter.core.frame import Frame
+from flake8_torchsync.knowledge import guesses
 from flake8_torchsync.model import roles
 from flake8_torchsync.model.symbols import CALLER, Context, Function
 from flake8_torchsync.model.values import (
@@ -86,6 +87,8 @@ def _told(
         if value is None:
             if function.is_model and arguments.unplaced and param.default:
                 yield name, UNKNOWN  # it may be among what is unpacked
+            elif not arguments.unplaced and _is_optional_input(frame, function, param):
+                yield name, declared.get(name, FROM_TENSORS).marked(Mark.OFF)
         elif function.is_model or name in function.switches:
             yield name, _for_model(value)
         elif _tells_callee(frame, value):
@@ -154,11 +157,22 @@ def _for_callee(value: Value) -> Value:
 
 def _is_off(frame: Frame, function: Function, param: nodes.Param) -> bool:
     """A flag or an option that nothing in the project turns on by name."""
-    default = param.default.value if type(param.default) is nodes.Name else ""
-    # What a step is given comes in ways that we cannot see, such as `model(**batch)`.
-    if default != "False" and (default != "None" or roles.runs_every_step(function)):
+    return _is_never_named(frame, function, param) and not _is_optional_input(
+        frame, function, param
+    )
+
+
+def _is_optional_input(frame: Frame, function: Function, param: nodes.Param) -> bool:
+    """A step may get it in ways that we cannot see, such as `model(**batch)`. Only a call tells."""
+    if nodes.dotted(param.default) != "None" or not roles.runs_every_step(function):
         return False
-    return not function.is_model and not frame.program.modules.mentions(param.name)
+    is_for_debugging = not guesses.DEBUG_WORDS.isdisjoint(guesses.words_of(param.name))
+    return not is_for_debugging and _is_never_named(frame, function, param)
+
+
+def _is_never_named(frame: Frame, function: Function, param: nodes.Param) -> bool:
+    is_option = nodes.dotted(param.default) in ("False", "None") and not function.is_model
+    return is_option and not frame.program.modules.mentions(param.name)
 
 
 def bind_parameters(frame: Frame, function: Function, given: dict[str, Value]) -> None:

@@ -166,9 +166,8 @@ def _consult_host(frame: Frame, node: nodes.Subscript, base: Value, index: Index
         batches = [p for p in index.plain if p.value.kind is Kind.DATA]
         for part in (*index.tensors, *index.masks, *batches):
             if part.value.device is Device.GPU:
-                frame.wait(
-                    Cause.NUMBER, part.node, part.node, part.value, "an index into a host tensor"
-                )
+                what = "an index into a host tensor"
+                frame.wait(Cause.NUMBER, part.node, part.node, part.value, what, curable=True)
         return
     for part in index.on_host:
         # An unknown tensor that is indexed by host memory may well be on the host itself.
@@ -184,7 +183,7 @@ def _tensor_item(frame: Frame, node: nodes.Subscript, base: Value, index: Index)
     copies = bool(index.masks or index.tensors or index.on_host)
     if base.device is not Device.HOST:
         for mask in index.masks[:1]:
-            frame.wait(Cause.SHAPE, node, mask.node, mask.value, "mask indexing", curable=False)
+            frame.wait(Cause.SHAPE, node, mask.node, mask.value, "mask indexing")
         if copies:
             frame.launch(node, base.device)
     unknown = [p.value for p in index.plain if p.value.kind in (Kind.UNKNOWN, Kind.DATA, Kind.LIST)]
@@ -264,7 +263,7 @@ def _store_on_device(
         # One mask and one number become a `masked_fill_`, which does not wait.
         if value.is_device_data or len(index.masks) > 1 or index.tensors:
             mask = index.masks[0]
-            frame.wait(Cause.SHAPE, node, mask.node, mask.value, "mask assignment")
+            frame.wait(Cause.SHAPE, node, mask.node, mask.value, "mask assignment", curable=True)
     elif value.kind is Kind.NUMBER and not index.on_host:
         numbers = [part for part in index.plain if part.value.kind is Kind.NUMBER]
         if integers:

@@ -40,7 +40,7 @@ def execute_return(frame: Frame, node: nodes.Return) -> None:
         frame.results.append(value)
         if value.const is True:
             frame.returns_true.append(frame.region)
-    if len(frame.block) <= _MAX_PREDICATE and frame.region.parent is None:
+    if frame.place and len(frame.place[0]) <= _MAX_PREDICATE and frame.region.parent is None:
         frame.run.reads = tuple(frame.attributes_tested[:_MAX_PREDICATE])
     _leave(frame, Signal.RETURN)
 

@@ -43,7 +43,7 @@ def execute_for(frame: Frame, node: nodes.For) -> None:
         frame.execute(node.body)
 
     before = len(frame.steps)
-    _loop(frame, node, turn, repeats=not _is_short(node.iter, iterable))
+    _loop(frame, node, turn, repeats=not (_is_short(node.iter, iterable) or _retries(node.body)))
     if iterable.run is not None:
         loops = frame.steps[before:]
         body = [s for loop in loops for s in (loop.body if isinstance(loop, Repeat) else [loop])]
@@ -59,7 +59,7 @@ def execute_while(frame: Frame, node: nodes.While) -> None:
         truth(frame, node.test, "`while`")
         frame.execute(node.body)
 
-    _loop(frame, node, turn)
+    _loop(frame, node, turn, repeats=not _retries(node.body))
     if node.orelse:
         frame.execute(node.orelse)
         frame.reachable = True
@@ -77,12 +77,31 @@ def _is_short(node: Expression, iterable: Value) -> bool:
     return written_out and iterable.items is not None and len(iterable.items) <= MAX_UNROLLED
 
 
+def _retries(body: Sequence[Node]) -> bool:
+    """The loop ends with the first attempt that raises nothing."""
+    attempts = (statement for statement in body if isinstance(statement, nodes.Try))
+    ends = (
+        statement for attempt in attempts for statement in (attempt.orelse or attempt.body)[-1:]
+    )
+    return any(isinstance(last, (nodes.Break, nodes.Return)) for last in (*ends, body[-1]))
+
+
+def _name_of(source: Expression) -> str:
+    """The `b` of `a.b`, also inside `enumerate`, a progress bar or the like."""
+    while (
+        isinstance(source, nodes.Call) and source.args and nodes.last_name(source.func) != "range"
+    ):
+        source = source.args[0].value
+    return nodes.last_name(source)
+
+
 def _runs_over(source: Expression, iterable: Value) -> Over:
     method = source.func if isinstance(source, nodes.Call) else None
     is_view = isinstance(method, nodes.Attribute) and method.attr in guesses.MAPPING_VIEWS
     element = iterable.element
     holds_objects = element and (element.targets or element.kind in (Kind.INSTANCE, Kind.FUNCTION))
-    if is_view or holds_objects or iterable.kind is Kind.DICT:
+    holds_layers = iterable.kind is Kind.MODULE or _name_of(source) in guesses.LAYER_LISTS
+    if is_view or holds_objects or holds_layers or iterable.kind is Kind.DICT:
         return Over.PARTS
     if (
         isinstance(method, nodes.Attribute)
@@ -100,7 +119,9 @@ def _start_turn(frame: Frame, target: Expression, source: Expression, iterable: 
             frame.region.work |= region.work & (Activity.TIMES | Activity.OVERLAPS)
     element = taken_in_loop(iterable)
     batches = [item for item in element.items or [element] if item.kind is Kind.DATA]
-    if iterable.kind is Kind.LOADER or any(batch.origin for batch in batches):
+    is_unknown = any(item.marks & Mark.ITEM for item in element.items or [element])
+    is_named_so = is_unknown and _name_of(source).lower().endswith(guesses.LOADER_ENDING)
+    if iterable.kind is Kind.LOADER or is_named_so or any(batch.origin for batch in batches):
         frame.region.work |= Activity.FEEDS
     targets = target.elements if isinstance(target, nodes.Tuple) else [target]
     sources = _sources(frame, source, iterable, len(targets))

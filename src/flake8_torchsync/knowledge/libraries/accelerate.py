@@ -3,7 +3,7 @@
 import logging
 from typing import Any
 
-from flake8_torchsync.knowledge.libraries.cures import Cure
+from flake8_torchsync.knowledge.libraries.advice import Advice
 from flake8_torchsync.knowledge.libraries.marks import mark
 
 get_logger = logging.getLogger
@@ -35,15 +35,15 @@ class Accelerator:
         return mark.on_gpu()
 
     def pad_across_processes(self, tensor: Any) -> Any:
-        mark.waits(Cure.FIXED_LENGTH, strict=True)
+        mark.waits(Advice.FIXED_LENGTH, strict=True)
         return mark.on_gpu(tensor)
 
     def log(self, values: Any) -> None:
-        mark.reads(values, Cure.EVERY_N_STEPS)
+        mark.reads(values, Advice.EVERY_N_STEPS)
 
     def wait_for_everyone(self) -> None:
         mark.idles()
 
 
 def gather_object(value: Any) -> None:
-    mark.waits(Cure.SEND_TENSORS, strict=True)
+    mark.waits(Advice.SEND_TENSORS, strict=True)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from flake8_torchsync.knowledge.libraries.cures import Cure
+from flake8_torchsync.knowledge.libraries.advice import Advice
 from flake8_torchsync.knowledge.libraries.marks import mark
 
 
@@ -36,7 +36,7 @@ def _in_evaluation_step() -> bool:
     )
 
 
-def _read(value: Any, cure: Cure) -> None:
+def _read(value: Any, cure: Advice) -> None:
     mark.reads(value, cure)
     mark.waits(cure)  # whatever else can be logged, such as a metric, is read as well
 
@@ -86,11 +86,11 @@ class _Logs(_Hooks):
         )
         is_read = each_step and not mark.is_on_host(value)
         if is_read and _in_evaluation_step() and mark.is_one_of(logger, None, True):
-            _read(value, Cure.EPOCH_ONLY)
+            _read(value, Advice.EPOCH_ONLY)
         elif is_read and mark.is_one_of(prog_bar, True):
-            _read(value, Cure.NO_BAR)
+            _read(value, Advice.NO_BAR)
         elif mark.has_number(value):
-            mark.waits(Cure.LOG_A_TENSOR, strict=True)
+            mark.waits(Advice.LOG_A_TENSOR, strict=True)
 
     def log_dict(
         self, dictionary: Any, prog_bar: Any = False, logger: Any = None, on_step: Any = None
@@ -168,11 +168,11 @@ class Trainer:
     ) -> None:
         for _ in mark.batches():
             if mark.is_one_of(detect_anomaly, True):
-                mark.waits(Cure.NO_ANOMALY)
+                mark.waits(Advice.NO_ANOMALY)
             elif mark.is_one_of(precision, 16, "16", "16-mixed"):
-                mark.waits(Cure.BF16_MIXED, strict=True)
+                mark.waits(Advice.BF16_MIXED, strict=True)
             elif mark.is_one_of(log_every_n_steps, 1) and not mark.is_one_of(logger, False):
-                mark.waits(Cure.LOG_INTERVAL, strict=True)
+                mark.waits(Advice.LOG_INTERVAL, strict=True)
 
     @property
     def global_step(self) -> int:

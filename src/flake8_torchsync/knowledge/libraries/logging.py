@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from flake8_torchsync.knowledge.libraries.cures import Cure
+from flake8_torchsync.knowledge.libraries.advice import Advice
 from flake8_torchsync.knowledge.libraries.marks import mark
 
 
 def info(*values: Any) -> None:
-    mark.reads(values, Cure.LOG_LESS)
+    mark.reads(values, Advice.LOG_LESS)
 
 
 def debug(*values: Any) -> None:

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from typing import Any, Protocol
 
-from flake8_torchsync.knowledge.libraries.cures import Cure
+from flake8_torchsync.knowledge.libraries.advice import Advice
 
 
 class _Marks(Protocol):
-    def reads(self, value: Any, cure: Cure, strict: bool = False) -> None:
+    def reads(self, value: Any, cure: Advice, strict: bool = False) -> None:
         """The call waits if `value` is or holds a tensor that may be on the GPU."""
 
-    def waits(self, cure: Cure | None = None, strict: bool = False) -> None:
+    def waits(self, cure: Advice | None = None, strict: bool = False) -> None:
         """The call waits, which is reported if it has a cure.
 
         In a loop over `batches()`, it makes each step of the program wait.

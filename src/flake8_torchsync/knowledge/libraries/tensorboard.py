@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from flake8_torchsync.knowledge.libraries.cures import Cure
+from flake8_torchsync.knowledge.libraries.advice import Advice
 from flake8_torchsync.knowledge.libraries.marks import mark
 
 
 class SummaryWriter:
     def add_scalar(self, *values: Any, **named: Any) -> None:
-        mark.reads((values, named), Cure.EVERY_N_STEPS)
+        mark.reads((values, named), Advice.EVERY_N_STEPS)
 
     def add_scalars(self, *values: Any, **named: Any) -> None:
         self.add_scalar(*values, **named)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from flake8_torchsync.knowledge.libraries.cures import Cure
+from flake8_torchsync.knowledge.libraries.advice import Advice
 from flake8_torchsync.knowledge.libraries.marks import mark
 
 
@@ -19,7 +19,7 @@ def barrier() -> None:
 
 
 def all_gather_object() -> None:
-    mark.waits(Cure.SEND_TENSORS)
+    mark.waits(Advice.SEND_TENSORS)
 
 
 broadcast_object_list = gather_object = scatter_object_list = all_gather_object

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from flake8_torchsync.knowledge.libraries.cures import Cure
+from flake8_torchsync.knowledge.libraries.advice import Advice
 from flake8_torchsync.knowledge.libraries.marks import mark
 
 
@@ -46,7 +46,7 @@ Adadelta = Adamax = NAdam = RAdam = RMSprop = Rprop = Optimizer
 
 class ReduceLROnPlateau:
     def step(self, metrics: Any) -> None:
-        mark.reads(metrics, Cure.PLATEAU)
+        mark.reads(metrics, Advice.PLATEAU)
 
 
 class GradScaler:
@@ -59,14 +59,14 @@ class GradScaler:
     def step(self, optimizer: Any) -> None:
         mark.updates()
         if mark.holds(optimizer, _Fusable):
-            mark.waits(Cure.FUSED, strict=True)
+            mark.waits(Advice.FUSED, strict=True)
         elif mark.is_one_of(optimizer.is_fused, False):
-            mark.waits(Cure.BFLOAT16, strict=True)
+            mark.waits(Advice.BFLOAT16, strict=True)
         elif not mark.is_one_of(optimizer.is_fused, True):
             mark.waits()
 
     def get_scale(self) -> float:
-        mark.waits(Cure.SCALE_LESS)
+        mark.waits(Advice.SCALE_LESS)
         return 1.0
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from flake8_torchsync.knowledge.libraries.cures import Cure
+from flake8_torchsync.knowledge.libraries.advice import Advice
 from flake8_torchsync.knowledge.libraries.marks import mark
 
 
@@ -28,14 +28,14 @@ class Metric:
 class _ChecksForNan(Metric):
     def update(self, value: Any, weight: Any = None) -> None:
         if mark.is_one_of(weight, None):
-            mark.reads(value, Cure.KEEP_NANS)
+            mark.reads(value, Advice.KEEP_NANS)
         else:
-            mark.reads(value, Cure.OWN_TOTALS)
+            mark.reads(value, Advice.OWN_TOTALS)
 
 
 class _Validates(Metric):
     def update(self, *values: Any, **named: Any) -> None:
-        mark.reads((values, named), Cure.NO_VALIDATION)
+        mark.reads((values, named), Advice.NO_VALIDATION)
 
 
 class _ValidatesLabels(Metric):
@@ -44,14 +44,14 @@ class _ValidatesLabels(Metric):
     def update(self, preds: Any, *values: Any, **named: Any) -> None:
         mark.queues(preds, values, named)
         if mark.has_integers(preds):
-            mark.reads(preds, Cure.NO_VALIDATION)
+            mark.reads(preds, Advice.NO_VALIDATION)
 
 
 class _Incurable(Metric):
     """No option spares it its `bincount`, its mask, or the handling of NaNs that was asked for."""
 
     def update(self, *values: Any, **named: Any) -> None:
-        mark.reads((values, named), Cure.ONCE_AN_EPOCH, strict=True)
+        mark.reads((values, named), Advice.ONCE_AN_EPOCH, strict=True)
 
 
 class _Curve(Metric):

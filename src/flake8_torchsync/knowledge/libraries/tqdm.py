@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from flake8_torchsync.knowledge.libraries.cures import Cure
+from flake8_torchsync.knowledge.libraries.advice import Advice
 from flake8_torchsync.knowledge.libraries.marks import mark
 
 
 class _Bar:
     def set_postfix(self, *values: Any, **named: Any) -> None:
-        mark.reads((values, named), Cure.POSTFIX_LESS)
+        mark.reads((values, named), Advice.POSTFIX_LESS)

@@ -3,7 +3,7 @@
 import logging
 from typing import Any
 
-from flake8_torchsync.knowledge.libraries.cures import Cure
+from flake8_torchsync.knowledge.libraries.advice import Advice
 from flake8_torchsync.knowledge.libraries.marks import mark
 
 get_logger = logging.getLogger
@@ -19,9 +19,9 @@ class TrainingArguments:
     ) -> None:
         for _ in mark.batches():
             if mark.is_one_of(logging_steps, 1) and mark.is_one_of(logging_strategy, "steps"):
-                mark.waits(Cure.LOGGING_STEPS, strict=True)
+                mark.waits(Advice.LOGGING_STEPS, strict=True)
             elif mark.is_one_of(logging_nan_inf_filter, True):
-                mark.waits(Cure.NO_NAN_FILTER, strict=True)
+                mark.waits(Advice.NO_NAN_FILTER, strict=True)
 
 
 class Trainer:

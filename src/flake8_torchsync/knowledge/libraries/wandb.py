@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from flake8_torchsync.knowledge.libraries.cures import Cure
+from flake8_torchsync.knowledge.libraries.advice import Advice
 from flake8_torchsync.knowledge.libraries.marks import mark
 
 
 def log(data: Any) -> None:
-    mark.reads(data, Cure.EVERY_N_STEPS)
+    mark.reads(data, Advice.EVERY_N_STEPS)
 
 
 class Run:

@@ -6,12 +6,19 @@ Transfers, indexing and tensors passed as numbers are not here: the analysis kno
 from .model import Parameter, WaitCondition
 
 ASSERT_ASYNC = "`torch._assert_async`, whose failure comes later and cannot be recovered from"
-_DEFER = "keep the value on the GPU, or read it less often"
 _MASK = "keep the full shape with `torch.where(mask, a, b)`, if the code that follows allows"
 _RARELY = "call it less often, or once on a whole batch"
 _STATIC = "use `torch.nonzero_static` with a fixed `size=`, which pads with -1 and drops the rest"
 _COUNT = "count into a tensor of fixed size with `scatter_add_`"
 _SINGULAR = "which does not raise for a matrix that it cannot handle"
+_FILL = "make the tensor with `torch.empty` or `empty_like`, and `copy_` the value into it"
+# For a tensor that serves as a Python number, by what it serves as.
+NUMBER_CURES = {
+    "an index into a host tensor": "keep the index on the host, or `index_select` from a GPU copy",
+    "an argument of `masked_fill`": "use `torch.where`, or a plain number",
+    "an argument of `full`": _FILL,
+    "an argument of `full_like`": _FILL,
+}
 
 
 def _use(replacement: str) -> WaitCondition:
@@ -28,14 +35,14 @@ def _check_if(
 
 # A bare name stands for the function in `torch` and the method alike.
 _GROUPS: dict[str, WaitCondition] = {
-    "Tensor.item Tensor.tolist is_nonzero": WaitCondition("read", _DEFER),
+    "Tensor.item Tensor.tolist is_nonzero": WaitCondition("read", ""),
     "equal": WaitCondition(
         "read", "if their shapes are the same, keep `(a == b).all()` on the GPU"
     ),
     "allclose": WaitCondition(
         "read", "keep `torch.isclose(...).all()` on the GPU, with these arguments"
     ),
-    "torch._assert": WaitCondition("read", f"use {ASSERT_ASYNC}"),
+    "torch._assert": WaitCondition("read", f"use {ASSERT_ASYNC}", curable=True),
     "nonzero argwhere": WaitCondition("shape", _STATIC, selects=True),
     "torch.where": WaitCondition("shape", _MASK, max_arguments=1, selects=True),
     "masked_select": WaitCondition("shape", _MASK, selects=True),

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from itertools import starmap
 from typing import NamedTuple
 
-from flake8_torchsync.knowledge.libraries.cures import Cure
+from flake8_torchsync.knowledge.libraries.advice import Advice
 from flake8_torchsync.runtime.records import LibraryLine
 
 
 class LibraryWait(NamedTuple):
     # Each is a package, and part of a function's dotted name or of its line. All must be callers.
     callers: tuple[tuple[str, str], ...]
-    cure: Cure
+    cure: Advice
     where: str  # the call that takes the setting, if the line that waits does not show it
 
     @property
@@ -20,7 +20,7 @@ class LibraryWait(NamedTuple):
         return f"in `{self.where}`, {self.cure.value}" if self.where else self.cure.value
 
 
-def _known(package: str, code: str, cure: Cure, where: str = "", under: str = "") -> LibraryWait:
+def _known(package: str, code: str, cure: Advice, where: str = "", under: str = "") -> LibraryWait:
     return LibraryWait(((package, code), *([(under, "")] if under else [])), cure, where)
 
 
@@ -29,33 +29,33 @@ _LOADER = "accelerate.data_loader"
 
 # The first that matches is taken.
 KNOWN = (
-    _known("lightning", 'metrics["pbar"]', Cure.NO_BAR, "self.log"),
-    _known("lightning", "__to_tensor", Cure.LOG_A_TENSOR, "self.log"),
-    _known("lightning", "update_eval_step_metrics", Cure.EPOCH_ONLY, "self.log"),
-    _known("lightning", "update_train_step_metrics", Cure.LOG_INTERVAL, "Trainer"),
-    _known("lightning", "transfer_batch_to_device", Cure.PIN),
-    _known("transformers", "isnan(tr_loss_step)", Cure.NO_NAN_FILTER, _ARGUMENTS),
+    _known("lightning", 'metrics["pbar"]', Advice.NO_BAR, "self.log"),
+    _known("lightning", "__to_tensor", Advice.LOG_A_TENSOR, "self.log"),
+    _known("lightning", "update_eval_step_metrics", Advice.EPOCH_ONLY, "self.log"),
+    _known("lightning", "update_train_step_metrics", Advice.LOG_INTERVAL, "Trainer"),
+    _known("lightning", "transfer_batch_to_device", Advice.PIN),
+    _known("transformers", "isnan(tr_loss_step)", Advice.NO_NAN_FILTER, _ARGUMENTS),
     # Before Python 3.12, that test counts as the first line of its condition.
-    _known("transformers.trainer", "if (", Cure.NO_NAN_FILTER, _ARGUMENTS),
-    _known("transformers", "tr_loss_scalar =", Cure.LOGGING_STEPS, _ARGUMENTS),
-    _known("transformers", 'logs["grad_norm"] =', Cure.LOGGING_STEPS, _ARGUMENTS),
-    _known("transformers.trainer", "input_tokens", Cure.NO_TOKEN_COUNT, _ARGUMENTS),
-    _known(_LOADER, "send_to_device(", Cure.TRAINER_UPLOADS, _ARGUMENTS, "transformers.trainer"),
-    _known(_LOADER, "send_to_device(", Cure.LOADER_UPLOADS, "Accelerator"),
+    _known("transformers.trainer", "if (", Advice.NO_NAN_FILTER, _ARGUMENTS),
+    _known("transformers", "tr_loss_scalar =", Advice.LOGGING_STEPS, _ARGUMENTS),
+    _known("transformers", 'logs["grad_norm"] =', Advice.LOGGING_STEPS, _ARGUMENTS),
+    _known("transformers.trainer", "input_tokens", Advice.NO_TOKEN_COUNT, _ARGUMENTS),
+    _known(_LOADER, "send_to_device(", Advice.TRAINER_UPLOADS, _ARGUMENTS, "transformers.trainer"),
+    _known(_LOADER, "send_to_device(", Advice.LOADER_UPLOADS, "Accelerator"),
     # With a fused optimizer Lightning refuses to clip, and Accelerate misses skipped steps.
-    _known("torch.amp", "found_inf_per_device", Cure.BF16_MIXED, under="lightning"),
-    _known("torch.amp", "found_inf_per_device", Cure.BFLOAT16, under="accelerate"),
-    _known("torch.amp", "found_inf_per_device", Cure.FUSED),
-    _known("torch.amp", "get_scale", Cure.SCALE_LESS),
-    _known("torch.optim", "float(metrics)", Cure.PLATEAU),
-    _known("torch.distributed.distributed_c10d", "_object", Cure.SEND_TENSORS),
-    _known("torch.distributions", "(valid)", Cure.NO_CHECKS),
-    _known("torch.nn.utils", "error_if_nonfinite", Cure.NO_FINITE_CHECK),
-    _known("torch.nn.modules", "num_batches_tracked", Cure.MOMENTUM),
-    _known("torch.nn.modules", "_detect_is_causal_mask", Cure.CAUSAL),
-    _known("torchmetrics", "nans.any()", Cure.KEEP_NANS),
-    _known("torchmetrics", "tensor_validation", Cure.NO_VALIDATION),
-    _known("torchmetrics", "torch.bincount(", Cure.ONCE_AN_EPOCH),
+    _known("torch.amp", "found_inf_per_device", Advice.BF16_MIXED, under="lightning"),
+    _known("torch.amp", "found_inf_per_device", Advice.BFLOAT16, under="accelerate"),
+    _known("torch.amp", "found_inf_per_device", Advice.FUSED),
+    _known("torch.amp", "get_scale", Advice.SCALE_LESS),
+    _known("torch.optim", "float(metrics)", Advice.PLATEAU),
+    _known("torch.distributed.distributed_c10d", "_object", Advice.SEND_TENSORS),
+    _known("torch.distributions", "(valid)", Advice.NO_CHECKS),
+    _known("torch.nn.utils", "error_if_nonfinite", Advice.NO_FINITE_CHECK),
+    _known("torch.nn.modules", "num_batches_tracked", Advice.MOMENTUM),
+    _known("torch.nn.modules", "_detect_is_causal_mask", Advice.CAUSAL),
+    _known("torchmetrics", "nans.any()", Advice.KEEP_NANS),
+    _known("torchmetrics", "tensor_validation", Advice.NO_VALIDATION),
+    _known("torchmetrics", "torch.bincount(", Advice.ONCE_AN_EPOCH),
 )
 
 

@@ -6,7 +6,7 @@ Followed to the letter, each computes the same as before, or says what changes.
 from enum import Enum
 
 
-class Cure(Enum):
+class Advice(Enum):
     # Loggers and progress bars
     EVERY_N_STEPS = "do it every N steps"
     LOG_LESS = "log it every N steps, or at the `debug` level"

@@ -1,0 +1,89 @@
+"""Where an expression stands in its statement, and where its value goes from there."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from flake8_torchsync.knowledge import guesses
+from flake8_torchsync.model.events import Use
+from flake8_torchsync.syntax import nodes
+from flake8_torchsync.syntax.nodes import Expression, Node
+
+# A block, the index of a statement in it, and the place of the statement that holds the block.
+Place = tuple[Sequence[Node], int, "Place | None"]
+# What a value is for, and what the cure has to name.
+Found = tuple[Use, Expression | None]
+OTHER: Found = Use.OTHER, None
+_MAX_FOLLOWING = 32  # statements
+
+
+class Spot(NamedTuple):
+    path: list[Node]  # from a statement down to a node
+    following: Sequence[Node]
+
+    @property
+    def variable(self) -> str | None:
+        """The name that the statement assigns its whole value to."""
+        statement = self.path[0]
+        targets = statement.targets if isinstance(statement, nodes.Assign) else ()
+        return (
+            targets[0].value if len(targets) == 1 and isinstance(targets[0], nodes.Name) else None
+        )
+
+
+def spot_of(node: Node, place: Place) -> Spot | None:
+    path = next(paths(place[0][place[1]], node), None)
+    return Spot(path, list(islice(_following(place), _MAX_FOLLOWING))) if path else None
+
+
+def _following(place: Place | None) -> Iterator[Node]:
+    while place:
+        block, index, place = place
+        yield from (block[later] for later in range(index + 1, len(block)))
+
+
+def paths(top: Node, wanted: Node | str) -> Iterator[list[Node]]:
+    """The ways down to a node, or to each mention of a name, from the nearest statement."""
+    stack = [[top]]
+    while stack:
+        path = stack.pop()
+        node = path[-1]
+        if node is wanted or (type(node) is nodes.Name and node.value == wanted):
+            yield path
+        for child in reversed(nodes.children(node)):
+            if not isinstance(child, nodes.Statement):
+                stack.append([*path, child])
+            elif isinstance(wanted, str):
+                stack.append([child])
+
+
+def later_uses(spot: Spot) -> Iterator[Spot]:
+    """Where the statement's variable is used, until it is assigned again."""
+    name = spot.variable
+    if name is None:
+        return
+    for index, statement in enumerate(spot.following):
+        rest = spot.following[index + 1 :]
+        for path in paths(statement, name):
+            is_target = Spot(path, rest).variable == name and path[1] is path[-1]
+            if not (is_target or "isinstance" in map(called, path)):
+                yield Spot(path, rest)
+        if Spot([statement], ()).variable == name:
+            return
+
+
+def called(node: Node) -> str:
+    """The last part of what a call calls."""
+    if not isinstance(node, nodes.Call):
+        return ""
+    return node.func.attr if isinstance(node.func, nodes.Attribute) else nodes.dotted(node.func)
+
+
+def target_of(statement: Node) -> Node | None:
+    if isinstance(statement, nodes.AugAssign):
+        return statement.target
+    return statement.targets[0] if isinstance(statement, nodes.Assign) else None
+
+
+def is_logging(call: Node) -> bool:
+    return not guesses.LOGGING_WORDS.isdisjoint(called(call).lower().split("_"))
