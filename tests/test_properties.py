@@ -10,12 +10,22 @@ from samples import FIXTURES
 
 from flake8_torchsync.config import Settings
 from flake8_torchsync.engine import check
+from flake8_torchsync.knowledge import guesses
 
 STRICT = Settings(strict=True)
 PROGRAMS = {
     **{f"{path.parent.name}/{path.stem}": path.read_text() for path in FIXTURES},
     **{f"seed {seed}": random_program(seed) for seed in range(30)},
 }
+# The few words that count in a variable's name, where there is no evidence.
+GUESSED_FROM = (
+    *guesses.CAPTURE_WORDS,
+    *guesses.DEBUG_WORDS,
+    *guesses.DEVICE_WORDS,
+    *guesses.LAYER_LISTS,
+    *guesses.TRACING_WORDS,
+    guesses.LOADER_ENDING,
+)
 each_program = pytest.mark.parametrize("source", PROGRAMS.values(), ids=PROGRAMS)
 
 
@@ -43,12 +53,15 @@ def test_renaming_variables_changes_nothing(source):
     # Names that are also spelled where a renaming tool would have to follow them.
     names -= {getattr(n, "attr", None) or getattr(n, "name", None) for n in nodes}
     names -= {n.arg for n in nodes if isinstance(n, ast.keyword)} | set(dir(builtins))
+    names -= {name for name in names if any(word in name for word in GUESSED_FROM)}
     new = {name: f"v{number}" for number, name in enumerate(sorted(names))}
     for node in nodes:
         if isinstance(node, ast.Name):
             node.id = new.get(node.id, node.id)
         elif isinstance(node, ast.arg):
             node.arg = new.get(node.arg, node.arg)
+        elif isinstance(node, (ast.Global, ast.Nonlocal)):
+            node.names = [new.get(name, name) for name in node.names]
     assert faults(ast.unparse(tree)) == plain
 
 

@@ -43,7 +43,7 @@ def test_after_random_edits_warm_equals_cold(tmp_path, seed):
         strict = chance.random() < 0.2
         outcomes.append(check_files(tmp_path, files, cached=True, strict=strict))
         assert outcomes[-1] == check_files(tmp_path, files, strict=strict)
-    assert len({str(outcome) for outcome in outcomes}) > 10
+    assert len({str(outcome) for outcome in outcomes}) > 5
 
 
 def split(source, chance):

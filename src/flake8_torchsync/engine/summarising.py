@@ -21,6 +21,7 @@ from flake8_torchsync.project.questions import Inquiry
 from flake8_torchsync.syntax.nodes import Node
 from flake8_torchsync.syntax.reading import room_to_work
 from flake8_torchsync.timeline.entries import find_hazards
+from flake8_torchsync.timeline.idling import Lasting
 from flake8_torchsync.timeline.lulls import Lull, lulls_before_waits
 
 
@@ -47,8 +48,7 @@ class _Summariser:
         self._eventful = leading_to(eventful, runs)
         self._heat = HeatMap(self._inference, settings, self._eventful)
         self._lulls = lulls_before_waits(self._inference, self._eventful)
-        self._staying: set[Node] = set()  # for the root that is being summarised
-        self._unreported: set[Node] = set()
+        self._lasting = Lasting()  # of the root that is being summarised
         self._occurrences: dict[Occurrence, int] = {}
         self._packed: dict[Event, tuple[bytes, set[str]]] = {}
 
@@ -71,7 +71,7 @@ class _Summariser:
         happenings = list(regimes.events_in_regimes(runs, self._inference, self._settings))
         self._compiled_away = regimes.compiled_away(happenings)
         self._captured = {u.event.node for u in happenings if u.regime.mode == Mode.CAPTURED}
-        self._sort_waits(runs)
+        self._lasting = self._lasting_in(runs)
         seen = list(self._seen_in(runs))
         seen += filter(None, map(self._breach, regimes.forbidden(happenings)))
         for reached in self._heat.each_step_loop():
@@ -87,22 +87,15 @@ class _Summariser:
         guess = 0 if root.context else _id_of(root)
         return Root(guess, sorted(calls - {0}), sorted(calls - outranks - {0}), numbers)
 
-    def _sort_waits(self, runs: list[Run]) -> None:
-        """Find those that have to stay, and those that the default mode leaves alone."""
-        self._staying, self._unreported = set(), set()
+    def _lasting_in(self, runs: list[Run]) -> Lasting:
+        lasting = Lasting()
         for run in filter(self._eventful.__contains__, runs):
             for event, region in self._events_of(run):
-                if isinstance(event, Halt):
-                    self._staying.add(event.node)
-                elif not isinstance(event, Wait) or (run, event) in self._compiled_away:
-                    continue
-                elif event.cause is Cause.IDLE:
-                    if not self._heat.is_needless(event, self._heat.of(run, region)):
-                        self._staying.add(event.node)
-                elif event.has_to_stay:
-                    self._staying.add(event.node)
-                elif not event.curable or (event.cause is Cause.UPLOAD and not event.is_large):
-                    self._unreported.add(event.node)
+                heat = self._heat.of(run, region)
+                goes = isinstance(event, Wait) and self._heat.is_needless(event, heat)
+                if not (goes or (run, event) in self._compiled_away):
+                    lasting.add(event)
+        return lasting
 
     def _is_evidence(self, run: Run) -> bool:
         """Neither a test nor a trial on the CPU shows how a function is really used."""
@@ -137,14 +130,14 @@ class _Summariser:
                     heat = heat._replace(turned_off=True)  # an option, for those short of memory
                 elif heat.per_input and event.moves_data:
                     heat = Heat(Level.OCCASIONAL)  # moving each input once is what it is for
-                yield self._occurrence(event, run, heat, self._lulls.get((run, event.node)))
+                yield self._occurrence(event, run, heat)
 
     def _breach(self, under: regimes.Under) -> Occurrence | None:
         event, run, (mode, cause), start, chain, _ = under
         in_library = any(each.function and each.function.is_model for each in (run, start))
         if in_library or (run, event) in self._compiled_away:
             return None
-        seen = self._occurrence(event, run, Heat(Level.HOT, chain=chain))
+        seen = self._occurrence(event, run, Heat(Level.HOT, chain=chain), is_forbidden=True)
         origin = self._link(start, cause)
         return structs.replace(
             seen,
@@ -161,7 +154,7 @@ class _Summariser:
         return Link(run.function.name if run.function else "", self._site_of(node))
 
     def _occurrence(
-        self, event: Event, run: Run, heat: Heat, lull: Lull | None = None
+        self, event: Event, run: Run, heat: Heat, is_forbidden: bool = False
     ) -> Occurrence:
         if event not in self._packed:
             self._packed[event] = pack(event, self._site_of)
@@ -181,10 +174,11 @@ class _Summariser:
             loop = self._link(own, node) if node else None
         named = tuple(sorted(paths.union(link.site[0] for link in (*chain, loop) if link)))
         strict = heat.turned_off or self._is_test or is_in_test_folder(site[0])
-        lull = lull or Lull()
-        earlier = lull.waits if isinstance(event, Wait) and event.costs_only_its_wait else ()
-        strict = strict or not self._staying.isdisjoint(earlier)
-        is_upload = isinstance(event, Wait) and event.is_upload
+        lull = self._lulls.get((run, event.node), Lull())
+        is_drained = False
+        if isinstance(event, Wait) and not is_forbidden:
+            strict |= self._lasting.surely_precede(event, lull)
+            is_drained = self._lasting.likely_precede(event, lull)
         return Occurrence(
             packed,
             site,
@@ -196,7 +190,7 @@ class _Summariser:
             bool(loop and heat.step and heat.step[1].loop),
             chain,
             lull=self._site_of(lull.first or event.node),
-            is_drained=is_upload and not self._unreported.isdisjoint(earlier),
+            is_drained=is_drained,
             is_nested=heat.is_nested,
             in_model=heat.in_model,
             keeps_score=heat.keeps_score,

@@ -7,7 +7,7 @@ from flake8_torchsync.config import Settings
 from flake8_torchsync.heat.loops import Loops
 from flake8_torchsync.knowledge import facts, guesses
 from flake8_torchsync.model import roles
-from flake8_torchsync.model.events import Wait
+from flake8_torchsync.model.events import Cause, Wait
 from flake8_torchsync.model.regions import Activity, Over, Rarity, Region
 from flake8_torchsync.model.summaries import Level
 from flake8_torchsync.model.symbols import Inference, Run
@@ -105,7 +105,7 @@ class HeatMap:
 
     def is_needless(self, wait: Wait, heat: Heat) -> bool:
         """A wait on every step, with no timer, stream or copy in the step that it could serve."""
-        if heat.step is None:
+        if heat.step is None or wait.cause is not Cause.IDLE:
             return False
         if wait.what in facts.WAIT_IN_PASSING:
             return True

@@ -123,12 +123,6 @@ class Wait(Event, frozen=True):
         """So that on an idle GPU it costs next to nothing."""
         return self.cause is not Cause.WALK and not self.is_large
 
-    @property
-    def has_to_stay(self) -> bool:
-        """Its result must reach the host."""
-        is_download = self.cause is Cause.READ and self.moves_data
-        return self.use is Use.NEEDED or (is_download and not self.curable)
-
 
 class Halt(Event, frozen=True):
     """The host waits for a stream or an event."""

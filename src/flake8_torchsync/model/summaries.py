@@ -54,7 +54,7 @@ class Occurrence(Struct, array_like=True, frozen=True):
     mode: int = 0  # that forbids the event. Then `loop` is what sets the mode.
     # The first wait since the GPU last got real work, which may be this one.
     lull: Site | None = None
-    is_drained: bool = False  # an upload, just after a wait that only strict mode reports
+    is_drained: bool = False  # a wait for which no cure is known has just emptied the queue
     is_nested: bool = False  # see `Heat` for these three
     in_model: bool = False
     keeps_score: bool = False

@@ -28,7 +28,7 @@ def is_worth_curing(wait: Wait, seen: Occurrence, is_small: bool) -> bool:
     if wait.cause is Cause.UPLOAD:
         return seen.in_model and wait.is_large
     if is_small:
-        return wait.curable or (wait.cause in (Cause.READ, Cause.NUMBER) and not wait.moves_data)
+        return wait.curable or wait.cause in (Cause.READ, Cause.NUMBER)
     if seen.is_drained:
         return False
     if seen.keeps_score:

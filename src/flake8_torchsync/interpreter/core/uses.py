@@ -178,6 +178,9 @@ def _by_what_takes_it(spot: Spot, is_download: bool) -> Found | None:
     for outer, inner in zip(spot.path[-2::-1], spot.path[::-1], strict=False):
         if isinstance(outer, nodes.Interpolated) or _is_template(outer):
             return Use.LOGGED, None
+        leaves = isinstance(outer, nodes.Yield) and called(spot.path[-1]) == "tolist"
+        if leaves or (is_download and isinstance(outer, (nodes.Return, nodes.Yield))):
+            return (Use.REPORTED if _hands_on_statistic(spot.path) else Use.NEEDED), None
         if isinstance(outer, nodes.Slice):
             return Use.SIZE, None
         if not isinstance(outer, nodes.Call) or inner is outer.func:
@@ -189,7 +192,7 @@ def _by_what_takes_it(spot: Spot, is_download: bool) -> Found | None:
         if name in ("append", "extend"):
             is_plain = _is_only_converted(spot.path[spot.path.index(outer) + 1 :])
             return (Use.COLLECTED, owner) if is_plain else OTHER
-        if is_download and _is_host_code(outer):
+        if (is_download or called(spot.path[-1]) == "tolist") and _is_host_code(outer):
             return Use.NEEDED, None
         if is_logging(outer) and nodes.dotted(owner) not in guesses.ARITHMETIC_NAMES:
             return Use.LOGGED, None
