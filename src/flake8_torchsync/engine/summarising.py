@@ -93,8 +93,8 @@ class _Summariser:
             for event, region in self._events_of(run):
                 heat = self._heat.of(run, region)
                 goes = isinstance(event, Wait) and self._heat.is_needless(event, heat)
-                if not (goes or (run, event) in self._compiled_away):
-                    lasting.add(event)
+                if not (goes or region.is_rare or (run, event) in self._compiled_away):
+                    lasting.add(event, self._lulls.get((run, event.node), Lull()))
         return lasting
 
     def _is_evidence(self, run: Run) -> bool:
@@ -178,7 +178,11 @@ class _Summariser:
         is_drained = False
         if isinstance(event, Wait) and not is_forbidden:
             strict |= self._lasting.surely_precede(event, lull)
-            is_drained = self._lasting.likely_precede(event, lull)
+            # One finding cannot span files, so the first file's stands for the rest.
+            is_second = event.is_upload and any(self._site_of(n)[0] != site[0] for n in lull.waits)
+            is_drained = (is_second and event.costs_only_its_wait) or self._lasting.likely_precede(
+                event, lull
+            )
         return Occurrence(
             packed,
             site,

@@ -27,7 +27,7 @@ class Heat(NamedTuple):
     per_input: bool = False
     by_name: bool = False  # only the name of a function that nothing calls makes it rare
     is_nested: bool = False  # a loop over elements, parameters or layers repeats it within a step
-    in_model: bool = False  # on the way from the step loop, a model's own code was entered
+    in_model: bool = False  # on the way here, a model's own code was entered
     keeps_score: bool = False  # it is the bookkeeping of a loop that only evaluates a model
 
     @property
@@ -211,7 +211,7 @@ class HeatMap:
 
 def _by_role(run: Run, heat: Heat) -> Heat:
     function = run.function
-    if not (function and heat.step) or function.is_model:
+    if function is None or function.is_model:
         return heat
     if function.name in guesses.SCORING_FUNCTIONS and not heat.in_model:
         return heat._replace(keeps_score=True)

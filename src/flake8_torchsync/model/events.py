@@ -31,6 +31,8 @@ class Use(Enum):
     TOTAL = auto()  # it is added to a running total
     COLLECTED = auto()  # it goes into a list
     ELEMENT = auto()  # it is one of a tensor's elements, which a loop reads in turn
+    ROW = auto()  # the same, but it has been worked on or handed on since
+    FACTOR = auto()  # it only scales a loss or the like
     LISTED = auto()  # a comprehension reads one number from each of several tensors
     UNCHANGED = auto()  # a loop reads the same value on each turn
     COMPUTED = auto()  # torch works on it on the host, and the result goes back
@@ -121,7 +123,7 @@ class Wait(Event, frozen=True):
     @property
     def costs_only_its_wait(self) -> bool:
         """So that on an idle GPU it costs next to nothing."""
-        return self.cause is not Cause.WALK and not self.is_large
+        return self.cause is not Cause.WALK and not (self.cause is Cause.BUILT and self.is_large)
 
 
 class Halt(Event, frozen=True):

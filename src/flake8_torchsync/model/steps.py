@@ -25,6 +25,7 @@ class Launch(NamedTuple):
     heavy: bool  # a model, a backward pass or a matrix product
     certain: bool  # known to be on the GPU
     kernels: int = 1  # it stands for those that follow at once
+    is_recap: bool = False  # it is for what the `forward` just entered may have queued unseen
 
 
 class Waited(NamedTuple):

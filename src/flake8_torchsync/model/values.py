@@ -84,6 +84,7 @@ class Mark:
     UNPINNABLE = 1 << 17  # a batch of a class that a loader does not know how to pin
     MAYBE_MODULE = 1 << 18  # all that is known is that it was moved to a device
     NEGATED = 1 << 19  # a clock reading that was subtracted from a total
+    ROW = 1 << 26  # computed from the piece of a tensor that a loop's turn takes
     BY_CHOICE = 1 << 20  # downloaded under a `non_blocking` that the caller decides
 
 

@@ -148,6 +148,9 @@ class Analysis:
     def is_in_model(self, node: Node) -> bool:
         return self._reached[node][0].in_model
 
+    def is_nested(self, node: Node) -> bool:
+        return self._reached[node][0].is_nested
+
     def ties_of(self, node: Node) -> tuple[str, ...]:
         """Equal in one lull, in one statement, and in the bookkeeping of one evaluation."""
         seen = self._reached[node][0]

@@ -19,13 +19,16 @@ _FOR_SIZE = "keep that number on the host, or work at a fixed size with a mask"
 _BY_USE = {
     Use.CHECK: f"check it every N steps, or use {ASSERT_ASYNC}",
     Use.COMPUTED: "drop both moves, and compute on the GPU, which draws other random numbers",
+    Use.FACTOR: "compute with `{kept}` itself, and bound it with `clamp` in place of `max` or `min`",
     Use.LISTED: "`torch.stack` the tensors, and read them all with one `.tolist()`",
     Use.LOGGED: _FOR_LOG,
     Use.METERED: "let `{about}` add up `{kept}.float()` on the GPU, and read its total only "
     "to show it, every N steps",
     Use.NEEDED: "the host needs it, so move more at a time or do it less often",
     Use.PRESENCE: "if this asks whether it is set, write `{about} is not None`",
-    Use.REPORTED: "keep `{kept}` here, and read it only where it is shown, every N steps",
+    Use.REPORTED: "keep `{kept}` here, and read it only every N steps, where it is shown or checked",
+    Use.ROW: "a loop takes it from a larger tensor, so work it out for all turns at once, and "
+    "read that with one `.tolist()` before the loop",
     Use.SELECT: f"select with `torch.where`, though {NAN_LEAKS}",
     Use.SIZE: _FOR_SIZE,
     Use.SKIP: "drop the test, and use `torch.where` or `masked_fill_`, which need none",
@@ -75,6 +78,8 @@ def _for_elements(analysis: Analysis, wait: Wait, whole: str) -> Cure:
     words = (
         f"read them all with one `{whole}.tolist()` before the loop, unless the loop changes them"
     )
+    if any(isinstance(n, nodes.Subscript) and n.parts[1:] for n in nodes.walk(wait.subject)):
+        words = f"read the part of `{whole}` that it needs with one `.tolist()` before the loop"
     # The value of a comparison says nothing of what is compared.
     is_plain = not isinstance(wait.subject, nodes.Comparison)
     kind = elements.Element(wait.value.rank == 0, is_plain and wait.value.dtype in ("bool", "int"))
@@ -107,7 +112,8 @@ def _for_list(analysis: Analysis, wait: Wait, kept: str, holder: str) -> str:
     elif wait.moves_data:
         return f"collect `{kept}`, and convert them all after the loop, if they fit on the GPU"
     listed = f"torch.stack({holder}).view(-1).tolist()"
-    return f"use `{kept}` here, and after the loop `{listed}`, unless the list is empty"
+    when = ", or better only when it is shown" if analysis.is_nested(wait.node) else ""
+    return f"use `{kept}` here, and after the loop `{listed}`, unless the list is empty{when}"
 
 
 def wait_at(analysis: Analysis, node: nodes.Node, fix: Fix | None) -> Fix | None:

@@ -23,10 +23,12 @@ def is_worth_curing(wait: Wait, seen: Occurrence, is_small: bool) -> bool:
         return False
     if is_small and wait.is_test:
         return seen.level >= Level.ONCE
+    if wait.is_test and seen.level is Level.UNKNOWN:
+        return seen.in_model and wait.curable  # a framework calls a model's methods
     if seen.level < Level.HOT:
         return False
     if wait.cause is Cause.UPLOAD:
-        return seen.in_model and wait.is_large
+        return seen.in_model and wait.is_large and not seen.is_drained
     if is_small:
         return wait.curable or wait.cause in (Cause.READ, Cause.NUMBER)
     if seen.is_drained:
@@ -47,7 +49,9 @@ def _is_beside_loop(seen: Occurrence) -> bool:
 
 
 def _is_for_each_part(wait: Wait, seen: Occurrence) -> bool:
-    return seen.is_nested or wait.use in (Use.ELEMENT, Use.LISTED) or wait.cause is Cause.WALK
+    return (
+        seen.is_nested or wait.use in (Use.ELEMENT, Use.LISTED, Use.ROW) or wait.cause is Cause.WALK
+    )
 
 
 def cost_of(wait: Wait, seen: Occurrence) -> Cost:

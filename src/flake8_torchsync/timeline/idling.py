@@ -12,9 +12,12 @@ class Lasting:
         self._needed: set[Node] = set()
         self._downloads: set[Node] = set()  # they have no known cure, like the next
         self._others: set[Node] = set()
+        self._followed: set[Node] = set()  # the first of each lull that such a wait comes in
 
-    def add(self, event: Event) -> None:
+    def add(self, event: Event, lull: Lull) -> None:
         """A `synchronize()` or the like must be one that serves a purpose."""
+        if isinstance(event, Wait) and not event.curable and lull.first:
+            self._followed.add(lull.first)
         if not isinstance(event, Wait):
             self._needed.update([event.node] if isinstance(event, Halt) else ())
         elif event.use is Use.NEEDED or event.cause is Cause.IDLE:
@@ -29,8 +32,9 @@ class Lasting:
         return wait.costs_only_its_wait and not self._needed.isdisjoint(lull.waits)
 
     def likely_precede(self, wait: Wait, lull: Lull) -> bool:
-        """The same for a download without a known cure, and before an upload for any wait."""
-        is_drained = wait.is_upload and not self._others.isdisjoint(lull.waits)
+        """The same for a download without a known cure. Nor does an upload gain beside any such wait."""
+        is_beside = (lull.first or wait.node) in self._followed and not wait.is_large
+        is_drained = wait.is_upload and (is_beside or not self._others.isdisjoint(lull.waits))
         return wait.costs_only_its_wait and (
             is_drained or not self._downloads.isdisjoint(lull.waits)
         )

@@ -97,6 +97,7 @@ class _Walk:
         """It adds the run's own effect to those of its callees."""
         self._effects = effects
         self._generators = generators
+        self._callee_waited = False  # the last one, after its last work
         # The lull before each wait, and before each call, which is named by its run's id.
         self.places: list[tuple[Node | int, Lull]] = []
         self._exits: dict[Signal, list[Lull]] = {Signal.RETURN: [], Signal.END_TURN: []}
@@ -120,7 +121,8 @@ class _Walk:
             self.places.append((step.node, lull))
             return lull.then(Lull(first=step.node, waits=frozenset({step.node})))
         if isinstance(step, Launch):
-            return _BUSY if step.heavy else lull.then(Lull(kernels=step.kernels))
+            is_work = step.heavy and not (step.is_recap and self._callee_waited)
+            return _BUSY if is_work else lull.then(Lull(kernels=step.kernels))
         if isinstance(step, Choice):
             return self._choose(step, lull)
         if isinstance(step, Repeat):
@@ -162,6 +164,7 @@ class _Walk:
         self.places.append((call.run, lull if call.body is None else _BUSY))
         if call.body is None:
             effect = self._effects.get(call.run, _BUSY)  # there is none yet in a recursion
+            self._callee_waited = bool(effect and effect.waits)
             return effect and lull.then(effect)
         if call.run in self._generators:
             return self._repeat(call.body, lull)

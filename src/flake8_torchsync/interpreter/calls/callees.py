@@ -142,7 +142,7 @@ def call_model(
             read_on_host(frame, arguments.node, node, value)
     if device is not Device.HOST and not _varies_by_turn(frame, arguments.node.func):
         frame.region.enclosing_loop().work |= Activity.RUNS_MODEL
-    frame.launch(arguments.node, device, heavy=True)
+    frame.launch(arguments.node, device, heavy=True, is_recap=forward is not None)
     return result
 
 

@@ -8,6 +8,7 @@ from flake8_torchsync.interpreter.core.effects import (
     device_of,
     new_on_host,
     read_on_host,
+    row_mark,
 )
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.knowledge import facts, guesses
@@ -88,6 +89,8 @@ def apply_operation(frame: Frame, op: Operation, arguments: Arguments) -> Value:
     else:
         if op.memory in ("copy", "self") and not wait:
             frame.launch(arguments.node, device, name in facts.HEAVY_OPERATIONS)
+        if name not in facts.HEAVY_OPERATIONS:
+            result = result.marked(row_mark(operands))
         guard = _alarm(name, arguments.first)
         if guard:
             result = result.but(guard=guard)

@@ -1,5 +1,7 @@
 """What a branch on a tensor is for."""
 
+from collections.abc import Sequence
+
 from flake8_torchsync.interpreter.core.spots import OTHER, Found, called, is_logging, target_of
 from flake8_torchsync.knowledge import facts, guesses
 from flake8_torchsync.model.events import Use
@@ -27,7 +29,7 @@ def _by_branch(path: list[Node]) -> Found:
     if not isinstance(statement, nodes.If):
         return OTHER
     last = statement.body[-1]
-    exits = isinstance(last, nodes.Expr) and called(last.value) in guesses.EXITS
+    exits = isinstance(last, nodes.Expr) and called(last.value) in guesses.EXITS | {"_assert"}
     if exits or isinstance(last, nodes.Raise):
         return Use.CHECK, None
     if isinstance(last, nodes.Break):
@@ -39,9 +41,19 @@ def _by_branch(path: list[Node]) -> Found:
         return Use.LOGGED, None
     if not statement.orelse and all(_fills_mask_in(statement.test, each) for each in work):
         return Use.SKIP, None
-    if all(map(_keeps_shape, (*statement.body, *statement.orelse))):
+    steps = [*_without_settings(statement.body), *statement.orelse]
+    if all(map(_keeps_shape, steps)):
         return Use.SELECT, None
     return OTHER
+
+
+def _without_settings(body: Sequence[Node]) -> Sequence[Node]:
+    """A last statement, without the one before that only names a bound for it."""
+    first, last = body[0], body[-1]
+    clamps = isinstance(last, nodes.Assign) and called(last.value) in ("clamp", "nan_to_num")
+    return (
+        [last] if clamps and len(body) == 2 and isinstance(target_of(first), nodes.Name) else body
+    )
 
 
 def _state_in(test: Node) -> Expression | None:

@@ -102,6 +102,12 @@ def device_of(operands: Iterable[Value]) -> Device:
     return max(surely, maybe) or Device.UNKNOWN
 
 
+def row_mark(operands: Iterable[Value]) -> int:
+    """The result of work on nothing but rows could as well be had for all rows at once."""
+    tensors = [value for value in operands if value.is_data or value.may_be_tensor]
+    return Mark.ROW if tensors and all(value.marks & Mark.ROW for value in tensors) else 0
+
+
 def new_on_host(node: Node, result: Value, operands: Iterable[Value]) -> Value:
     """An operation's fresh host tensor: pageable, whatever it was made from."""
     lost = built_in = None

@@ -13,7 +13,7 @@ from flake8_torchsync.model.events import CURABLE_USES, Cause, Event, Halt, Host
 from flake8_torchsync.model.regions import Key, Region
 from flake8_torchsync.model.steps import Act, Launch, Signal, Step, Touch, Waited
 from flake8_torchsync.model.symbols import Class, Context, Function, Run
-from flake8_torchsync.model.values import UNKNOWN, Device, Kind, Value, named, refine
+from flake8_torchsync.model.values import UNKNOWN, Device, Kind, Mark, Value, named, refine
 from flake8_torchsync.syntax import nodes
 from flake8_torchsync.syntax.nodes import Expression, Node
 
@@ -246,6 +246,9 @@ class Frame:
             return Use.SELECT, None
         if use is Use.STATE and about is node and value.dtype == "float":
             return Use.PRESENCE, about
+        is_read = cause in (Cause.READ, Cause.NUMBER, Cause.CONDITION) and use not in CURABLE_USES
+        if is_read and value.marks & Mark.ROW and use is not Use.NEEDED:
+            return Use.ROW, None
         return use, about
 
     def _is_tensor(self, name: Expression) -> bool:
@@ -258,15 +261,17 @@ class Frame:
         is_tensor = nodes.dotted(test.left) and self._is_tensor(test.left)
         return bool(is_tensor) or isinstance(test.others[0], (nodes.Number, nodes.Unary))
 
-    def launch(self, node: Node, device: Device, heavy: bool = False) -> None:
+    def launch(
+        self, node: Node, device: Device, heavy: bool = False, is_recap: bool = False
+    ) -> None:
         if device is Device.HOST:
             return
         certain = device is Device.GPU
         last = self.steps[-1] if self.steps else None
         if isinstance(last, Launch) and last.heavy >= heavy and last.certain >= certain:
-            self.steps[-1] = last._replace(kernels=last.kernels + 1)
+            self.steps[-1] = last._replace(kernels=last.kernels + 1, is_recap=last.is_recap > heavy)
         else:
-            self.steps.append(Launch(node, heavy, certain))
+            self.steps.append(Launch(node, heavy, certain, 1, is_recap))
 
     def touch(self, act: Act, node: Node, subject: Expression, value: Value) -> None:
         if value.sites:

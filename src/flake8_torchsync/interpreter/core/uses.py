@@ -22,8 +22,8 @@ from flake8_torchsync.syntax.nodes import Expression, Node
 _MAX_HOPS = 3  # from one variable to the next
 # Of several uses, the one that is hardest to do without decides.
 _HARDEST_FIRST = (
-    Use.NEEDED, Use.SIZE, Use.STOP, Use.CHECK, Use.TOTAL, Use.COLLECTED, Use.METERED, Use.LOGGED,
-    Use.REPORTED,
+    Use.NEEDED, Use.SIZE, Use.STOP, Use.FACTOR, Use.CHECK, Use.TOTAL, Use.COLLECTED, Use.METERED,
+    Use.LOGGED, Use.REPORTED,
 )  # fmt: skip
 
 
@@ -159,9 +159,14 @@ def _of_read(spot: Spot, hops: int, is_download: bool) -> Found:
     if isinstance(statement, (nodes.If, nodes.While, nodes.Assert)):
         return use_of_test(spot.path)
     later = [_of_read(each, hops - 1, is_download) for each in later_uses(spot)] if hops else []
+    if hops < _MAX_HOPS and _divides_statistic(spot.path) and not is_download:
+        return Use.FACTOR, None
     if not later:
         return (Use.REPORTED, None) if _hands_on_statistic(spot.path) and not is_download else OTHER
     is_known = all(use in _HARDEST_FIRST for use, _ in later)
+    kinds = {use for use, _ in later}
+    if is_known and len(kinds - {Use.REPORTED}) > 1 and kinds.isdisjoint(_HARDEST_FIRST[:4]):
+        return Use.REPORTED, None  # no cure for one of them would do
     for use in _HARDEST_FIRST if is_known else (Use.NEEDED, Use.SIZE):
         if found := next((each for each in later if each[0] is use), None):
             if use is Use.LOGGED or (use in (Use.TOTAL, Use.COLLECTED) and not is_plain):
@@ -183,6 +188,9 @@ def _by_what_takes_it(spot: Spot, is_download: bool) -> Found | None:
             return (Use.REPORTED if _hands_on_statistic(spot.path) else Use.NEEDED), None
         if isinstance(outer, nodes.Slice):
             return Use.SIZE, None
+        is_key = isinstance(outer, (nodes.Comprehension, nodes.Entry)) and inner is outer.key
+        if is_key or (isinstance(outer, nodes.Subscript) and inner is not outer.value):
+            return OTHER
         if not isinstance(outer, nodes.Call) or inner is outer.func:
             continue
         name = called(outer)
@@ -219,6 +227,15 @@ def _hands_on_statistic(path: list[Node]) -> bool:
     return (is_stored or isinstance(path[0], nodes.Return)) and is_whole and _names_statistic(path)
 
 
+def _divides_statistic(path: list[Node]) -> bool:
+    """`loss / max(count, 1)`."""
+    way = [n for n in path if not (isinstance(n, nodes.Arg) or called(n) in ("max", "min"))]
+    division = way[-2]
+    if not (isinstance(division, nodes.Binary) and division.operator == "/"):
+        return False
+    return division.right in path and _names_statistic([division.left])
+
+
 def _names_statistic(path: list[Node]) -> bool:
     for node in nodes.walk(path[0]):
         name = node.value if isinstance(node, nodes.String) else nodes.last_name(node)
@@ -227,11 +244,21 @@ def _names_statistic(path: list[Node]) -> bool:
     return False
 
 
+def _packs(assignment: Node, store: Node) -> bool:
+    """`a[mask] = work(b[mask])`, which selects in order to spare that work."""
+    masks = store.parts if isinstance(store, nodes.Subscript) else ()
+    calls = (n for n in nodes.walk(assignment) if isinstance(n, nodes.Call))
+    work = (call for call in calls if called(call) not in facts.ELEMENTWISE)
+    given = (arg.value for call in work for arg in call.args)
+    parts = (part for value in given if isinstance(value, nodes.Subscript) for part in value.parts)
+    return any(nodes.alike(part, mask) for part in parts for mask in masks)
+
+
 def _needs_no_shape(spot: Spot, hops: int) -> bool:
     """Whether a selection, or the indices for one, only feeds a reduction or an assignment."""
     target = target_of(spot.path[0])
     if target in spot.path:
-        return True
+        return not _packs(spot.path[0], spot.path[-1])
     for outer, inner in zip(spot.path[-2:0:-1], spot.path[::-1], strict=False):
         name = outer.attr if isinstance(outer, nodes.Attribute) else called(outer)
         if isinstance(outer, nodes.Call) and inner is outer.func:

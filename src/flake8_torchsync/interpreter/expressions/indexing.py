@@ -198,7 +198,8 @@ def _tensor_item(frame: Frame, node: nodes.Subscript, base: Value, index: Index)
         rank = 1 if index.masks else index.plain[0].value.rank
     result = tensor(base.device, base.dtype, rank)
     if base.device is not Device.HOST:
-        return result
+        by_turn = any(part.value.marks & Mark.COUNTER for part in index.plain)
+        return result.marked(Mark.ROW if by_turn else base.marks & Mark.ROW)
     if copies:
         read_on_host(frame, node, node.value, base)
         return new_on_host(node, result, [base])
@@ -263,7 +264,7 @@ def _store_on_device(
         # One mask and one number become a `masked_fill_`, which does not wait.
         if value.is_device_data or len(index.masks) > 1 or index.tensors:
             mask = index.masks[0]
-            frame.wait(Cause.SHAPE, node, mask.node, mask.value, "mask assignment", curable=True)
+            frame.wait(Cause.SHAPE, node, mask.node, mask.value, "mask assignment")
     elif value.kind is Kind.NUMBER and not index.on_host:
         numbers = [part for part in index.plain if part.value.kind is Kind.NUMBER]
         if integers:

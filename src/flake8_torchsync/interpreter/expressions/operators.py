@@ -12,6 +12,7 @@ from flake8_torchsync.interpreter.core.effects import (
     formatted,
     new_on_host,
     read_on_host,
+    row_mark,
 )
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.interpreter.core.iteration import dict_of, entries_of
@@ -152,7 +153,7 @@ def _elementwise(
     if result.device is Device.HOST:
         return new_on_host(node, result, (left, right))
     frame.launch(node, result.device)
-    return result
+    return result.marked(row_mark((left, right)))
 
 
 def evaluate_unary(frame: Frame, node: nodes.Unary) -> Value:
