@@ -30,6 +30,7 @@ class Use(Enum):
     OTHER = auto()
     TOTAL = auto()  # it is added to a running total
     COLLECTED = auto()  # it goes into a list
+    STASHED = auto()  # a whole tensor does, and the GPU may have no room for them all
     ELEMENT = auto()  # it is one of a tensor's elements, which a loop reads in turn
     ROW = auto()  # the same, but it has been worked on or handed on since
     FACTOR = auto()  # it only scales a loss or the like
@@ -45,13 +46,14 @@ class Use(Enum):
     SELECT = auto()  # the branch only picks between values of one shape
     STOP = auto()  # the branch ends a loop
     SKIP = auto()  # the branch saves work on a mask that may be empty
+    SHORTCUT = auto()  # the branch handles an empty or a trivial case apart
     CHECK = auto()  # the branch raises
     SIZE = auto()
     MASKED = auto()  # a selection that is only reduced or assigned to
     NEEDED = auto()  # the host cannot go on without it, as a simulator needs its action
 
 
-CURABLE_USES = frozenset(Use) - {Use.OTHER, Use.SIZE, Use.NEEDED}
+CURABLE_USES = frozenset(Use) - {Use.OTHER, Use.SIZE, Use.STASHED, Use.NEEDED}
 # Their cures change a line or two, and nothing that the program shows.
 MECHANICAL_USES = frozenset({Use.TOTAL, Use.COLLECTED, Use.ELEMENT, Use.LISTED, Use.METERED})
 

@@ -34,7 +34,16 @@ _RULES = {
 }
 # For these, the usual advice removes the wait. For others it may only make it rarer.
 _REMOVABLE_CAUSES = (Cause.BUILT, Cause.COMPARE, Cause.LIBRARY, Cause.UPLOAD)
-_REMOVABLE_USES = (Use.CLAMP, Use.COLLECTED, Use.MASKED, Use.SELECT, Use.SKIP, Use.TOTAL)
+_REMOVABLE_USES = (
+    Use.CLAMP,
+    Use.COLLECTED,
+    Use.FACTOR,
+    Use.MASKED,
+    Use.SELECT,
+    Use.SKIP,
+    Use.STASHED,
+    Use.TOTAL,
+)
 
 
 class Breach(NamedTuple):

@@ -19,17 +19,19 @@ _FOR_SIZE = "keep that number on the host, or work at a fixed size with a mask"
 _BY_USE = {
     Use.CHECK: f"check it every N steps, or use {ASSERT_ASYNC}",
     Use.COMPUTED: "drop both moves, and compute on the GPU, which draws other random numbers",
-    Use.FACTOR: "compute with `{kept}` itself, and bound it with `clamp` in place of `max` or `min`",
+    Use.FACTOR: "divide by `{kept}` itself, with `clamp` in place of any `max` or `min`",
     Use.LISTED: "`torch.stack` the tensors, and read them all with one `.tolist()`",
     Use.LOGGED: _FOR_LOG,
     Use.METERED: "let `{about}` add up `{kept}.float()` on the GPU, and read its total only "
     "to show it, every N steps",
     Use.NEEDED: "the host needs it, so move more at a time or do it less often",
     Use.PRESENCE: "if this asks whether it is set, write `{about} is not None`",
-    Use.REPORTED: "keep `{kept}` here, and read it only every N steps, where it is shown or checked",
+    Use.REPORTED: "keep `{kept}` here, and read it only every N steps, to show or check it",
     Use.ROW: "a loop takes it from a larger tensor, so work it out for all turns at once, and "
     "read that with one `.tolist()` before the loop",
     Use.SELECT: f"select with `torch.where`, though {NAN_LEAKS}",
+    Use.SHORTCUT: "drop the test and always take the general path, with a mask or a `clamp` to "
+    "keep it right in this case",
     Use.SIZE: _FOR_SIZE,
     Use.SKIP: "drop the test, and use `torch.where` or `masked_fill_`, which need none",
     Use.STATE: "test a Python copy of `{about}`, which you set along with it and after loading",
@@ -64,7 +66,7 @@ def for_wait(analysis: Analysis, wait: Wait) -> Cure:
         is_tensor = wait.value.kind is Kind.TENSOR
         fix = analysis.fix(totals.keep_on_gpu, wait.node, is_tensor, wait.value.dtype)
         return Cure(_for_total(analysis, wait, kept, name), fix)
-    if use is Use.COLLECTED:
+    if use in (Use.COLLECTED, Use.STASHED):
         return Cure(_for_list(analysis, wait, kept, name))
     if use is Use.CLAMP and isinstance(about, nodes.Comparison):
         side = "max" if about.operators[0] in (">", ">=") else "min"

@@ -23,7 +23,7 @@ def is_worth_curing(wait: Wait, seen: Occurrence, is_small: bool) -> bool:
         return False
     if is_small and wait.is_test:
         return seen.level >= Level.ONCE
-    if wait.is_test and seen.level is Level.UNKNOWN:
+    if seen.level is Level.UNKNOWN and (wait.is_test or wait.cause is Cause.SHAPE):
         return seen.in_model and wait.curable  # a framework calls a model's methods
     if seen.level < Level.HOT:
         return False

@@ -32,7 +32,7 @@ class Lasting:
         return wait.costs_only_its_wait and not self._needed.isdisjoint(lull.waits)
 
     def likely_precede(self, wait: Wait, lull: Lull) -> bool:
-        """The same for a download without a known cure. Nor does an upload gain beside any such wait."""
+        """The same for a download that has no known cure, or for an upload beside any such wait."""
         is_beside = (lull.first or wait.node) in self._followed and not wait.is_large
         is_drained = wait.is_upload and (is_beside or not self._others.isdisjoint(lull.waits))
         return wait.costs_only_its_wait and (

@@ -64,6 +64,12 @@ def call_value(frame: Frame, callee: Value, arguments: Arguments) -> Value:
         frame.touch(Act.CALL_COMPILED, node, node.func, callee)
     if function:
         result = call_function(frame, node, function, arguments, callee.element)
+        if (
+            function.name == "forward"
+            and frame.open_loops
+            and not _varies_by_turn(frame, node.func)
+        ):
+            frame.region.enclosing_loop().work |= Activity.RUNS_MODEL
         if callee.element and not function.is_model and isinstance(node.func, nodes.Attribute):
             frame.names.forget_paths(key_of(node.func.value) or "")
         return result

@@ -13,7 +13,7 @@ _FUNCTIONS = ("F.", "torch.")  # what is called on these is no method
 
 def use_of_test(path: list[Node]) -> Found:
     found = _by_branch(path)
-    state = _state_in(path[-1]) if found in (OTHER, (Use.SELECT, None)) else None
+    state = _state_in(path[-1]) if found[0] in (Use.OTHER, Use.SELECT, Use.SHORTCUT) else None
     return (Use.STATE, state) if state else found
 
 
@@ -44,7 +44,21 @@ def _by_branch(path: list[Node]) -> Found:
     steps = [*_without_settings(statement.body), *statement.orelse]
     if all(map(_keeps_shape, steps)):
         return Use.SELECT, None
-    return OTHER
+    is_shortcut = not statement.orelse and _asks_if_any(path[-1]) and _has_no_effect_on_host(work)
+    return (Use.SHORTCUT, None) if is_shortcut else OTHER
+
+
+def _asks_if_any(test: Node) -> bool:
+    """`mask.any()`, `count == 0`, `not mask.sum()`."""
+    if isinstance(test, nodes.Comparison):
+        bound = test.others[0]
+        return isinstance(bound, nodes.Number) and bound.value == 0
+    return not {"all", "any", "sum"}.isdisjoint(called(test).split("_"))
+
+
+def _has_no_effect_on_host(body: Sequence[Node]) -> bool:
+    """It works out values or leaves, and calls nothing for its effect."""
+    return not any(isinstance(statement, nodes.Expr) for statement in body)
 
 
 def _without_settings(body: Sequence[Node]) -> Sequence[Node]:
@@ -100,6 +114,8 @@ def _unwrapped(value: Expression) -> Expression:
 
 
 def _keeps_shape(statement: Node) -> bool:
+    if isinstance(statement, nodes.If):  # as an `elif` is
+        return all(map(_keeps_shape, (*statement.body, *statement.orelse)))
     if isinstance(statement, nodes.AugAssign):
         return statement.operator != "@" and not isinstance(statement.value, nodes.List)
     return isinstance(statement, nodes.Assign) and _same_shape(
@@ -120,6 +136,12 @@ def _base(node: Node) -> Node:
     while True:
         if isinstance(node, nodes.Binary) and node.operator != "@":
             node = node.right if isinstance(node.left, nodes.Number) else node.left
+        elif (
+            isinstance(node, nodes.Call)
+            and nodes.dotted(node.func) in ("max", "min")
+            and node.args[1:]
+        ):
+            node = node.args[isinstance(node.args[0].value, nodes.Number)].value
         elif isinstance(node, nodes.Unary):
             node = node.operand
         elif isinstance(node, nodes.Call) and called(node) in facts.ELEMENTWISE:

@@ -246,8 +246,8 @@ class Frame:
             return Use.SELECT, None
         if use is Use.STATE and about is node and value.dtype == "float":
             return Use.PRESENCE, about
-        is_read = cause in (Cause.READ, Cause.NUMBER, Cause.CONDITION) and use not in CURABLE_USES
-        if is_read and value.marks & Mark.ROW and use is not Use.NEEDED:
+        is_read = cause in (Cause.READ, Cause.NUMBER, Cause.CONDITION)
+        if is_read and value.marks & Mark.ROW and use in (Use.OTHER, Use.SHORTCUT, Use.SIZE):
             return Use.ROW, None
         return use, about
 

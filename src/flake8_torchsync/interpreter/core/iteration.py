@@ -55,7 +55,7 @@ def taken_in_loop(iterable: Value) -> Value:
     element = element_of(iterable)
     if element.kind is Kind.UNKNOWN and not element.may_be_tensor:
         return element.marked(Mark.ITEM)
-    return element.marked(Mark.ROW) if iterable.is_device_tensor else element
+    return element.marked(Mark.ROW) if iterable.is_device_data else element
 
 
 def look_up(mapping: Value, key: Value) -> Value:

@@ -22,8 +22,8 @@ from flake8_torchsync.syntax.nodes import Expression, Node
 _MAX_HOPS = 3  # from one variable to the next
 # Of several uses, the one that is hardest to do without decides.
 _HARDEST_FIRST = (
-    Use.NEEDED, Use.SIZE, Use.STOP, Use.FACTOR, Use.CHECK, Use.TOTAL, Use.COLLECTED, Use.METERED,
-    Use.LOGGED, Use.REPORTED,
+    Use.NEEDED, Use.SIZE, Use.STOP, Use.FACTOR, Use.CHECK, Use.TOTAL, Use.STASHED, Use.COLLECTED,
+    Use.METERED, Use.LOGGED, Use.REPORTED,
 )  # fmt: skip
 
 
@@ -199,7 +199,8 @@ def _by_what_takes_it(spot: Spot, is_download: bool) -> Found | None:
             return Use.NEEDED, None
         if name in ("append", "extend"):
             is_plain = _is_only_converted(spot.path[spot.path.index(outer) + 1 :])
-            return (Use.COLLECTED, owner) if is_plain else OTHER
+            is_bulky = is_download and not _names_statistic(spot.path)
+            return (Use.STASHED if is_bulky else Use.COLLECTED, owner) if is_plain else OTHER
         if (is_download or called(spot.path[-1]) == "tolist") and _is_host_code(outer):
             return Use.NEEDED, None
         if is_logging(outer) and nodes.dotted(owner) not in guesses.ARITHMETIC_NAMES:
