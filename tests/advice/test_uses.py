@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor
 def train_step(x: Tensor, y: Tensor, mask: Tensor, parts: list[Tensor], env, total, limit):
 """
-ANY_READ = "keep the value on the GPU, or read it less often"
+ANY_READ = "go on with `"
 ANY_TEST = "decide it from what the host knows"
 AT_ONCE = "read them all with one `x.tolist()`"
 TOTAL = "and `float(total)`"
@@ -148,11 +148,11 @@ def work(self, x: torch.Tensor, limit: torch.Tensor, parts: list[torch.Tensor]):
     ("body", "advice"),
     [
         ("x[i].item()", "one `x.tolist()`"),
-        ("parts[i].item()", "read it less often"),
+        ("parts[i].item()", ANY_READ),
         ("total += x.sum().item()", "`float(total)`"),
         ("self.total += x.sum().item()", "`float(self.total)`"),
-        ("total += x.argmax().tolist()", "read it less often"),
-        ("sums += x.sum().item()", "read it less often"),
+        ("total += x.argmax().tolist()", ANY_READ),
+        ("sums += x.sum().item()", ANY_READ),
         ("if x > limit:\n    x = limit", "`x.clamp(max=limit)`"),
         ("if x[0] < -1:\n    x[0] = -1", "`x[0].clamp(min=-1)`"),
         ("if best > limit:\n    best = limit", "`torch.where`"),

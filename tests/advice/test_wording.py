@@ -22,7 +22,7 @@ def advice_for(body, comment=""):
 @pytest.mark.parametrize(
     ("body", "start"),
     [
-        ("return int(x.max())", "keep the value on the GPU, or read it less often"),
+        ("return int(x.max())", "go on with `"),
         ("return x[x > 0]", "work on the full shape with a mask"),
         ("print(x)", "do it every N steps"),
         ("for v in x:\n    print(v)", "read them all with one `x.tolist()`"),
@@ -87,7 +87,7 @@ def test_a_shortened_operand_is_bracketed():
         ("total += float(x.argmax())", "use `x.argmax().detach().double()` here"),
         ("total += float(x.max())", "use `x.max().detach().double()` here, and `float(total)` wh"),
         ("kept.append((x[0] * 2).item())", "use `(x[0] * 2).detach()` here"),
-        ("append(x.max().item())", "keep the value on the GPU, or read it"),
+        ("append(x.max().item())", "go on with `"),
         ("kept.append(x.squeeze().item())", "use `x.squeeze().detach().clone()` here"),
     ],
 )

@@ -1,7 +1,9 @@
 """Joins the summaries of a file's callers into what is to be reported in it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+
+from msgspec import structs
 
 from flake8_torchsync.model.summaries import Level, Occurrence, Root, Summary
 
@@ -23,14 +25,27 @@ class Linker:
             for file in {summaries[path].occurrences[n].site[0] for n in root.occurrences}:
                 self._seeing[file].append(number)
 
-    def occurrences_in(self, path: str, callers: Container[str]) -> list[Occurrence]:
-        """The events in a file, each as it is where it runs most often."""
+    def sees(self, path: str) -> bool:
+        return path in self._seeing
+
+    def occurrences_in(
+        self, path: str, callers: Container[str], unused: Callable[[str], Container[str]] | None
+    ) -> list[Occurrence]:
+        """The events in a file, each as it is where it runs most often.
+
+        `unused` gives the classes of a file that nothing builds. Their waits are strict.
+        """
         roots = self._standing(self._seeing.get(path, ()), callers)
         roots.sort(key=lambda owned: owned[0] != path)  # the file's own first
-        seen = (
-            self._summaries[file].occurrences[n] for file, root in roots for n in root.occurrences
-        )
-        return list(_hottest([s for s in seen if s.site[0] == path and s.level > Level.NO_GPU]))
+        found: list[Occurrence] = []
+        for file, root in roots:
+            seen = (self._summaries[file].occurrences[n] for n in root.occurrences)
+            here = (s for s in seen if s.site[0] == path and s.level > Level.NO_GPU)
+            is_unused = unused and root.owner and root.owner in unused(file)
+            found += (
+                structs.replace(s, strict=not s.mode or s.strict) if is_unused else s for s in here
+            )
+        return list(_hottest(found))
 
     def roots_reaching(self, functions: set[int]) -> list[tuple[str, Root]]:
         """Each with its file, less the guesses that real calls replace."""

@@ -1,7 +1,6 @@
 """What is known of one project, brought up to date only as far as a request needs."""
 
 from collections.abc import Iterable, Sequence
-from itertools import accumulate
 
 from msgspec import msgpack, structs
 
@@ -20,11 +19,8 @@ from flake8_torchsync.project.files import File
 from flake8_torchsync.project.names import NameIndex
 from flake8_torchsync.project.project import Project
 from flake8_torchsync.project.questions import Answers
-from flake8_torchsync.syntax.notebook import is_notebook
-from flake8_torchsync.syntax.text import as_text, split_lines
 
 # For fewer files, starting workers costs more than it saves.
-MAX_SMALL_PROGRAM = 300  # lines
 _MIN_FILES_FOR_WORKERS = 16
 
 
@@ -171,11 +167,15 @@ class ProjectState:
     ) -> Verdict:
         if failure := self.failure_of(path):
             return Verdict(failure=failure)
-        occurrences = linker.occurrences_in(path, sources)
+        callers = self._current()[1]
         if facts is None:
-            facts = self.answers().index.facts_for(path) if occurrences else ProjectFacts()
-            is_small = bool(occurrences) and _is_small(self.files()[p] for p in {path, *sources})
-            facts = structs.replace(facts, is_small=is_small)
+            facts = ProjectFacts()
+            if linker.sees(path):
+                is_small, is_alone = callers.are_short({path, *sources}), sources <= {path}
+                facts = self.answers().index.facts_for(path)
+                facts = structs.replace(facts, is_small=is_small, is_alone=is_alone)
+        unused = None if facts.is_small else callers.unused_classes
+        occurrences = linker.occurrences_in(path, sources, unused)
         cut_short = sorted(p for p in sources if self._summaries[p].was_cut_short)
         return Verdict(occurrences, None, facts, cut_short)
 
@@ -242,11 +242,3 @@ class ProjectState:
             readers = [p for p, analysed in self._analysed.items() if path in analysed.files_read]
             renumbering = Renumbering(path, before, after)
             self._summaries.update((p, renumbering.carry(self._summaries[p])) for p in readers)
-
-
-def _is_small(files: Iterable[File]) -> bool:
-    """A notebook counts as a small script, however long."""
-    lines = (
-        len(split_lines(as_text(file.content))) for file in files if not is_notebook(file.path)
-    )
-    return all(total <= MAX_SMALL_PROGRAM for total in accumulate(lines))

@@ -85,14 +85,15 @@ class _Summariser:
         is_own = root.function and root.function.path == self._path
         outranks = {_id_of(run) for run in runs[1 if is_own else 0 :] if self._is_evidence(run)}
         guess = 0 if root.context else _id_of(root)
-        return Root(guess, sorted(calls - {0}), sorted(calls - outranks - {0}), numbers)
+        owner = function.owner.name if function and function.owner and is_own else ""
+        return Root(guess, sorted(calls - {0}), sorted(calls - outranks - {0}), numbers, owner)
 
     def _lasting_in(self, runs: list[Run]) -> Lasting:
         lasting = Lasting()
         for run in filter(self._eventful.__contains__, runs):
             for event, region in self._events_of(run):
                 heat = self._heat.of(run, region)
-                goes = isinstance(event, Wait) and self._heat.is_needless(event, heat)
+                goes = isinstance(event, Wait) and self._heat.is_needless(event, region, heat)
                 if not (goes or region.is_rare or (run, event) in self._compiled_away):
                     lasting.add(event, self._lulls.get((run, event.node), Lull()))
         return lasting
@@ -124,7 +125,7 @@ class _Summariser:
                 heat = self._heat.of(run, region)
                 if not isinstance(event, Wait):
                     heat = Heat(min(heat.level, Level.UNKNOWN))
-                elif event.cause is Cause.IDLE and not self._heat.is_needless(event, heat):
+                elif event.cause is Cause.IDLE and not self._heat.is_needless(event, region, heat):
                     continue
                 elif event.what == "empty_cache" and region.doubt:
                     heat = heat._replace(turned_off=True)  # an option, for those short of memory
@@ -196,6 +197,7 @@ class _Summariser:
             lull=self._site_of(lull.first or event.node),
             is_drained=is_drained,
             is_nested=heat.is_nested,
+            is_one_off=heat.is_one_off,
             in_model=heat.in_model,
             keeps_score=heat.keeps_score,
         )

@@ -25,6 +25,7 @@ class Heat(NamedTuple):
     turned_off: bool = False  # it is under an option that nothing turns on
     # It is hot only through a loop over a list or the like, which no step loop reaches.
     per_input: bool = False
+    is_one_off: bool = False  # that loop is in code that runs once
     by_name: bool = False  # only the name of a function that nothing calls makes it rare
     is_nested: bool = False  # a loop over elements, parameters or layers repeats it within a step
     in_model: bool = False  # on the way here, a model's own code was entered
@@ -34,7 +35,13 @@ class Heat(NamedTuple):
     def strength(self) -> tuple[object, ...]:
         shown = self.level >= Level.UNKNOWN and not self.turned_off
         in_loop = self.step is not None and self.step[1].loop is not None
-        matters = not self.per_input, not self.keeps_score, self.is_nested, self.in_model
+        matters = (
+            not self.per_input,
+            not self.is_one_off,
+            not self.keeps_score,
+            self.is_nested,
+            self.in_model,
+        )
         return shown, self.level, self.step is not None, in_loop, *matters
 
     def at_most(self, level: Level) -> "Heat":
@@ -103,14 +110,15 @@ class HeatMap:
             known[inner] = heat
         return heat
 
-    def is_needless(self, wait: Wait, heat: Heat) -> bool:
+    def is_needless(self, wait: Wait, region: Region, heat: Heat) -> bool:
         """A wait on every step, with no timer, stream or copy in the step that it could serve."""
         if heat.step is None or wait.cause is not Cause.IDLE:
             return False
         if wait.what in facts.WAIT_IN_PASSING:
             return True
         loops, (_, step) = self.loops, heat.step
-        if loops.does(step, Activity.TIMES | Activity.OVERLAPS):
+        is_timed = region.enclosing_loop().work & Activity.TIMES
+        if is_timed or loops.does(step, Activity.TIMES | Activity.OVERLAPS):
             return False
         # A benchmark's loop has its clock around it.
         around = step.parent.enclosing_loop() if step.parent else step
@@ -203,9 +211,12 @@ class HeatMap:
         if outer.level < Level.ONCE or (outer.level is Level.ONCE and loop.over is Over.WEIGHTS):
             return outer
         per_input = loop.over is not Over.STEPS and (outer.level < Level.HOT or outer.per_input)
-        is_nested = loop.over is Over.WEIGHTS
         return Heat(
-            Level.HOT, turned_off=outer.turned_off, per_input=per_input, is_nested=is_nested
+            Level.HOT,
+            turned_off=outer.turned_off,
+            per_input=per_input,
+            is_one_off=per_input and (outer.level is Level.ONCE or outer.is_one_off),
+            is_nested=loop.over is Over.WEIGHTS,
         )
 
 
@@ -219,6 +230,8 @@ def _by_role(run: Run, heat: Heat) -> Heat:
     owner = function.owner
     # A class that has its own evaluation step also has the helpers for that.
     is_model = owner and owner.is_module and not any(map(owner.method, guesses.SCORING_FUNCTIONS))
-    if (owner and function.name == "forward") or (is_model and not is_step):
+    if (owner and function.name == "forward") or (
+        is_model and not is_step and function.name != guesses.FITTING
+    ):
         return heat._replace(keeps_score=False, in_model=True)
     return heat._replace(keeps_score=False) if is_step else heat

@@ -147,6 +147,7 @@ PASS_THROUGH = (
 )
 RANGES = _within("tqdm", "auto.trange trange") | {"builtins.range", "itertools.count"}
 AVERAGES = _words("numpy.average numpy.mean statistics.fmean statistics.mean")
+HOST_READERS = _words("torchaudio.load torchvision.io.read_image torchvision.io.read_video")
 ARRAY_LIBRARIES = _words("cupy cv2 jax mlx numpy pandas polars scipy sklearn tensorflow xarray")
 
 

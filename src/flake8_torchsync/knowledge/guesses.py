@@ -57,8 +57,8 @@ LOGGING_WORDS = _words(
 )
 # A number with one of these in its name is kept in order to be shown.
 STATISTICS = _words(
-    "acc accuracy entropy err error info kl log logs loss losses metric metrics norm psnr reward "
-    "stats status summary"
+    "acc accuracy correct entropy err error info kl logs loss losses metric metrics norm psnr "
+    "reward stats status summary"
 )
 # They take note of a value, and give the GPU no work.
 RECORDING_WORDS = _words("add append meter push record report track update")
@@ -98,6 +98,8 @@ SET_UP_NAMES = _words(
     "__del__ __getstate__ __init__ __new__ __post_init__ __repr__ __setstate__ __str__ "
     "reset_parameters set_up setUp setUpClass state_dict"
 )
+# A model's method that is given all the data at once.
+FITTING = "fit"
 # Such a function runs once for each request or report.
 OCCASIONAL_WORDS = _words("checkpoint checkpoints prepare print report")
 # Fewer than `facts.OTHER_BACKENDS`: in a name, `meta` or `mps` often means something else.

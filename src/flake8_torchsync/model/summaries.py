@@ -55,7 +55,8 @@ class Occurrence(Struct, array_like=True, frozen=True):
     # The first wait since the GPU last got real work, which may be this one.
     lull: Site | None = None
     is_drained: bool = False  # a wait for which no cure is known has just emptied the queue
-    is_nested: bool = False  # see `Heat` for these three
+    is_nested: bool = False  # see `Heat` for these
+    is_one_off: bool = False
     in_model: bool = False
     keeps_score: bool = False
 
@@ -63,8 +64,8 @@ class Occurrence(Struct, array_like=True, frozen=True):
     def rank(self) -> tuple[int, ...]:
         """Of several occurrences of an event, the highest is the one to show."""
         shown = self.level >= Level.UNKNOWN and not self.strict
-        matters = self.loop is not None, not self.keeps_score, self.is_nested, self.in_model
-        return shown, self.level, self.in_loop, *matters, -len(self.chain)
+        matters = not self.is_one_off, not self.keeps_score, self.is_nested, self.in_model
+        return shown, self.level, self.in_loop, self.loop is not None, *matters, -len(self.chain)
 
 
 class Root(Struct, array_like=True):
@@ -74,6 +75,7 @@ class Root(Struct, array_like=True):
     calls: list[int]  # the ids of the functions that it reaches
     tries: list[int]  # those of them for which it is no evidence
     occurrences: list[int]  # indices into the summary's
+    owner: str = ""  # the class that it is a method of
 
 
 class Summary(Struct, array_like=True):
@@ -88,6 +90,7 @@ class ProjectFacts(Struct, array_like=True, frozen=True):
     backends: tuple[str, ...] = ()  # that a device may be
     blocking_moves: tuple[str, ...] = ()
     is_small: bool = False  # the file and its callers are a short program
+    is_alone: bool = False  # it has no callers
 
 
 def pack(event: Event, site_of: Callable[[Node], Site]) -> tuple[bytes, set[str]]:

@@ -85,6 +85,7 @@ class Mark:
     MAYBE_MODULE = 1 << 18  # all that is known is that it was moved to a device
     NEGATED = 1 << 19  # a clock reading that was subtracted from a total
     ROW = 1 << 26  # computed from the piece of a tensor that a loop's turn takes
+    IF_TENSOR = 1 << 27  # nothing but an `isinstance` suggests that it is one
     BY_CHOICE = 1 << 20  # downloaded under a `non_blocking` that the caller decides
 
 

@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, cached_property
+from itertools import accumulate
 
 from flake8_torchsync.knowledge.guesses import is_test_file
 from flake8_torchsync.knowledge.operations import is_told_by_name
@@ -12,11 +13,15 @@ from flake8_torchsync.project.files import File
 from flake8_torchsync.project.imports import closure, inverted
 from flake8_torchsync.project.names import MAX_NAMESAKES, NameIndex
 from flake8_torchsync.project.resolution import folders_above, module_of
-from flake8_torchsync.syntax.notebook import python_of
+from flake8_torchsync.syntax.notebook import is_notebook, python_of
 from flake8_torchsync.syntax.scanning import STAR, WHOLE, WORD, code_in
+from flake8_torchsync.syntax.text import as_text, split_lines
 
 # A file that calls a method without importing its class brings its own callers, if they are few.
 MAX_CALLERS_BROUGHT = 24
+MAX_SHORT_PROGRAM = 300  # lines
+_PLAIN_BASES = {"Function", "Module", "object"}  # they keep no list of their subclasses
+_NO_USE = re.compile(r"\b(?:class\s+|super\(\s*)\w+")
 
 
 class Callers:
@@ -27,6 +32,7 @@ class Callers:
         self._dispatchers = cache(self._find_dispatchers)
         self._brought_by = cache(self._find_brought)
         self._calling_by_name = cache(self._find_calling_by_name)
+        self.unused_classes = cache(self._find_unused_classes)
         self._code = cache(self._find_code)
         self._words = cache(self._find_words)
 
@@ -36,6 +42,25 @@ class Callers:
         dispatching = {other for file in importing for other in self._dispatchers(file)}
         found = importing.union(*map(self._brought_by, dispatching - importing))
         return found if is_test_file(path) else {f for f in found if not is_test_file(f)}
+
+    def are_short(self, paths: Iterable[str]) -> bool:
+        """Together they are a small program. A notebook is one, however long."""
+        scripts = (self._files[path].content for path in sorted(paths) if not is_notebook(path))
+        lines = accumulate(len(split_lines(as_text(content))) for content in scripts)
+        return all(total <= MAX_SHORT_PROGRAM for total in lines)
+
+    def _find_unused_classes(self, path: str) -> set[str]:
+        """Those that nothing names, in a file whose other definitions are imported one by one.
+
+        A configuration may name a class of any other file, or one that is registered somehow.
+        """
+        own = self._index.names[path]
+        taken = {edge.taken for edge in self._index.graph.imports_of(module_of(path))}
+        if not taken or not taken.isdisjoint((STAR, WHOLE)):
+            return set()
+        named = taken.union(own.exported or (), *own.decorated.values())
+        plain = {n for n, cls in own.classes.items() if _PLAIN_BASES.issuperset(cls.bases)} - named
+        return plain and plain.difference(WORD.findall(_NO_USE.sub("", self._code(path))))
 
     def _find_brought(self, dispatcher: str) -> set[str]:
         found = [dispatcher]

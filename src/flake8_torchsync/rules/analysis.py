@@ -56,12 +56,12 @@ def worth_a_look(
 
 def _is_shown(event: Event, seen: Occurrence, facts: ProjectFacts, strict: bool) -> bool:
     if isinstance(event, AsyncCopy) and not (seen.mode or strict):
-        return worth.may_repeat(seen, facts.is_small)
+        return worth.may_repeat(seen, facts)
     if seen.mode or not isinstance(event, Wait):
         return True
     if strict:
         return worth.is_strictly_reported(event, seen)
-    return worth.is_worth_curing(event, seen, facts.is_small)
+    return worth.is_worth_curing(event, seen, facts)
 
 
 class Analysis:

@@ -6,6 +6,7 @@ from flake8_torchsync.model.values import Mark
 from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis, Fix
 from flake8_torchsync.rules.rule import Cure, Rule, Violation
+from flake8_torchsync.syntax import nodes
 
 DOCUMENTATION = """
 A plain upload waits for all queued work, however small it is. `torch.tensor(0.5, device=d)`,
@@ -39,9 +40,12 @@ def check(analysis: Analysis) -> Iterator[Violation]:
     for wait, evidence in analysis.waits(Cause.BUILT):
         built = analysis.quote(wait.subject)
         problem = f"`{built}` is built on the host, and its upload waits for the GPU"
-        if wait.what == "index":
+        if wait.what.startswith("index"):
             problem = f"the index `{built}` is uploaded each time, which waits for the GPU"
             advice = "use an index tensor that stays on the GPU, or a slice, which gives a view"
+            counts = isinstance(wait.subject, nodes.Call) and nodes.last_name(wait.subject.func)
+            if wait.what == "index of rows" and counts in ("arange", "range"):
+                advice = "set one element of each row with `.scatter_(1, columns[:, None], value)`"
         elif wait.what.startswith("store"):
             problem = f"storing `{built}` here uploads it, which waits for the GPU"
             advice = "store a tensor that is on the GPU, or for one 1-D index use `index_fill_`"

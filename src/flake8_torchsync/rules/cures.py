@@ -15,7 +15,8 @@ ALWAYS_TENSOR = "which always gives a tensor and lets a NaN through, also in the
 _WHERE_READ = "wherever that is read, best after the loop"
 _FOR_LOG = "do it every N steps, or after the loop"
 _FOR_SIZE = "keep that number on the host, or work at a fixed size with a mask"
-# `{kept}` is the tensor without its graph, and `{about}` what else the cure has to name.
+# `{kept}` is the tensor without its graph, `{copy}` one that stays as it is, and `{about}` what
+# else the cure has to name.
 _BY_USE = {
     Use.CHECK: f"check it every N steps, or use {ASSERT_ASYNC}",
     Use.COMPUTED: "drop both moves, and compute on the GPU, which draws other random numbers",
@@ -26,7 +27,8 @@ _BY_USE = {
     "to show it, every N steps",
     Use.NEEDED: "the host needs it, so move more at a time or do it less often",
     Use.PRESENCE: "if this asks whether it is set, write `{about} is not None`",
-    Use.REPORTED: "keep `{kept}` here, and read it only every N steps, to show or check it",
+    Use.REPORTED: "keep `{copy}` here, and let the code that shows or checks it read it only "
+    "every N steps",
     Use.ROW: "a loop takes it from a larger tensor, so work it out for all turns at once, and "
     "read that with one `.tolist()` before the loop",
     Use.SELECT: f"select with `torch.where`, though {NAN_LEAKS}",
@@ -73,7 +75,9 @@ def for_wait(analysis: Analysis, wait: Wait) -> Cure:
         clamp = f"{analysis.operand(about.left)}.clamp({side}={analysis.quote(about.others[0])})"
         return Cure(f"use `{clamp}`, {ALWAYS_TENSOR}")
     words = _BY_USE.get(use) or wait.advice or _HINTS.get(wait.what) or _LAST_RESORTS[wait.cause]
-    return Cure(words.format(kept=kept, about=name), is_shared=use is Use.STATE)
+    return Cure(
+        words.format(kept=kept, copy=_unshared(wait, kept), about=name), is_shared=use is Use.STATE
+    )
 
 
 def _for_elements(analysis: Analysis, wait: Wait, whole: str) -> Cure:
@@ -104,11 +108,16 @@ def _for_total(analysis: Analysis, wait: Wait, kept: str, total: str) -> str:
     return f"use {wide}, and `float({total})`{or_int} {_WHERE_READ}"
 
 
-def _for_list(analysis: Analysis, wait: Wait, kept: str, holder: str) -> str:
+def _unshared(wait: Wait, kept: str) -> str:
+    """Or a later change in place would alter what was kept."""
     made = wait.subject
     is_reduced = isinstance(made, nodes.Call) and nodes.last_name(made.func) in facts.REDUCTIONS
-    if not (is_reduced or isinstance(made, (nodes.Binary, nodes.Comparison))):
-        kept += ".clone()"  # or a later change in place would alter what was collected
+    is_new = is_reduced or isinstance(made, (nodes.Binary, nodes.Comparison))
+    return kept if is_new else f"{kept}.clone()"
+
+
+def _for_list(analysis: Analysis, wait: Wait, kept: str, holder: str) -> str:
+    kept = _unshared(wait, kept)
     if wait.what == "`int()`":
         kept += ".long()"
     elif wait.moves_data:

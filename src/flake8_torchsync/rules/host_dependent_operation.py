@@ -53,6 +53,10 @@ def check(analysis: Analysis) -> Iterator[Violation]:
         if wait.what == "mask assignment":
             advice = "use `masked_scatter_` for values that are packed, or else `torch.where`"
             advice += f", though {cures.NAN_LEAKS}"
+        elif wait.use is Use.MASKED and wait.about:
+            whole = analysis.quote(wait.about)
+            advice = f"compute it at full shape, and set all of `{whole}` with `torch.where`"
+            advice += f", though {cures.NAN_LEAKS}"
         elif wait.use is Use.MASKED:
             mask = analysis.operand(wait.subject) if wait.what in _MASKS else "mask"
             advice = (

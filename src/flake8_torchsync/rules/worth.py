@@ -2,7 +2,8 @@
 
 from flake8_torchsync.findings import Cost
 from flake8_torchsync.model.events import MECHANICAL_USES, Cause, Use, Wait
-from flake8_torchsync.model.summaries import Level, Occurrence
+from flake8_torchsync.model.summaries import Level, Occurrence, ProjectFacts
+from flake8_torchsync.model.values import Device, Mark
 
 
 def is_strictly_reported(wait: Wait, seen: Occurrence) -> bool:
@@ -11,36 +12,45 @@ def is_strictly_reported(wait: Wait, seen: Occurrence) -> bool:
     return seen.level >= Level.OCCASIONAL and (wait.is_test or seen.level is not Level.ONCE)
 
 
-def is_worth_curing(wait: Wait, seen: Occurrence, is_small: bool) -> bool:
-    """`is_small` says that the program is a short script, whose few waits are all of interest."""
+def is_worth_curing(wait: Wait, seen: Occurrence, facts: ProjectFacts) -> bool:
     if seen.strict or not is_strictly_reported(wait, seen):
         return False
     if wait.cause is Cause.WALK:
         return True  # it is slow anywhere
     if wait.is_test and seen.level is Level.ONCE and not seen.function:
-        return True
+        return True  # a script's top level
     if not wait.on_gpu or wait.use is Use.NEEDED:
         return False
-    if is_small and wait.is_test:
-        return seen.level >= Level.ONCE
-    if seen.level is Level.UNKNOWN and (wait.is_test or wait.cause is Cause.SHAPE):
-        return seen.in_model and wait.curable  # a framework calls a model's methods
-    if seen.level < Level.HOT:
-        return False
     if wait.cause is Cause.UPLOAD:
-        return seen.in_model and wait.is_large and not seen.is_drained
-    if is_small:
-        return wait.curable or wait.cause in (Cause.READ, Cause.NUMBER)
-    if seen.is_drained:
+        return seen.level is Level.HOT and seen.in_model and wait.is_large and not seen.is_drained
+    return _is_basic(wait, seen, facts) or _pays(wait, seen)
+
+
+def _is_basic(wait: Wait, seen: Occurrence, facts: ProjectFacts) -> bool:
+    """In a small script or a lone function each wait is of interest, also without a sure cure."""
+    if wait.is_test:
+        is_lone = facts.is_alone and seen.level is Level.UNKNOWN
+        return is_lone or (facts.is_small and seen.level >= Level.ONCE)
+    is_read = wait.cause in (Cause.READ, Cause.NUMBER)
+    return facts.is_small and seen.level is Level.HOT and (wait.curable or is_read)
+
+
+def _pays(wait: Wait, seen: Occurrence) -> bool:
+    if not wait.curable or seen.is_drained or wait.value.marks & Mark.IF_TENSOR:
+        return False
+    if seen.level is Level.UNKNOWN:  # a framework may call a model's methods on each step
+        return seen.in_model and (wait.is_test or wait.cause is Cause.SHAPE)
+    if seen.level is not Level.HOT or seen.is_one_off:
         return False
     if seen.keeps_score:
         return wait.use in MECHANICAL_USES and not wait.moves_data and _is_beside_loop(seen)
-    return wait.curable and (seen.loop is not None or _is_for_each_part(wait, seen))
+    reads_gpu = wait.value.device is Device.GPU and not wait.is_test
+    return bool(seen.loop) or reads_gpu or _is_for_each_part(wait, seen)
 
 
-def may_repeat(seen: Occurrence, is_small: bool) -> bool:
+def may_repeat(seen: Occurrence, facts: ProjectFacts) -> bool:
     """A copy that blocks though it should not is harmless in code that runs once."""
-    return is_small or seen.level >= Level.UNKNOWN
+    return facts.is_small or seen.level >= Level.UNKNOWN
 
 
 def _is_beside_loop(seen: Occurrence) -> bool:

@@ -158,7 +158,7 @@ class _Walk:
         # A turn that does real work follows the last one. Without that, each wait is the cost.
         entry = end._replace(first=None) if end.start is Start.WORK else Lull(Start.LOOP)
         self.places[since:] = [(place, entry.then(at)) for place, at in self.places[since:]]
-        return lull if end == Lull() else Lull(max(lull.start, entry.start))
+        return lull if end == Lull() else Lull(max(lull.start, entry.start), waits=end.waits)
 
     def _enter(self, call: Enter, lull: Lull) -> Lull | None:
         self.places.append((call.run, lull if call.body is None else _BUSY))

@@ -80,7 +80,7 @@ def call_library(frame: Frame, name: str, arguments: Arguments) -> Value | None:
         if package == "numpy" and (last in facts.MAKES_ARRAY or "size" in arguments.keywords):
             return ARRAY.but(rank=1)  # at least: it is no scalar
         return ARRAY if package == "numpy" else Value(Kind.UNKNOWN, Device.HOST, Mark.NUMPY)
-    if package == "random":
+    if package == "random" or name in facts.HOST_READERS:
         return Value(Kind.UNKNOWN, Device.HOST)
     if name.startswith(signs.MODEL_MAKERS):
         return MODULE

@@ -226,7 +226,8 @@ class Frame:
         use, about = self._use_of(node, subject, cause, value)
         if use is Use.MASKED and not selects:
             use = Use.OTHER  # only a selection has a full-shape form: a `unique` has none
-        curable = use is not Use.NEEDED and (curable or cause in _HAVE_CURES or use in CURABLE_USES)
+        curable = curable or cause in _HAVE_CURES or use in CURABLE_USES
+        curable &= use not in (Use.NEEDED, Use.SIZE)
         told = Traits.of(value), what, advice, curable, use, about
         self.record(Wait(node, cause, subject, *told, on_gpu=value.device is not Device.UNPLACED))
         self.steps.append(Signal.WAIT)
@@ -247,7 +248,11 @@ class Frame:
         if use is Use.STATE and about is node and value.dtype == "float":
             return Use.PRESENCE, about
         is_read = cause in (Cause.READ, Cause.NUMBER, Cause.CONDITION)
-        if is_read and value.marks & Mark.ROW and use in (Use.OTHER, Use.SHORTCUT, Use.SIZE):
+        if (
+            is_read
+            and value.marks & Mark.ROW
+            and use in (Use.OTHER, Use.REPORTED, Use.SHORTCUT, Use.SIZE)
+        ):
             return Use.ROW, None
         return use, about
 

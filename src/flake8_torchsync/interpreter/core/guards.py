@@ -168,6 +168,7 @@ def instance_test(node: Expression, value: Value, classes: list[Value]) -> Guard
             false, if_false = Value(Kind.UNKNOWN, Device.HOST), Rarity.UNEXPECTED
         elif value.kind is Kind.UNKNOWN:
             false, if_false = Value(Kind.UNKNOWN, value.device), Rarity.FALLBACK
+            true = true if value.may_be_tensor else true.marked(Mark.IF_TENSOR)
     return Guard(Consequence(if_true, ((key, true),)), Consequence(if_false, ((key, false),)))
 
 

@@ -18,6 +18,7 @@ from flake8_torchsync.model.values import (
     Mark,
     Value,
     fixed,
+    innermost,
     many,
     refine,
 )
@@ -118,7 +119,11 @@ def _collected(function: Function, arguments: Arguments, named: int) -> Iterator
         if function.is_model:
             values = (argument.value for argument in (*rest, *arguments.unplaced))
             items = [_for_model(value) if is_informative(value) else UNKNOWN for value in values]
-        elif arguments.unplaced or not any(is_informative(argument.value) for argument in rest):
+        elif arguments.unplaced:
+            if any(innermost(a.value).may_be_tensor for a in (*rest, *arguments.unplaced)):
+                yield param.name, many(kind, FROM_TENSORS)
+            continue
+        elif not any(is_informative(argument.value) for argument in rest):
             continue
         else:
             items = [_for_callee(a.value) if is_informative(a.value) else UNKNOWN for a in rest]

@@ -1,6 +1,7 @@
 """What a waited-for value is for, as far as its statement and the next few show."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 
 from flake8_torchsync.interpreter.core.branch_uses import use_of_test
 from flake8_torchsync.interpreter.core.spots import (
@@ -41,7 +42,7 @@ def use_of(
         if whole:
             return Use.ELEMENT, whole
     found = OTHER
-    if place and cause in (Cause.READ, Cause.CONDITION, Cause.SHAPE):
+    if place and cause in (Cause.READ, Cause.CONDITION, Cause.COMPARE, Cause.SHAPE):
         spot = spot_of(node, place)
         found = _at(spot, cause) if spot else OTHER
     is_open = found[0] in (Use.OTHER, Use.SIZE) and cause in (Cause.READ, Cause.NUMBER)
@@ -50,9 +51,18 @@ def use_of(
 
 def _at(spot: Spot, cause: Cause) -> Found:
     if cause is Cause.SHAPE:
-        return (Use.MASKED, None) if _needs_no_shape(spot, _MAX_HOPS) else OTHER
+        target = target_of(spot.path[0])
+        filled = (
+            target.value
+            if isinstance(target, nodes.Subscript) and _shares_mask(spot.path, target)
+            else None
+        )
+        return (Use.MASKED, filled) if _needs_no_shape(spot, _MAX_HOPS) else OTHER
     if cause is Cause.CONDITION:
         return use_of_test(spot.path)
+    if cause is Cause.COMPARE:
+        found = _of_read(spot, _MAX_HOPS, is_download=False)
+        return found if found[0] is Use.SIZE else OTHER  # then the host needs the result anyway
     if _goes_back(spot.path):
         return Use.COMPUTED, None
     found = _of_read(spot, _MAX_HOPS, _is_download(spot.path))
@@ -197,7 +207,7 @@ def _by_what_takes_it(spot: Spot, is_download: bool) -> Found | None:
         owner = outer.func.value if isinstance(outer.func, nodes.Attribute) else None
         if name == "step" and owner and not isinstance(spot.path[0], nodes.Expr):
             return Use.NEEDED, None
-        if name in ("append", "extend"):
+        if name in ("append", "extend") and owner:
             is_plain = _is_only_converted(spot.path[spot.path.index(outer) + 1 :])
             is_bulky = is_download and not _names_statistic(spot.path)
             return (Use.STASHED if is_bulky else Use.COLLECTED, owner) if is_plain else OTHER
@@ -225,7 +235,11 @@ def _hands_on_statistic(path: list[Node]) -> bool:
     is_stored = isinstance(target_of(path[0]), (nodes.Attribute, nodes.Subscript))
     calls = (node for node in path[1:-1] if isinstance(node, nodes.Call))
     is_whole = all(called(call) in ("dict", "float") for call in calls)
-    return (is_stored or isinstance(path[0], nodes.Return)) and is_whole and _names_statistic(path)
+    if not (is_whole and (is_stored or isinstance(path[0], nodes.Return))):
+        return False
+    # Of a tuple or a dict, the other items say nothing of this one.
+    items = (item for held, item in pairwise(path) if isinstance(held, (nodes.Dict, nodes.Tuple)))
+    return _names_statistic([next(items, path[0])])
 
 
 def _divides_statistic(path: list[Node]) -> bool:
@@ -243,6 +257,12 @@ def _names_statistic(path: list[Node]) -> bool:
         if name and not guesses.STATISTICS.isdisjoint(guesses.words_of(name)):
             return True
     return False
+
+
+def _shares_mask(path: list[Node], target: nodes.Subscript) -> bool:
+    """`a[mask] = b[mask] + 1`."""
+    masks = (part for node in path if isinstance(node, nodes.Subscript) for part in node.parts)
+    return any(nodes.alike(mine, theirs) for mine in masks for theirs in target.parts)
 
 
 def _packs(assignment: Node, store: Node) -> bool:
@@ -270,10 +290,6 @@ def _needs_no_shape(spot: Spot, hops: int) -> bool:
         if name not in facts.ELEMENTWISE and not isinstance(outer, passes):
             return False
     if isinstance(target, nodes.Subscript):
-        # `a[mask] = b[mask] + 1`
-        masks = [
-            part for node in spot.path if isinstance(node, nodes.Subscript) for part in node.parts
-        ]
-        return any(nodes.alike(mine, theirs) for mine in masks for theirs in target.parts)
+        return _shares_mask(spot.path, target)
     later = list(later_uses(spot)) if hops else []
     return bool(later) and all(_needs_no_shape(each, hops - 1) for each in later)

@@ -158,7 +158,9 @@ def _python_item(base: Value, index: Index, first: Value) -> Value:
     return element_of(base)
 
 
-def _consult_host(frame: Frame, node: nodes.Subscript, base: Value, index: Index) -> None:
+def _consult_host(
+    frame: Frame, node: nodes.Subscript, base: Value, index: Index, what: str = "index"
+) -> None:
     """The waits that reading and storing share."""
     for part in index.scalars:
         as_number(frame, part.node, part.value, "an index")
@@ -175,7 +177,7 @@ def _consult_host(frame: Frame, node: nodes.Subscript, base: Value, index: Index
         in_step = frame.run.function and roles.runs_every_step(frame.run.function)
         sure = is_listed or base.device is Device.GPU or in_step
         if sure and part.value.dtype != "bool":
-            frame.wait(Cause.BUILT, part.node, part.node, part.value, "index")
+            frame.wait(Cause.BUILT, part.node, part.node, part.value, what)
 
 
 def _tensor_item(frame: Frame, node: nodes.Subscript, base: Value, index: Index) -> Value:
@@ -256,8 +258,10 @@ def _store_on_host(
 def _store_on_device(
     frame: Frame, node: nodes.Subscript, base: Value, index: Index, stored: Argument
 ) -> None:
-    _consult_host(frame, node, base, index)
     value = stored.value
+    in_each_row = len(node.parts) == 2 and [p.node for p in index.on_host] == [node.parts[0]]
+    is_one_hot = in_each_row and not (index.slices or value.is_data)
+    _consult_host(frame, node, base, index, "index of rows" if is_one_hot else "index")
     # A mask is filled through indices, not through another mask.
     integers = [p for p in index.tensors if p.value.dtype == "int" or base.dtype == "bool"]
     if index.masks:

@@ -28,7 +28,7 @@ class WaitCondition(NamedTuple):
     # "read": it returns a Python value. "shape": the result's size depends on the data.
     # "check": it validates or steers on the host.
     cause: Literal["read", "shape", "check"]
-    advice: str
+    advice: str = ""  # without any, it depends on what the result is used for
     unless_given: Parameter | None = None
     if_tensor: Parameter | None = None
     if_equal: tuple[Parameter, tuple[object, ...]] | None = None

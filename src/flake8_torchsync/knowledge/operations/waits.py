@@ -35,7 +35,7 @@ def _check_if(
 
 # A bare name stands for the function in `torch` and the method alike.
 _GROUPS: dict[str, WaitCondition] = {
-    "Tensor.item Tensor.tolist is_nonzero": WaitCondition("read", ""),
+    "Tensor.item Tensor.tolist is_nonzero": WaitCondition("read"),
     "equal": WaitCondition(
         "read", "if their shapes are the same, keep `(a == b).all()` on the GPU"
     ),
@@ -93,6 +93,7 @@ _GROUPS: dict[str, WaitCondition] = {
         "use `(mean + std * torch.randn_like(mean + std)).detach()`, which takes no generator "
         "and does not raise for a negative `std`",
         if_tensor=Parameter("std", 1),
+        unless_given=Parameter("size", 2),
         curable=True,
     ),
     # One number among the bounds selects the overload that wants two.
