@@ -23,6 +23,7 @@ GUESSED_FROM = (
     *guesses.DEBUG_WORDS,
     *guesses.DEVICE_WORDS,
     *guesses.LAYER_LISTS,
+    *guesses.SCHEDULES,
     *guesses.TRACING_WORDS,
     guesses.LOADER_ENDING,
 )

@@ -78,6 +78,7 @@ SCORING_FUNCTIONS = _words(
     "eval_step predict_step prediction_step test_step val_step validation_step"
 )
 STEP_FUNCTIONS = SCORING_FUNCTIONS | _words("compute_loss optimizer_step train_step training_step")
+SCHEDULES = _words("sigmas timesteps")  # each is one tensor
 LOADER_ENDING = "loader"
 # A loop over an attribute of this name is a pass over a model's parts.
 LAYER_LISTS = _words("blocks layers stages")

@@ -42,10 +42,19 @@ def _by_branch(path: list[Node]) -> Found:
     if not statement.orelse and all(_fills_mask_in(statement.test, each) for each in work):
         return Use.SKIP, None
     steps = [*_without_settings(statement.body), *statement.orelse]
-    if all(map(_keeps_shape, steps)):
+    if all(map(_keeps_shape, steps)) or _scales_by_tested(statement):
         return Use.SELECT, None
     is_shortcut = not statement.orelse and _asks_if_any(path[-1]) and _has_no_effect_on_host(work)
     return (Use.SHORTCUT, None) if is_shortcut else OTHER
+
+
+def _scales_by_tested(branch: nodes.If) -> bool:
+    """`if excess > 1: scale = excess * base`."""
+    test, (first, *rest) = branch.test, (*branch.body, *branch.orelse)
+    if rest or not (isinstance(test, nodes.Comparison) and isinstance(first, nodes.Assign)):
+        return False
+    terms = nodes.children(first.value) if isinstance(first.value, nodes.Binary) else []
+    return all(map(nodes.dotted, terms)) and any(nodes.alike(test.left, term) for term in terms)
 
 
 def _asks_if_any(test: Node) -> bool:

@@ -45,7 +45,7 @@ def use_of(
     if place and cause in (Cause.READ, Cause.CONDITION, Cause.COMPARE, Cause.SHAPE):
         spot = spot_of(node, place)
         found = _at(spot, cause) if spot else OTHER
-    is_open = found[0] in (Use.OTHER, Use.SIZE) and cause in (Cause.READ, Cause.NUMBER)
+    is_open = found[0] in (Use.OTHER, Use.SIZE, Use.NEEDED) and cause in (Cause.READ, Cause.NUMBER)
     return (Use.UNCHANGED, None) if is_open and loop and _outlasts(subject, loop) else found
 
 
@@ -195,7 +195,8 @@ def _by_what_takes_it(spot: Spot, is_download: bool) -> Found | None:
             return Use.LOGGED, None
         leaves = isinstance(outer, nodes.Yield) and called(spot.path[-1]) == "tolist"
         if leaves or (is_download and isinstance(outer, (nodes.Return, nodes.Yield))):
-            return (Use.REPORTED if _hands_on_statistic(spot.path) else Use.NEEDED), None
+            is_extra = _hands_on_statistic(spot.path) or _is_one_of_several(inner, spot.path)
+            return (Use.REPORTED if is_extra else Use.NEEDED), None
         if isinstance(outer, nodes.Slice):
             return Use.SIZE, None
         is_key = isinstance(outer, (nodes.Comprehension, nodes.Entry)) and inner is outer.key
@@ -224,6 +225,12 @@ def _by_what_takes_it(spot: Spot, is_download: bool) -> Found | None:
         if name in facts.SIZED_BY_ARGUMENTS or name in ("arange", "full", "range", "split"):
             return Use.SIZE, None
     return None
+
+
+def _is_one_of_several(results: Node, path: list[Node]) -> bool:
+    """`return out, weights, counts.cpu()`, where the results proper stay on the GPU."""
+    others = [e for e in results.elements if e not in path] if type(results) is nodes.Tuple else []
+    return len(others) > 1 and all(type(other) is nodes.Name for other in others)
 
 
 def _is_template(node: Node) -> bool:

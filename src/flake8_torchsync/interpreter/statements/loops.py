@@ -123,6 +123,9 @@ def _start_turn(frame: Frame, target: Expression, source: Expression, iterable: 
     is_named_so = is_unknown and _name_of(source).lower().endswith(guesses.LOADER_ENDING)
     if iterable.kind is Kind.LOADER or is_named_so or any(batch.origin for batch in batches):
         frame.region.work |= Activity.FEEDS
+    if is_unknown and _name_of(source) in guesses.SCHEDULES:
+        rows = element.items and tuple(item.marked(Mark.ROW) for item in element.items)
+        element = element.but(items=rows).marked(Mark.ROW)
     targets = target.elements if isinstance(target, nodes.Tuple) else [target]
     sources = _sources(frame, source, iterable, len(targets))
     items = (
