@@ -34,7 +34,7 @@ def test_a_message_names_the_caller_that_makes_it_hot():
     [finding] = check(HELPER, Settings())
     assert finding.message == (
         "`.item()` waits for the GPU to read `x` (reached from `forward`, line 10); "
-        "keep the value on the GPU, or read it less often"
+        "go on with `x.detach()`, which stays on the GPU, and read it after the loop"
     )
     assert (finding.scope, finding.snippet) == ("read", "x.item()")
     assert finding[:4] == (5, 11, 5, 19)
@@ -128,9 +128,9 @@ def test_a_bug_of_ours_is_one_finding(monkeypatch, part):
 
 def test_a_long_call_chain_is_followed_to_its_end():
     chain = "".join(f"def f{n}(x):\n    return f{n + 1}(x)\n" for n in range(2000))
-    source = f"import torch\n{chain}def f2000(x):\n    return float(x)\n"
+    source = f"import torch\n{chain}def f2000(x):\n    print(float(x))\n"
     source += "while True:\n    f0(torch.ones(1, device='cuda'))\n"
-    assert places(source) == [(4003, 11, "TSY103")]
+    assert places(source) == [(4003, 10, "TSY103")]
 
 
 @pytest.mark.parametrize(

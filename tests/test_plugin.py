@@ -1,5 +1,6 @@
 """The plugin under the real flake8."""
 
+import re
 import subprocess
 import sys
 
@@ -110,7 +111,10 @@ def test_every_host_gives_a_file_the_same_findings(flake8, tmp_path, isolated):
         subprocess.run([*command, name], cwd=tmp_path, capture_output=True, text=True),
     ]
     first, *others = ([x for x in run.stdout.splitlines() if x.startswith(name)] for run in runs)
-    assert len(first) == len(expected(files[name], strict=False))
+    lines = re.findall(r"(?m)^\S+?:(\d+)|(\d+)(?=[\d, ]*\)$)", "\n".join(first))
+    assert {int(lead or other) for lead, other in lines} == {
+        line for line, _ in expected(files[name], strict=False)
+    }
     assert "reached from the loop at line 32 of train.py" in first[0]
     assert others == [first] * 3
     assert flake8(*plugin, "--torchsync-single-file", name).stdout == ""

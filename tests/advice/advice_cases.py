@@ -129,6 +129,67 @@ WAITS = [
         "keep `torch.isclose(...).all()` on the GPU",
         "-return torch.allclose(x, x + 1, atol=2)\n+return torch.isclose(x, x + 1, atol=2).all()",
     ),
+    (
+        "go on with `x.max().detach()`",
+        "-return x * x.max().item()\n+return x * x.max().detach()",
+    ),
+    (
+        "`torch.stack` the tensors",
+        "parts = [x.sum(), x.max()]\n"
+        "-return [part.item() for part in parts]\n+return torch.stack(parts).tolist()",
+    ),
+    (
+        "keep `loss.detach().clone()` here",
+        "stats, loss = {}, x.sum()\n-stats['loss'] = loss.item()\n"
+        "+stats['loss'] = loss.detach().clone()\nloss /= 2\nreturn stats['loss']",
+    ),
+    (
+        "let `meter` add up `x.sum().detach().float()`",
+        "meter = Meter()\nfor i in range(3):\n-    meter.update(x.sum().item())\n"
+        "+    meter.update(x.sum().detach().float())\nreturn meter.total",
+    ),
+    (
+        "divide by `ids.sum().detach()` itself",
+        "loss = x.sum()\n-n = ids.sum().item()\n-return loss / max(n, 1)\n"
+        "+return loss / ids.sum().detach().clamp(min=1)",
+    ),
+    (
+        "a loop takes it from a larger tensor",
+        "-return [str(int(row.max() - row.min())) > '5' for row in m]\n"
+        "+return [str(int(n)) > '5' for n in (m.amax(1) - m.amin(1)).tolist()]",
+    ),
+    (
+        "read the part of `m` that it needs",
+        "out = []\n+firsts = m[:, 0].tolist()\nfor i in range(2):\n"
+        "-    out.append(m[i, 0].item())\n+    out.append(firsts[i])\nreturn out",
+    ),
+    (
+        "drop the test and always take the general path",
+        "count = (ids > 9).sum()\n-if count == 0:\n-    return x.sum() * 0\n"
+        "-return (x * (ids > 9)).sum() / count\n+return (x * (ids > 9)).sum() / count.clamp(min=1)",
+    ),
+    (
+        "test a Python copy of `self.is_set`",
+        "self = Flags(x)\n-if self.is_set == 0:\n+if not self.copy:\n    x = x[:2]\nreturn x",
+    ),
+    (
+        "if this asks whether it is set, write `self.gain is not None`",
+        "self = Flags(x)\n-if self.gain:\n+if self.gain is not None:\n"
+        "    x = x * self.gain\nreturn x",
+    ),
+    (
+        "compute it at full shape, and set all of `y` with `torch.where`",
+        "y, big = x * 1, ids > 0\n-y[big] = x[big] * 2\n+y = torch.where(big, x * 2, y)\nreturn y",
+    ),
+    (
+        "set one element of each row with `.scatter_(",
+        "t = torch.zeros(6, 3, device=x.device)\n-t[torch.arange(6), ids] = 0.9\n"
+        "+t.scatter_(1, ids[:, None], 0.9)\nreturn t",
+    ),
+    (
+        "make the tensor with `torch.empty` or `empty_like`",
+        "-return torch.full_like(x, ids.max())\n+return torch.empty_like(x).copy_(ids.max())",
+    ),
     # Tensors as numbers
     (
         "keep that number on the host, or work at a fixed size with a mask",

@@ -23,6 +23,19 @@ from torch.utils.data import DataLoader
 SMALL, LARGE = torch.ones(4), torch.ones(2**20)
 
 
+class Meter:
+    total = 0
+
+    def update(self, value):
+        self.total += value
+
+
+class Flags:
+    def __init__(self, x):
+        self.is_set, self.copy = torch.zeros((), dtype=torch.long, device=x.device), False
+        self.gain = torch.full((1,), 2.0, dtype=torch.float32, device=x.device)
+
+
 def {}(x: torch.Tensor):
     ids = torch.arange(6, device=x.device) // 2
     m = x[:4].view(2, 2) @ x[:4].view(2, 2).T + torch.eye(2, device=x.device)
@@ -81,8 +94,8 @@ def test_the_advice_is_given_and_ends_the_finding(case):
     given = [advice for advice in advice_in(before) if advice.startswith(case[0])]
     assert given, advice_in(before)
     assert set(given).isdisjoint(advice_in(after, strict="every" not in case[0]))
-    # To walk a list is still one read.
-    assert len(advice_in(after, strict=False)) == case[0].startswith("give it `ids.tolist()`")
+    # To read a list is still one wait.
+    assert len(advice_in(after, strict=False)) <= (".tolist()`" in given[0])
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=cuda)])

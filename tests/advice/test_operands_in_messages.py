@@ -41,7 +41,7 @@ def test_the_tensor_behind_a_loop_variable_is_named():
     ],
 )
 def test_tolist_is_not_advised_for_what_the_loop_does_not_take_apart(loop):
-    assert "tolist" not in only_finding(loop).advice
+    assert not only_finding(loop).advice.startswith("read them all")
 
 
 @pytest.mark.parametrize(

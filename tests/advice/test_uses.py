@@ -23,7 +23,10 @@ LOG = "do it every N steps"
 NEEDED = "the host needs it"
 CLAMP = "use `x.clamp(max=limit)`"
 SELECT = "select with `torch.where`"
-SKIP = "drop the test"
+SKIP = "drop the test, and use"
+SHORTCUT = "drop the test and always take the general path"
+LATER = "let the code that shows or checks it read it only every N steps"
+METER = "let `env.meter` add up"
 FULL_SHAPE = "keep the full shape with `torch.where("
 ANY_SHAPE = "if the code that follows allows"
 
@@ -40,9 +43,39 @@ def message_for(body):
         ("return sorted(range(8), key=lambda i: x[i].item())", ANY_READ),
         ("for row in x:\n    env.add(row.item())", AT_ONCE),
         ("for row in x:\n    env.last = row.cpu()", ANY_READ),
-        ("for i in range(8):\n    env.add((x * i)[i].item())", ANY_READ),
+        ("for i in range(8):\n    env.add((x * i)[i].item())", "a loop takes it from a larger"),
         ("for part in parts[1:]:\n    env.add(part.item())", ANY_READ),
         ("env.draw(x.cpu())", NEEDED),
+        ("env.draw(x.tolist())", NEEDED),
+        ("return x.cpu()", NEEDED),
+        ("yield x.tolist()", NEEDED),
+        ("return y, mask, x.cpu()", LATER),
+        ("return y, x.cpu()", NEEDED),
+        ("return {'loss': x.item()}", LATER),
+        ("env.stats['top'] = x.item()", LATER),
+        ("env.meter.update(x.item(), 8)", METER),
+        ("env.meter.add('loss', x.item())", METER),
+        ("env.meter.update({x.item(): y})", ANY_READ),
+        ("return [part.item() for part in parts]", "`torch.stack` the tensors"),
+        (
+            "return torch.multinomial(x.cpu(), 1).to(y.device, non_blocking=limit)",
+            "drop both moves",
+        ),
+        ("return math.log10(x.item())", ANY_READ),
+        (
+            "for i in range(8):\n    y = env.work(y, x.sum(1).tolist())",
+            "read it once before the loop",
+        ),
+        ("for i in range(8):\n    x = env.work(y, x.sum(1).tolist())", NEEDED),
+        ("for i in range(8):\n    x.add_(1)\n    env.work(int(x))", ANY_READ),
+        ("for i in range(8):\n    y.backward()\n    env.work(int(x))", ANY_READ),
+        ("for row in x:\n    env.work(int(row * 0.3))", AT_ONCE),
+        (
+            "for row in x:\n    env.work(int(row.max() - row.min()))",
+            "a loop takes it from a larger",
+        ),
+        ("for row in x:\n    env.work(int(row.max() - y.min()))", ANY_READ),
+        ("for i in range(8):\n    env.work(x[i, 0].item())", "read the part of `x` that it needs"),
         ("env.draw(float(x))", ANY_READ),
         ("state = env.step(x.item())", NEEDED),
         ("state = env.scale(x.item())", ANY_READ),
@@ -71,9 +104,16 @@ def test_a_read(body, advice):
         ("n = x.item()\nn = n + 1\nreturn range(n)", SIZE),
         ("n = x.item()\nn = 8\nreturn range(n)", ANY_READ),
         ("n = x.item()\nenv.sizes = range(n)\nreturn n", SIZE),
-        ("n = x.item()\nprint(n)\ntotal += n", TOTAL),
+        ("n = x.item()\nprint(n)\ntotal += n", LATER),
         ("n = x.item()\nprint(n)\nreturn n", ANY_READ),
-        ("n = round(x.item())\nprint(n)", LOG),
+        ("loss = x.item()\nprint(loss)\nreturn loss", LATER),
+        ("loss = x.item()\nreturn loss, y", LATER),
+        ("n = x.item()\nreturn n, env.loss", ANY_READ),
+        ("if limit:\n    n = x.item()\nprint(n)", LATER),
+        ("n = x.item()\nassert isinstance(n, float)\nenv.meter.update(n)", METER),
+        ("n = x.sum().item()\nreturn env.loss / max(n, 1)", "divide by `x.sum().detach()`"),
+        ("n = x.sum().item()\nreturn n / env.loss", LATER),
+        ("n = round(x.item())\nprint(n)", LATER),
         ("n = round(x.item())\ntotal += n", ANY_READ),
     ],
 )
@@ -96,8 +136,18 @@ def test_a_read_into_a_variable(body, advice):
         ("if x > limit:\n    x = env.tensor()", ANY_TEST),
         ("if mask.any():\n    x[mask] = 0", SKIP),
         ("if mask.any():\n    x[mask] = 0\nelse:\n    env.reset()", ANY_TEST),
-        ("if mask.all():\n    x[mask] = 0", ANY_TEST),
-        ("if mask.any():\n    x[:1] = 0", ANY_TEST),
+        ("if mask.all():\n    x[mask] = 0", SHORTCUT),
+        ("if mask.any():\n    x[:1] = 0", SHORTCUT),
+        ("if mask.any():\n    env.reset()", ANY_TEST),
+        ("if mask.sum() == 0:\n    return x", SHORTCUT),
+        ("if x <= 0:\n    print('none')\n    y = mask\nelse:\n    y = y / x", SHORTCUT),
+        ("if mask.sum() == 3:\n    return x", ANY_TEST),
+        ("if mask.sum().item() != 0:\n    print('filled')\n    x[mask] = 0", SKIP),
+        ("if x.isnan().any():\n    print('bad')\n    sys.exit(1)", "check it every N steps"),
+        ("if x.isnan().any():\n    torch._assert(False, 'bad')", "check it every N steps"),
+        ("if x.isinf().any():\n    top = 9\n    x = torch.clamp(x, max=top)", SELECT),
+        ("if x > 1:\n    total = x * limit", SELECT),
+        ("if x > 1:\n    total = max(0.1, total / 2)", SELECT),
         ("if mask.any():\n    x = x * 2", SELECT),
         ("if y:\n    x += 1", SELECT),
         ("if y:\n    x @= x", ANY_TEST),
@@ -125,6 +175,7 @@ def test_a_branch(body, advice):
         ("kept = x[y > 0]\nkept += 1\nreturn kept.sum()", FULL_SHAPE),
         ("kept = x[y > 0]\nkept += 1\nreturn kept", ANY_SHAPE),
         ("env.kept['x'] = x[y > 0]", ANY_SHAPE),
+        ("x[y > 0] = x[y > 0] * 2", "set all of `x` with `torch.where`"),
     ],
 )
 def test_a_selection(body, advice):

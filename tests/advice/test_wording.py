@@ -87,7 +87,7 @@ def test_a_shortened_operand_is_bracketed():
         ("total += float(x.argmax())", "use `x.argmax().detach().double()` here"),
         ("total += float(x.max())", "use `x.max().detach().double()` here, and `float(total)` wh"),
         ("kept.append((x[0] * 2).item())", "use `(x[0] * 2).detach()` here"),
-        ("append(x.max().item())", "go on with `"),
+        ("append(x.max().item())", "read it once before"),
         ("kept.append(x.squeeze().item())", "use `x.squeeze().detach().clone()` here"),
     ],
 )

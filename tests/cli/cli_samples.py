@@ -14,8 +14,8 @@ def train(model, batches):
         if loss > 0:
             pass
 """
-# TSY102 on line 7 and TSY103 on line 9.
-TWO_FAULTS = CONDITION + "        total = loss.item()\n"
+# TSY102 on line 7 and TSY103 on line 9, with work between, so that they are two findings.
+TWO_FAULTS = CONDITION.replace("pass", "loss.backward()") + "        total = loss.item()\n"
 # A safe fix turns the first into the second.
 UNPINNED = "import torch\n\nbuffer = torch.zeros(1000)\nbuffer.pin_memory()\n"
 PINNED = "import torch\n\nbuffer = torch.zeros(1000)\nbuffer = buffer.pin_memory()\n"

@@ -12,7 +12,7 @@ from kit.steps import score
 
 model = torch.nn.Linear(1, 1).cuda()
 for x in torch.utils.data.DataLoader([]):
-    out = model(x.cuda())
+    (out := model(x.cuda())).backward()
     score(out)
 for _ in range(9):
     score(model(out))
@@ -61,7 +61,7 @@ def test_by_loop_lists_a_wait_under_each_loop_with_the_strict_ones(torchsync):
         "main.py:6: for",
         "2 waits",
         "kit/steps.py:6:12: TSY103",
-        "main.py:7:17: TSY108",
+        "main.py:7:19: TSY108",
         "main.py:9: for",
         "1 wait",
         "kit/steps.py:6:12: TSY103",

@@ -123,12 +123,6 @@ def test_configuration_as_windows_saves_it(encoding):
     assert load(Path("pkg/a.py")).settings == Settings(strict=True, hot=("étape",))
 
 
-def test_selecting_a_strict_rule_without_strict_is_said(torchsync):
-    put("a.py", CONDITION)
-    assert "TSY108 is reported only with --strict" in torchsync("check", "--select=TSY108").err
-    assert "only with" not in torchsync("check", "--select=TSY108", "--strict").err
-
-
 def test_an_unanalysed_file_never_passes_in_silence(torchsync, findings):
     put("a.py", "import torch\ndef (\n")
     put("b.py", CONDITION.encode("utf-16"))
@@ -198,7 +192,6 @@ def test_same_findings_as_the_plugin(torchsync):
 def test_explain(torchsync):
     listing = torchsync("explain").out.splitlines()
     assert [line.split()[0] for line in listing] == sorted([*CODES, "TSY002"])
-    assert [line[:6] for line in listing if line.endswith("(strict)")] == ["TSY108"]
     status, page, _ = torchsync("explain", "tsy103")
     assert status == 0
     assert "TSY103" in page

@@ -37,6 +37,7 @@ def test_full_marks_the_finding_under_tabs_and_wide_characters():
         " 12 |     训 = t.item()  # why\n"
         "    |          ^^^^^^^^\n"
         "    = note: 100% hot\n"
+        "    = cost: low\n"
         "    = help: keep it\n"
         "    = fix: --fix\n\n"
     )
@@ -63,6 +64,8 @@ def test_json():
             "message": "it waits (100% hot); keep it",
             "fix": "safe",
             "severity": "warning",
+            "cost": "low",
+            "related": [],
             "chain": [],
         }
     ]
@@ -138,7 +141,7 @@ def test_fingerprints_tell_findings_apart_and_outlast_moves(torchsync):
     def taken(above, *arguments):
         put("a.py", above + TWO_FAULTS)
         put("n.ipynb", notebook(above, TWO_FAULTS + "        total = loss.item()\n"))
-        results = sarif(torchsync, *arguments)["results"]
+        results = sarif(torchsync, "--strict", "--ignore=TSY108", *arguments)["results"]
         return [result["partialFingerprints"]["primaryLocationLineHash"] for result in results]
 
     before = taken("")
@@ -148,7 +151,7 @@ def test_fingerprints_tell_findings_apart_and_outlast_moves(torchsync):
 
 
 def test_statistics(torchsync):
-    put("a.py", TWO_FAULTS + "        again = loss.item()\n")
+    put("a.py", TWO_FAULTS + "        again = model(x.cuda()).item()\n")
     status, out, _ = torchsync("check", "--statistics")
     assert status == 1
     assert [line.split()[:2] for line in out.splitlines()] == [["2", "TSY103"], ["1", "TSY102"]]

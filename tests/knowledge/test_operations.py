@@ -38,7 +38,8 @@ def test_every_row_keeps_to_the_vocabulary():
 def test_every_wait_has_a_row_and_a_short_clause_of_advice():
     for name, wait in WAITS.items():
         assert lookup(name).wait is wait
-        assert 0 < len(wait.advice) < 130 and wait.advice[0].islower(), name
+        assert len(wait.advice) < 130, name
+        assert wait.advice[:1].islower() or (wait.cause, wait.advice) == ("read", ""), name
         assert not wait.advice.endswith("."), name
 
 

@@ -72,6 +72,17 @@ def test_a_diagnostic_has_its_rule_and_its_chain(editor, project):
     ]
 
 
+def test_waits_in_a_row_are_one_diagnostic_with_related_information(editor, project):
+    (path,) = project(train=LOOP + "    print(x.max().item())\n")
+    editor.open(path)
+    editor.settle()
+    (found,) = editor.diagnostics[path.as_uri()]
+    assert found["message"].endswith("(also line 6)")
+    (other,) = found["relatedInformation"]
+    assert other["location"]["range"]["start"] == {"line": 5, "character": 10}
+    assert other["message"].startswith("also TSY103 `.item()` waits for the GPU to read `x.max()`")
+
+
 def test_editing_a_caller_updates_other_files_until_it_is_closed(editor, project):
     main, helpers = project(main=MAIN, helpers=HELPERS)
     editor.open(helpers)
@@ -126,7 +137,7 @@ def test_a_half_typed_file_keeps_the_last_good_picture(editor, project):
 
 
 def test_noqa_the_baseline_and_the_configuration_apply_and_are_followed(editor, project, tmp_path):
-    (path,) = project(train=LOOP + "    float(x)  # noqa: TSY103\n    if x: pass\n")
+    (path,) = project(train=LOOP + "    float(x)  # noqa: TSY103\n    if x @ x: pass\n")
     editor.open(path)
     both = [(5, "TSY103"), (7, "TSY102")]
     assert codes(editor, path) == both

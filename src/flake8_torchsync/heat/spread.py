@@ -25,7 +25,9 @@ class Heat(NamedTuple):
     turned_off: bool = False  # it is under an option that nothing turns on
     # It is hot only through a loop over a list or the like, which no step loop reaches.
     per_input: bool = False
-    is_one_off: bool = False  # that loop is in code that runs once
+    is_one_off: bool = (
+        False  # it is hot only through a loop without a model, in code that runs once
+    )
     by_name: bool = False  # only the name of a function that nothing calls makes it rare
     is_nested: bool = False  # a loop over elements, parameters or layers repeats it within a step
     in_model: bool = False  # on the way here, a model's own code was entered
@@ -215,7 +217,7 @@ class HeatMap:
             Level.HOT,
             turned_off=outer.turned_off,
             per_input=per_input,
-            is_one_off=per_input and (outer.level is Level.ONCE or outer.is_one_off),
+            is_one_off=outer.level is Level.ONCE or outer.is_one_off,
             is_nested=loop.over is Over.WEIGHTS,
         )
 

@@ -4,9 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, cached_property
-from itertools import accumulate
+from itertools import accumulate, filterfalse
 
 from flake8_torchsync.knowledge.guesses import is_test_file
+from flake8_torchsync.knowledge.libraries import is_model
 from flake8_torchsync.knowledge.operations import is_told_by_name
 from flake8_torchsync.model.summaries import Global
 from flake8_torchsync.project.files import File
@@ -19,7 +20,8 @@ from flake8_torchsync.syntax.text import as_text, split_lines
 
 # A file that calls a method without importing its class brings its own callers, if they are few.
 MAX_CALLERS_BROUGHT = 24
-MAX_SHORT_PROGRAM = 300  # lines
+MAX_SHORT_SCRIPT = 120  # lines
+MAX_SMALL_PROJECT = 500
 _PLAIN_BASES = {"Function", "Module", "object"}  # they keep no list of their subclasses
 _NO_USE = re.compile(r"\b(?:class\s+|super\(\s*)\w+")
 
@@ -44,10 +46,17 @@ class Callers:
         return found if is_test_file(path) else {f for f in found if not is_test_file(f)}
 
     def are_short(self, paths: Iterable[str]) -> bool:
-        """Together they are a small program. A notebook is one, however long."""
-        scripts = (self._files[path].content for path in sorted(paths) if not is_notebook(path))
-        lines = accumulate(len(split_lines(as_text(content))) for content in scripts)
-        return all(total <= MAX_SHORT_PROGRAM for total in lines)
+        """They are a short script, or all of the project is small. A notebook counts as short."""
+        return self._is_small_project or self._have_at_most(MAX_SHORT_SCRIPT, paths)
+
+    @cached_property
+    def _is_small_project(self) -> bool:
+        return self._have_at_most(MAX_SMALL_PROJECT, filterfalse(is_model, self._index.names))
+
+    def _have_at_most(self, lines: int, paths: Iterable[str]) -> bool:
+        scripts = (self._files[path].content for path in paths if not is_notebook(path))
+        totals = accumulate(len(split_lines(as_text(content))) for content in scripts)
+        return all(total <= lines for total in totals)
 
     def _find_unused_classes(self, path: str) -> set[str]:
         """Those that nothing names, in a file whose other definitions are imported one by one.

@@ -12,20 +12,32 @@ DOCUMENTATION = """
 Without `non_blocking=True`, `.to(device)` and `.cuda()` wait for all queued work, even from pinned
 memory. The next batch then cannot be sent while the last one is still being computed.
 
+By default it is reported in a model's code, for a tensor that may be large: a table that the module
+keeps on the host, or an array from NumPy. Strict mode adds the rest, such as each batch, whose cure
+is `non_blocking=True` and a loader with `pin_memory=True`.
+
 Bad:
 
 ```python
-def train(model, dataset):
-    for batch in torch.utils.data.DataLoader(dataset):
-        model(batch.to("cuda"))
+class Positions(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table = torch.rand(4096, 512)
+
+    def forward(self, x):
+        return x + self.table.to(x.device)
 ```
 
 Good:
 
 ```python
-def train(model, dataset):
-    for batch in torch.utils.data.DataLoader(dataset, pin_memory=True):
-        model(batch.to("cuda", non_blocking=True))
+class Positions(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("table", torch.rand(4096, 512), persistent=False)
+
+    def forward(self, x):
+        return x + self.table
 ```
 
 **Measured cost.** One wait for each upload, from pinned memory too.

@@ -4,7 +4,7 @@ from flake8_torchsync.cures import reductions
 from flake8_torchsync.model.events import Cause, Use
 from flake8_torchsync.model.values import Device, Kind
 from flake8_torchsync.rules.analysis import Analysis
-from flake8_torchsync.rules.cures import ALWAYS_TENSOR
+from flake8_torchsync.rules.cures import ALWAYS_TENSOR, for_wait
 from flake8_torchsync.rules.rule import Cure, Rule, Violation
 
 DOCUMENTATION = """
@@ -68,7 +68,9 @@ def check(analysis: Analysis) -> Iterator[Violation]:
             problem = f"{builtin}() waits for the GPU once for each tensor that it is given"
             advice = _METHODS[builtin].format("torch.stack(...)")
         fix = None
-        if wait.value.dtype == "int":
+        if wait.use is Use.ROW:
+            advice = for_wait(analysis, wait).words
+        elif wait.value.dtype == "int":
             fix = analysis.fix(reductions.bound_in_torch, wait.node, wait.subject, builtin)
         yield Violation(wait.node, problem, evidence, Cure(advice, fix))
 

@@ -90,7 +90,7 @@ def _for_elements(analysis: Analysis, wait: Wait, whole: str) -> Cure:
     is_plain = not isinstance(wait.subject, nodes.Comparison)
     kind = elements.Element(wait.value.rank == 0, is_plain and wait.value.dtype in ("bool", "int"))
     tested = wait.subject.left if isinstance(wait.subject, nodes.Comparison) else wait.subject
-    if wait.cause is Cause.FORMAT or isinstance(tested, nodes.Binary):
+    if wait.cause is Cause.FORMAT or isinstance(tested, (nodes.Attribute, nodes.Binary)):
         return Cure(words, is_shared=True)  # Python writes and rounds numbers in its own way
     return Cure(words, analysis.fix(elements.read_at_once, wait.subject, wait.about, kind), True)
 

@@ -39,7 +39,8 @@ Without `.double()`, a total of `bfloat16` losses near 1 stops growing at 256. W
 an idle GPU, against 0.04 ms for one `.tolist()`.
 
 A download that host code needs, such as an image to save or a simulator's action, has no cure and
-is reported in strict mode only.
+is reported in strict mode only. So is any other read for which
+[no cure can be named](heat.md#what-is-worth-a-finding).
 
 **When to ignore it.** The host needs the value in order to go on, or each step keeps the GPU busy
 for far longer than Python takes to queue the next.

@@ -8,8 +8,8 @@ from flake8_torchsync.rules.rule import Rule, Violation
 DOCUMENTATION = """
 Python needs the value to pick a branch, so the CPU stops until the GPU has run everything queued.
 This covers `if`, `while`, `assert`, `not`, `and`, `or`, conditional expressions, comprehension
-filters, chained comparisons and `in`. It is reported anywhere but in rare code, and never for host
-tensors.
+filters, chained comparisons and `in`. Unlike other waits, it is also reported at a script's top
+level and in a lone function. It is never reported for host tensors.
 
 Bad:
 

@@ -40,12 +40,12 @@ def _pays(wait: Wait, seen: Occurrence) -> bool:
         return False
     if seen.level is Level.UNKNOWN:  # a framework may call a model's methods on each step
         return seen.in_model and (wait.is_test or wait.cause is Cause.SHAPE)
-    if seen.level is not Level.HOT or seen.is_one_off:
+    if seen.level is not Level.HOT:
         return False
     if seen.keeps_score:
         return wait.use in MECHANICAL_USES and not wait.moves_data and _is_beside_loop(seen)
     reads_gpu = wait.value.device is Device.GPU and not wait.is_test
-    return bool(seen.loop) or reads_gpu or _is_for_each_part(wait, seen)
+    return bool(seen.loop) or reads_gpu or (_is_for_each_part(wait, seen) and not seen.is_one_off)
 
 
 def may_repeat(seen: Occurrence, facts: ProjectFacts) -> bool:

@@ -81,7 +81,8 @@ def _reduce(frame: Frame, name: str, arguments: Arguments) -> Value:
             add_up(frame, element)
         return NUMBER.marked(element.marks)
     if element.is_data:
-        return tensor(element.device, None if name == "sum" else element.dtype, element.rank)
+        result = tensor(element.device, None if name == "sum" else element.dtype, element.rank)
+        return result.marked(element.marks & Mark.ROW if several else 0)
     return piece_of(element)
 
 

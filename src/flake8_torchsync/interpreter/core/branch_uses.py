@@ -44,7 +44,7 @@ def _by_branch(path: list[Node]) -> Found:
     steps = [*_without_settings(statement.body), *statement.orelse]
     if all(map(_keeps_shape, steps)) or _scales_by_tested(statement):
         return Use.SELECT, None
-    is_shortcut = not statement.orelse and _asks_if_any(path[-1]) and _has_no_effect_on_host(work)
+    is_shortcut = _asks_if_any(path[-1]) and _has_no_effect_on_host([*work, *statement.orelse])
     return (Use.SHORTCUT, None) if is_shortcut else OTHER
 
 

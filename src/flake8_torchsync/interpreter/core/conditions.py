@@ -149,7 +149,7 @@ def _selects_a_mode(test: Expression | None, holds: bool) -> bool:
     return type(test.others[0]) is nodes.String
 
 
-def _carry_flags(frame: Frame, going_on: list[tuple[Region, Changes]]) -> None:
+def _carry_flags(frame: Frame, going_on: list[tuple[Region, Changes]], lasting: set[str]) -> None:
     """What only a rare branch turns on is on as rarely, and an option that is off stays so."""
     for region, changes in going_on:
         for key, value in changes.items() if Rarity.OFF <= region.rarity <= Rarity.RARE else ():
@@ -158,7 +158,7 @@ def _carry_flags(frame: Frame, going_on: list[tuple[Region, Changes]]) -> None:
                 continue
             if before.marks & Mark.OFF and region.rarity is Rarity.OFF:
                 changes[key] = value.marked(Mark.OFF)
-            elif value.const is True and type(key) is str and key not in frame.set_before_loop:
+            elif value.const is True and type(key) is str and key not in lasting:
                 changes[key] = value.but(guard=Guard(Consequence(region.rarity)))
 
 
@@ -178,6 +178,7 @@ def branch(
     paths: list[list[Step]] = []
     seldom: list[bool] = []
     is_settled = any(each.outcome.outside or each.outcome.rarity for each in alternatives)
+    lasting = frame.set_before_loop | frame.shared if is_settled else set()  # they may stay on
     for index, (outcome, body, tested) in enumerate(alternatives):
         if outcome.rarity is Rarity.NEVER:
             continue
@@ -209,7 +210,8 @@ def branch(
             for key, entry in caches.filled_entries(region, changes).items():
                 for _, others in going_on:
                     others.setdefault(key, entry)
-    _carry_flags(frame, going_on)
+    if is_settled:
+        _carry_flags(frame, going_on, lasting)
     on_gpu = [changes for region, changes in going_on if region.rarity is not Rarity.NO_GPU]
     names.merge(on_gpu or [changes for _, changes in going_on])
     return going_on[0][0] if len(going_on) == 1 else None

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from flake8_torchsync.interpreter.core import uses
-from flake8_torchsync.interpreter.core.spots import Found, Place
+from flake8_torchsync.interpreter.core.spots import Found, Place, called
 from flake8_torchsync.knowledge import libraries
 from flake8_torchsync.model.bindings import Changes, Scope
 from flake8_torchsync.model.events import CURABLE_USES, Cause, Event, Halt, Host, Traits, Use, Wait
@@ -20,6 +20,7 @@ from flake8_torchsync.syntax.nodes import Expression, Node
 Handlers = dict[type, Callable[["Frame", Any], Any]]
 
 _BUILTINS = {name: named(f"builtins.{name}") for name in dir(builtins)}
+_YIELD_TO_ROW = (Use.OTHER, Use.REPORTED, Use.SHORTCUT, Use.SIZE)
 _HAVE_CURES = (Cause.BUILT, Cause.COMPARE, Cause.FORMAT, Cause.UPLOAD)
 
 
@@ -248,11 +249,8 @@ class Frame:
         if use is Use.STATE and about is node and value.dtype == "float":
             return Use.PRESENCE, about
         is_read = cause in (Cause.READ, Cause.NUMBER, Cause.CONDITION)
-        if (
-            is_read
-            and value.marks & Mark.ROW
-            and use in (Use.OTHER, Use.REPORTED, Use.SHORTCUT, Use.SIZE)
-        ):
+        is_read = (is_read and called(node) not in ("cpu", "to")) or use is Use.SIZE
+        if is_read and value.marks & Mark.ROW and use in _YIELD_TO_ROW:
             return Use.ROW, None
         return use, about
 

@@ -122,6 +122,8 @@ def _taken_apart(
         subject = subject.left
     while isinstance(subject, nodes.Binary) and nodes.Number in map(type, nodes.children(subject)):
         subject = subject.right if isinstance(subject.left, nodes.Number) else subject.left
+    if isinstance(subject, nodes.Attribute) and subject.attr == "data":
+        subject = subject.value
     if isinstance(subject, nodes.Name):
         return loop_variables.get(subject.value)
     if not (isinstance(subject, nodes.Subscript) and nodes.dotted(subject.value)):

@@ -1,0 +1,293 @@
+"""What the default mode reports in a program of some size. The marks are those of the fixtures."""
+
+import pytest
+from samples import check_files, expected, lay_out, places
+
+from flake8_torchsync.config import Settings
+from flake8_torchsync.engine import check
+from flake8_torchsync.findings import Cost
+from flake8_torchsync.project.callers import MAX_SMALL_PROJECT
+
+HEAD = "import sys, time\nimport numpy as np\nimport torch\nfrom torch import Tensor, nn\n"
+LONG = "\n" * MAX_SMALL_PROJECT
+STEP = """
+def train(model, loader, optimizer, sink):
+    total = 0
+    for step, batch in enumerate(loader):
+        loss = torch.mean(model(batch.cuda(non_blocking=True)))
+        loss.backward()
+"""
+SCORING = """
+def score(model, loader, sink):
+    total, kept = 0, []
+    for batch in loader:
+        out = torch.relu(model(batch.cuda(non_blocking=True)))
+"""
+FORWARD = """
+class Net(nn.Module):
+    def forward(self, x: Tensor):
+"""
+PROGRAMS = {
+    "no cure": STEP + """\
+        sink.use(loss.item())  # strict: TSY103
+        total += model(loss).item()  # TSY103
+""",
+    "after a deliberate wait": STEP + """\
+        began = time.time()
+        torch.cuda.synchronize()
+        total += loss.item()  # strict: TSY103
+        optimizer.step()
+        total += loss.item()  # TSY103
+""",
+    "after a needless wait": STEP + """\
+        torch.cuda.synchronize()  # TSY110
+        total += loss.item()  # TSY103
+""",
+    "after a wait on one path": STEP + """\
+        if sink.is_open:
+            sink.send(loss.cpu())  # strict: TSY103
+        total += loss.item()  # TSY103
+""",
+    "after a wait in a callee, and in the next": STEP + """\
+        send(loss, sink)
+        show(loss)
+def send(loss, sink):
+    sink.send(loss.cpu())  # strict: TSY103
+def show(loss):
+    print(loss)  # strict: TSY105
+""",
+    "after many small kernels": STEP + """\
+        sink.send(loss.cpu())  # strict: TSY103
+        print(loss""" + ".exp()" * 20 + """)  # TSY105
+""",
+    "each element after a wait": STEP + """\
+        sink.send(loss.cpu())  # strict: TSY103
+        for weight in model.parameters():
+            total += weight.norm().item()  # TSY103
+""",
+    "after a module that ends in a wait": """
+class Matcher(nn.Module):
+    def forward(self, x: Tensor):
+        return np.argsort((x @ x).cpu())  # strict: TSY103
+def train_step(x: Tensor):
+    Matcher()(x)
+    return x * torch.tensor(0.5, device=x.device)  # strict: TSY107
+""",
+    "an upload after the last turn's download": """
+def serve(model, inbox):
+    for request in inbox:
+        out = model(torch.tensor([request.word], device="cuda"))  # strict: TSY107
+        request.reply(out.cpu().numpy())  # strict: TSY103
+""",
+    "an upload beside a wait without a cure": FORWARD + """\
+        half = torch.tensor(0.5, device=x.device)  # strict: TSY107
+        kept = x.unique()  # strict: TSY106
+        wide = torch.zeros(x.shape).cuda()  # TSY107
+        return self.head(kept, half, wide) * torch.tensor(2.0, device=x.device)  # TSY107
+""",
+    "a bound that the host needs": FORWARD + """\
+        return x[: max(x.argmax(), 1)]  # strict: TSY101
+""",
+    "a bound from each row": FORWARD + """\
+        for box in x:
+            x[: max(box[0], 1)]  # TSY101
+""",
+    "bookkeeping": SCORING + """\
+        total += out.sum().item()  # TSY103
+        kept.append(model(out).cpu())  # strict: TSY103
+        print(model(out).sum())  # strict: TSY105
+""",
+    "a model in an evaluation": FORWARD + """\
+        print(x)  # TSY105
+        return x
+def score(loader):
+    net = Net()
+    for batch in loader:
+        net(batch.cuda(non_blocking=True))
+""",
+    "an evaluation step": """
+class Task(nn.Module):
+    def validation_step(self, batch: Tensor):
+        self.note(torch.relu(batch))
+    def note(self, out):
+        print(out)  # strict: TSY105
+""",
+    "plain loops": """
+def summarise(parts: list[Tensor], lengths: Tensor):
+    for part in parts:
+        print(part.sum())  # strict: TSY105
+    return [int(n) for n in lengths]  # TSY103
+def once(lengths: Tensor):
+    return [int(n) for n in lengths]  # strict: TSY103
+once(torch.load("a").long().t())
+""",
+    "retries and layers": """
+def keep(film: Tensor, net):
+    for _ in range(9):
+        try:
+            print(film.cuda().sum())  # strict: TSY105
+            break
+        except OSError:
+            pass
+    for n, layer in enumerate(net.layers):
+        print(film.cuda()[n])  # strict: TSY105
+""",
+    "a flag carries the throttle": STEP + """\
+        is_due = False
+        if step % 50 == 0:
+            is_due = True
+        if is_due:
+            print(loss)
+""",
+    "a flag that stays on": STEP.replace("total = 0", "is_warm = False") + """\
+        if step == 50:
+            is_warm = True
+        if is_warm:
+            print(loss)  # TSY105
+""",
+    "an input that no call passes": """
+class Jitter(nn.Module):
+    def forward(self, x: Tensor, gain=None):
+        if gain is not None:
+            gain = torch.as_tensor(gain, device=x.device)
+        if gain is not None:
+            print(x)  # strict: TSY105
+class Unseen(nn.Module):
+    def forward(self, x: Tensor, bias=None, debug_level=None):
+        if bias is not None:
+            print(x)  # TSY105
+        if debug_level is not None:
+            print(x @ x)  # strict: TSY105
+def train_step(x: Tensor):
+    Jitter()(x)
+""",
+    "an option to free memory": STEP + """\
+        if sink.is_tight:
+            torch.cuda.empty_cache()  # strict: TSY110
+""",
+    "a helper that times": FORWARD + """\
+        return now()
+def now():
+    torch.cuda.synchronize()
+    return time.time()
+""",
+    "values that are not on the GPU": """
+import elsewhere, torchaudio
+def stamp(bag):
+    bag["flag"] = torch.tensor(1)
+def train_step(bag: dict[str, Tensor], path):
+    stamp(bag)
+    print(bag["flag"].item())
+    sound, rate = torchaudio.load(path)
+    print(torch.mean(sound))
+    print(torch.mean(elsewhere.load("a")))  # strict: TSY105
+    print(torch.ones(3).to(int))
+""",
+    "a tensor only if it is one": STEP + """\
+        note(sink.rate)
+def note(value):
+    if isinstance(value, Tensor):
+        print(value.item())  # strict: TSY103
+""",
+    "tensors among keywords": STEP + """\
+        note(loss=loss, **sink.parts)
+def note(**values):
+    for value in values.values():
+        if isinstance(value, Tensor):
+            print(value.item())  # TSY103
+""",
+    "uploads in a model": """
+class Anchors(nn.Module):
+    def __init__(self):
+        self.table, self.mean = torch.zeros(4096, 512), torch.zeros(3)
+    def forward(self, x: Tensor):
+        x = self.head(x, self.table[:9].to(x.device))  # TSY108
+        x = self.head(x, self.mean.to(x.device))  # strict: TSY108
+        return self.head(x) + torch.from_numpy(np.zeros(x.shape)).cuda()  # TSY108
+""",
+    "uploads that are too small or too rare to pin": FORWARD + """\
+        torch.randperm(len(x)).cuda(non_blocking=True)
+        torch.rand(len(x), 9).cuda(non_blocking=True)  # TSY203
+torch.rand(9999, 999).cuda(non_blocking=True)  # strict: TSY203
+""",
+    "conditions without a loop": """
+def lone(x: Tensor):
+    if x.max() > 1:  # TSY102
+        sys.stdout.flush()
+if torch.rand(1, device="cuda") > 0.5:  # TSY102
+    sys.stdout.flush()
+""",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("strict", [False, True], ids=["default", "strict"])
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_long_program(name, strict):
+    source = HEAD + PROGRAMS[name] + LONG
+    found = {(finding.line, finding.code) for finding in check(source, Settings(strict))}
+    assert found == expected(source, strict)
+
+
+def test_a_short_program_also_gets_the_reads_without_a_sure_cure():
+    found = check(HEAD + PROGRAMS["no cure"], Settings())
+    assert [finding.code for finding in found] == ["TSY103", "TSY103"]
+
+
+def test_so_does_a_short_script_in_a_large_project(tmp_path):
+    files = {"script.py": HEAD + PROGRAMS["no cure"], "other.py": HEAD + LONG}
+    lay_out(tmp_path, files)
+    assert len(check_files(tmp_path, files)["script.py"]) == 2
+
+
+PARTS = """\
+import torch
+class Used(torch.nn.Module):
+    def predict(self, x: torch.Tensor):
+        assert x.min() >= 0  # TSY102
+    def fit(self, x: torch.Tensor):
+        assert x.min() >= 0
+class Other(torch.nn.Module):
+    def __init__(self):
+        super(Other, self).__init__()
+    def forward(self, x: torch.Tensor):
+        print(x)  # {}
+def helper(x: torch.Tensor):
+    assert x.min() >= 0
+"""
+
+
+@pytest.mark.parametrize(
+    ("main", "more", "is_reported"),
+    [
+        ("from parts import Used", "", False),
+        ("from parts import Used, Other", "", True),
+        ("from parts import Used", "made = Other()", True),
+        ("from parts import Used", "__all__ = ['Other']", True),
+        ("from parts import *", "", True),
+        ("import parts\nUsed = parts.Used", "", True),
+    ],
+)
+def test_a_class_that_nothing_names_is_strict(tmp_path, main, more, is_reported):
+    parts = PARTS.format("TSY105" * is_reported) + more
+    files = {"parts.py": parts, "main.py": f"{main}\nUsed(){LONG}"}
+    lay_out(tmp_path, files)
+    wanted = {("parts.py", *mark) for mark in expected(parts, strict=False)}
+    assert places(check_files(tmp_path, files)) == wanted
+
+
+@pytest.mark.parametrize(
+    ("program", "cost"),
+    [
+        (STEP + "        total += loss.item()", Cost.EACH_STEP),
+        (SCORING + "        total += out.sum().item()", Cost.LOW),
+        (STEP + "        [print(p.norm()) for p in model.parameters()]", Cost.EACH_PART),
+        (FORWARD + "        return any(x)", Cost.EACH_PART),
+        (FORWARD + "        return torch.ones(len(x)).cuda()", Cost.EACH_STEP),
+        (FORWARD + "        return (torch.ones(x.shape) * 2).cuda()", Cost.LARGE_TENSOR),
+        (FORWARD + "        return torch.ones(len(x), 9, 9).cuda()", Cost.LARGE_TENSOR),
+        (FORWARD + "        return torch.ones(9, 9, 9).cuda()", Cost.EACH_STEP),
+        (FORWARD + "        return x.to('cpu', non_blocking=True).sum()", Cost.WRONG_RESULT),
+    ],
+)
+def test_cost(program, cost):
+    assert [finding.cost for finding in check(HEAD + program + LONG, Settings())] == [cost]
