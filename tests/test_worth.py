@@ -183,6 +183,52 @@ def train_step(bag: dict[str, Tensor], path):
     print(torch.mean(elsewhere.load("a")))  # strict: TSY105
     print(torch.ones(3).to(int))
 """,
+    "a field that is asserted to be on the host": """
+class Request:
+    ids: Tensor
+    mask: Tensor
+    def __post_init__(self):
+        assert self.ids.is_cpu
+def train_step(request: Request):
+    print(request.ids)
+    print(request.mask)  # TSY105
+""",
+    "labels that stay behind": """
+def train(model, batches):
+    for x, y in batches:
+        model(x.cuda(non_blocking=True)).backward()
+        print(y.sum().item())  # strict: TSY103
+""",
+    "methods that cannot take the call": """
+class Base:
+    def note(self, value):
+        pass
+class Sub(Base):
+    def note(self, value, more):
+        print(value)
+    def stash(self, value, *, when):
+        print(value)
+def train_step(x: Tensor, base: Base, other):
+    base.note(x)
+    other.stash(x)
+""",
+    "constants": "VERBOSE = 0" + FORWARD + """\
+        if VERBOSE:
+            print(x)  # strict: TSY105
+        if False:
+            print(x)  # strict: TSY105
+""",
+    "a throttle as an argument": STEP + """\
+        report(loss, step % sink.period == 0)
+def report(loss, is_due):
+    if is_due:
+        print(loss)
+""",
+    "a move that blocks for the host": """
+def fetch(x: Tensor):
+    target = torch.device("cpu")
+    return x.cuda().to(target, non_blocking=target.type != "cpu").numpy()  # strict: TSY103
+""",
     "a tensor only if it is one": STEP + """\
         note(sink.rate)
 def note(value):
@@ -207,6 +253,7 @@ class Anchors(nn.Module):
 """,
     "uploads that are too small or too rare to pin": FORWARD + """\
         torch.randperm(len(x)).cuda(non_blocking=True)
+        torch.tensor(self.lengths, dtype=torch.long).cuda(non_blocking=True)
         torch.rand(len(x), 9).cuda(non_blocking=True)  # TSY203
 torch.rand(9999, 999).cuda(non_blocking=True)  # strict: TSY203
 """,

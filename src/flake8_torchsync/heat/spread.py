@@ -219,6 +219,7 @@ class HeatMap:
             per_input=per_input,
             is_one_off=outer.level is Level.ONCE or outer.is_one_off,
             is_nested=loop.over is Over.WEIGHTS,
+            in_model=outer.in_model,
         )
 
 

@@ -60,6 +60,8 @@ STATISTICS = _words(
     "acc accuracy correct entropy err error info kl logs loss losses metric metrics norm psnr "
     "reward stats status summary"
 )
+# What they are given leaves the program.
+SENDING_WORDS = _words("decode emit publish reply send")
 # They take note of a value, and give the GPU no work.
 RECORDING_WORDS = _words("add append meter push record report track update")
 BOOKKEEPING_WORDS = LOGGING_WORDS | RECORDING_WORDS | _words("barrier flush reset sync time")

@@ -198,6 +198,7 @@ class Class:
         self.given_tensors = False  # by a call of its constructor
         self.fields: dict[str, Expression] = {}  # annotations in the class body
         self.attributes: dict[str, AttributeStores] = {}
+        self.on_host: set[str] = set()  # the attributes that a method asserts to be there
 
     def member(self, name: str, skip: int = 0) -> Value | None:
         for cls in self.lineage[skip:]:

@@ -22,7 +22,7 @@ def is_worth_curing(wait: Wait, seen: Occurrence, facts: ProjectFacts) -> bool:
     if not wait.on_gpu or wait.use is Use.NEEDED:
         return False
     if wait.cause is Cause.UPLOAD:
-        return seen.level is Level.HOT and seen.in_model and wait.is_large and not seen.is_drained
+        return bool(seen.loop) and seen.in_model and wait.is_large and not seen.is_drained
     return _is_basic(wait, seen, facts) or _pays(wait, seen)
 
 
@@ -38,8 +38,9 @@ def _is_basic(wait: Wait, seen: Occurrence, facts: ProjectFacts) -> bool:
 def _pays(wait: Wait, seen: Occurrence) -> bool:
     if not wait.curable or seen.is_drained or wait.value.marks & Mark.IF_TENSOR:
         return False
-    if seen.level is Level.UNKNOWN:  # a framework may call a model's methods on each step
-        return seen.in_model and (wait.is_test or wait.cause is Cause.SHAPE)
+    is_open = seen.level >= Level.UNKNOWN and not (seen.loop or seen.is_one_off)
+    if is_open and seen.in_model and (wait.is_test or wait.cause is Cause.SHAPE):
+        return True  # a framework may call a model's methods on each step
     if seen.level is not Level.HOT:
         return False
     if seen.keeps_score:

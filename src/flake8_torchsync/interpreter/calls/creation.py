@@ -181,6 +181,6 @@ def _host_source(frame: Frame, name: str, node: nodes.Call, source: Argument, ho
         return new_on_host(node, host, [value]).but(built_in=None, marks=Mark.TORCH)
     host = host.but(pinned=False)
     if innermost(value).kind is not Kind.NUMBER and value.items is None:
-        return host
+        return host.marked(Mark.TINY * (host.dtype == "int"))  # indices or lengths
     # A list that is long enough for pinning to matter takes far longer to convert than to send.
     return host.but(built_in=frame.region.enclosing_loop()).marked(Mark.FROM_NUMBERS | Mark.TINY)

@@ -16,7 +16,10 @@ def with_overrides(
         return [own] if own else []
     found = (frame.class_of(v) for v in frame.program.modules.subclasses_with(cls.name, name))
     overrides = [
-        _bound(sub, name) for sub in found if sub and cls in sub.lineage[1:] and name in sub.methods
+        _bound(sub, name)
+        for sub in found
+        if sub and cls in sub.lineage[1:] and name in sub.methods
+        if _takes(sub.methods[name], arguments)
     ]
     method = own and frame.function_of(own)
     if own is None or (overrides and method and _is_abstract(method)):
@@ -75,4 +78,5 @@ def _takes(method: Function, arguments: Arguments) -> bool:
     if set(arguments.keywords) - {param.name for param in method.parameters} and "**" not in forms:
         return False
     rest = positional[len(arguments.positional) :]
+    rest += (param for param in method.parameters if param.form == "keyword")
     return bool(arguments.unplaced) or all(p.default or p.name in arguments.keywords for p in rest)

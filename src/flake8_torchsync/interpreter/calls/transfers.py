@@ -202,8 +202,12 @@ def _to_host(
     else:
         if value.is_data or frame.discarded is not node:
             what = "`.cpu()`" if method == "cpu" else f"`.{method}()` to the host"
-            # Who asks for a download knows that there is a GPU.
-            presumed = value.but(device=max(value.device, Device.UNKNOWN))
+            # Who asks for a download knows that there is a GPU, though labels are treated alike.
+            presumed = (
+                value
+                if value.marks & Mark.ITEM
+                else value.but(device=max(value.device, Device.UNKNOWN))
+            )
             frame.wait(Cause.READ, node, source.node, presumed, what)
         result = result.but(pinned=False if value.device is Device.GPU else None)
     return result
@@ -220,6 +224,7 @@ def upload(
     value = source.value
     if value.marks & Mark.ITEM:
         frame.region.enclosing_loop().work |= Activity.UPLOADS_ITEMS
+        _leave_other_items(frame)
     if non_blocking:
         _copy_async(frame, node, source, is_upload=True)
     elif non_blocking is None:
@@ -234,6 +239,14 @@ def upload(
         use, about = (Use.STATE, kept) if kept else (Use.OTHER, loader)
         frame.record(Wait(*move, "", True, use, about, plain_target, on_gpu=is_sure))
         frame.steps.append(Signal.WAIT)
+
+
+def _leave_other_items(frame: Frame) -> None:
+    """If one part of a batch has to be uploaded, nothing speaks for the GPU in the others."""
+    for name in frame.loop_variables:
+        item = frame.lookup(name)
+        if item.marks & Mark.ITEM and item.device is Device.UNKNOWN:
+            frame.names.update(name, item.but(device=Device.UNPLACED))
 
 
 def _attribute_behind(node: Node) -> nodes.Attribute | None:

@@ -20,6 +20,7 @@ from flake8_torchsync.model.values import (
     TENSOR,
     TEXT,
     UNKNOWN,
+    Device,
     Kind,
     Mark,
     Value,
@@ -53,6 +54,9 @@ def attribute_of(frame: Frame, node: nodes.Attribute, base: Value) -> Value:
             return known
     if base.cls:
         found = member_of(frame, node, base, name)
+        cls = frame.class_of(base)
+        if cls and found.is_data and any(name in each.on_host for each in cls.lineage):
+            return found.but(device=Device.HOST)
         if found.kind is not Kind.UNKNOWN or name not in ("device", "dtype"):
             return found
     if name in _METADATA:

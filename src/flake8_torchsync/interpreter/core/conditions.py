@@ -52,6 +52,8 @@ def _truth_of(frame: Frame, node: Expression, value: Value, what: str, advice: s
         frame.doubt(value)
     if value.kind is Kind.NUMBER and value.origin:
         frame.record(Branch(value.origin))
+    if nodes.dotted(node) == "False" or (type(node) is nodes.Number and node.value == 0):
+        return guards.TURNED_ON
     guard = value.guard or guards.nonzero(value)
     return guards.asking_for_mode(nodes.last_name(node), guard)
 

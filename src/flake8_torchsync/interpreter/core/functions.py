@@ -88,9 +88,9 @@ def _as_throttle(frame: Frame) -> Guard | None:
 
 def initialize(program: Program, cls: Class) -> None:
     """Make sure that the attributes which `__init__` sets are known."""
-    init = cls.method("__init__")
-    if init and not (init.runs or init.sketches):
-        program.guess(init)
+    for init in map(cls.method, ("__init__", "__post_init__")):
+        if init and not (init.runs or init.sketches):
+            program.guess(init)
 
 
 def wrapper_of(frame: Frame, node: Node, decorator: Function) -> Function | None:

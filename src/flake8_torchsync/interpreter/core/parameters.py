@@ -39,7 +39,7 @@ def is_informative(value: Value) -> bool:
         return value.device is not Device.UNKNOWN
     if kind is Kind.UNKNOWN:
         is_placed = value.device in (Device.HOST, Device.GPU)
-        return is_placed or value.may_be_tensor or bool(value.targets)
+        return is_placed or value.may_be_tensor or bool(value.targets or value.guard)
     if kind is Kind.NUMBER:
         return bool(value.guard or value.sites or value.marks & Mark.COUNTER)
     return kind not in _PLAIN_KINDS
@@ -150,7 +150,10 @@ def _for_callee(value: Value) -> Value:
         return many(value.kind, value.element and _for_callee(value.element))
     if value.kind is Kind.UNKNOWN:
         marks = value.marks & (Mark.ANY_PATH | Mark.OFF)
-        return Value(Kind.UNKNOWN, value.device, marks, value.dtype, targets=value.targets)
+        guard = value.guard and value.guard.rarities_only()
+        return Value(
+            Kind.UNKNOWN, value.device, marks, value.dtype, guard=guard, targets=value.targets
+        )
     if value.is_data:
         rank = value.rank if value.rank in (0, 1) else None
         dtype = None if value.dtype == "float" else value.dtype

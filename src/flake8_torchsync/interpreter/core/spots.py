@@ -14,6 +14,7 @@ Place = tuple[Sequence[Node], int, "Place | None"]
 # What a value is for, and what the cure has to name.
 Found = tuple[Use, Expression | None]
 OTHER: Found = Use.OTHER, None
+_FORM = ("device", "dtype", "isinstance", "shape", "size")  # they do not read the value
 _MAX_FOLLOWING = 32  # statements
 
 
@@ -66,7 +67,10 @@ def later_uses(spot: Spot) -> Iterator[Spot]:
         rest = spot.following[index + 1 :]
         for path in paths(statement, name):
             is_target = Spot(path, rest).variable == name and path[1] is path[-1]
-            if not (is_target or "isinstance" in map(called, path)):
+            is_about_form = any(
+                nodes.last_name(node) in _FORM or called(node) in _FORM for node in path[:-1]
+            )
+            if not (is_target or is_about_form):
                 yield Spot(path, rest)
         if Spot([statement], ()).variable == name:
             return

@@ -136,8 +136,10 @@ def _taken_apart(
 
 def _is_host_code(call: nodes.Call) -> bool:
     """Anything but a log line, or arithmetic that could as well be done on the GPU."""
-    words = {nodes.dotted(call.func).partition(".")[0], *called(call).lower().split("_")}
-    return words.isdisjoint(guesses.ARITHMETIC_NAMES | guesses.LOGGING_WORDS)
+    names = {nodes.dotted(call.func).partition(".")[0], called(call)}
+    return not is_logging(call) and names.isdisjoint(
+        guesses.ARITHMETIC_NAMES | guesses.LOGGING_WORDS
+    )
 
 
 def _is_download(path: list[Node]) -> bool:
@@ -195,8 +197,9 @@ def _by_what_takes_it(spot: Spot, is_download: bool) -> Found | None:
     for outer, inner in zip(spot.path[-2::-1], spot.path[::-1], strict=False):
         if isinstance(outer, nodes.Interpolated) or _is_template(outer):
             return Use.LOGGED, None
-        leaves = isinstance(outer, nodes.Yield) and called(spot.path[-1]) == "tolist"
-        if leaves or (is_download and isinstance(outer, (nodes.Return, nodes.Yield))):
+        if isinstance(outer, nodes.Yield) and _names_statistic([outer]):
+            return Use.REPORTED, None
+        if isinstance(outer, nodes.Yield) or (is_download and isinstance(outer, nodes.Return)):
             is_extra = _hands_on_statistic(spot.path) or _is_one_of_several(inner, spot.path)
             return (Use.REPORTED if is_extra else Use.NEEDED), None
         if isinstance(outer, nodes.Slice):
@@ -214,7 +217,8 @@ def _by_what_takes_it(spot: Spot, is_download: bool) -> Found | None:
             is_plain = _is_only_converted(spot.path[spot.path.index(outer) + 1 :])
             is_bulky = is_download and not _names_statistic(spot.path)
             return (Use.STASHED if is_bulky else Use.COLLECTED, owner) if is_plain else OTHER
-        if (is_download or called(spot.path[-1]) == "tolist") and _is_host_code(outer):
+        is_sent = not guesses.SENDING_WORDS.isdisjoint(guesses.words_of(name))
+        if is_sent or ((is_download or called(spot.path[-1]) == "tolist") and _is_host_code(outer)):
             return Use.NEEDED, None
         if is_logging(outer) and nodes.dotted(owner) not in guesses.ARITHMETIC_NAMES:
             return Use.LOGGED, None

@@ -50,7 +50,8 @@ def _as_global(frame: Frame, target: Expression, value: Value) -> Value:
     """Other files may turn a global on, or have decorators fill it with their definitions."""
     if frame.run.function or frame.defining or not isinstance(target, nodes.Name):
         return value
-    if value.const is False and not frame.program.modules.mentions(target.value):
+    is_off = value.const is False or (value.const == 0 and target.value.isupper())
+    if is_off and not frame.program.modules.mentions(target.value):
         return value.marked(Mark.OFF)  # `DEBUG = False`
     if value.kind not in (Kind.DICT, Kind.LIST, Kind.INSTANCE, Kind.UNKNOWN) or value.items:
         return value

@@ -12,7 +12,7 @@ from flake8_torchsync.interpreter.statements.assignments import assign
 from flake8_torchsync.knowledge import facts, guesses
 from flake8_torchsync.model.regions import Mode, Rarity, Region
 from flake8_torchsync.model.steps import Elapsed, Enter, Finally, Meter, ReadClock, Signal
-from flake8_torchsync.model.values import NONE, UNKNOWN, Consequence, Kind, Value
+from flake8_torchsync.model.values import NONE, UNKNOWN, Consequence, Device, Kind, Value
 from flake8_torchsync.syntax import nodes
 from flake8_torchsync.syntax.nodes import Expression, Node
 
@@ -79,6 +79,9 @@ def execute_assert(frame: Frame, node: nodes.Assert) -> None:
         _evaluate_rarely(frame, node.message)
     for key, value in guard.true.narrowed:
         frame.names.update(key, value)
+        cls = frame.class_of(frame.lookup(key[0])) if type(key) is tuple else None
+        if cls and value.is_data and value.device is Device.HOST:
+            cls.on_host.add(key[1])
 
 
 def execute_if(frame: Frame, node: nodes.If) -> None:
