@@ -85,6 +85,22 @@ def serve(model, inbox):
         wide = torch.zeros(x.shape).cuda()  # TSY107
         return self.head(kept, half, wide) * torch.tensor(2.0, device=x.device)  # TSY107
 """,
+    "a read beside a wait without a cure": STEP + """\
+        total += loss.item()  # strict: TSY103
+        loss.unique()  # strict: TSY106
+        total += loss.item()  # strict: TSY103
+        total += model(loss).item()  # TSY103
+        if sink.is_open:
+            loss.unique()  # strict: TSY106
+""",
+    "branches for the host and for numbers": FORWARD + """\
+        if not (torch.cuda.is_available() and x.is_cuda):
+            print(self.weight)
+        if type(x) is int:
+            print(x)
+        for key in self.head(x):
+            print(key)
+""",
     "a bound that the host needs": FORWARD + """\
         return x[: max(x.argmax(), 1)]  # strict: TSY101
 """,
@@ -289,9 +305,9 @@ def test_so_does_a_short_script_in_a_large_project(tmp_path):
 PARTS = """\
 import torch
 class Used(torch.nn.Module):
-    def predict(self, x: torch.Tensor):
+    def get_loss(self, x: torch.Tensor):
         assert x.min() >= 0  # TSY102
-    def fit(self, x: torch.Tensor):
+    def generate(self, x: torch.Tensor):
         assert x.min() >= 0
 class Other(torch.nn.Module):
     def __init__(self):

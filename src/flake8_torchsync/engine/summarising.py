@@ -95,7 +95,8 @@ class _Summariser:
                 heat = self._heat.of(run, region)
                 goes = isinstance(event, Wait) and self._heat.is_needless(event, region, heat)
                 if not (goes or region.is_rare or (run, event) in self._compiled_away):
-                    lasting.add(event, self._lulls.get((run, event.node), Lull()))
+                    is_sure = not any(each.doubt or each.rarity for each in region.outwards())
+                    lasting.add(event, self._lulls.get((run, event.node), Lull()), is_sure)
         return lasting
 
     def _is_evidence(self, run: Run) -> bool:
@@ -181,7 +182,7 @@ class _Summariser:
             strict |= self._lasting.surely_precede(event, lull)
             # One finding cannot span files, so the first file's stands for the rest.
             is_second = event.is_upload and any(self._site_of(n)[0] != site[0] for n in lull.waits)
-            is_drained = (is_second and event.costs_only_its_wait) or self._lasting.likely_precede(
+            is_drained = (is_second and event.costs_only_its_wait) or self._lasting.are_beside(
                 event, lull
             )
         return Occurrence(

@@ -227,14 +227,10 @@ def _by_role(run: Run, heat: Heat) -> Heat:
     function = run.function
     if function is None or function.is_model:
         return heat
+    if heat.step is None:
+        return heat._replace(in_model=True) if roles.may_run_every_step(function) else heat
     if function.name in guesses.SCORING_FUNCTIONS and not heat.in_model:
         return heat._replace(keeps_score=True)
-    is_step = roles.runs_every_step(function)
-    owner = function.owner
-    # A class that has its own evaluation step also has the helpers for that.
-    is_model = owner and owner.is_module and not any(map(owner.method, guesses.SCORING_FUNCTIONS))
-    if (owner and function.name == "forward") or (
-        is_model and not is_step and function.name != guesses.FITTING
-    ):
+    if roles.is_model_code(function):
         return heat._replace(keeps_score=False, in_model=True)
-    return heat._replace(keeps_score=False) if is_step else heat
+    return heat._replace(keeps_score=False) if roles.runs_every_step(function) else heat

@@ -101,8 +101,6 @@ SET_UP_NAMES = _words(
     "__del__ __getstate__ __init__ __new__ __post_init__ __repr__ __setstate__ __str__ "
     "reset_parameters set_up setUp setUpClass state_dict"
 )
-# A model's method that is given all the data at once.
-FITTING = "fit"
 # Such a function runs once for each request or report.
 OCCASIONAL_WORDS = _words("checkpoint checkpoints prepare print report")
 # Fewer than `facts.OTHER_BACKENDS`: in a name, `meta` or `mps` often means something else.

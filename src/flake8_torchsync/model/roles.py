@@ -36,6 +36,24 @@ def runs_every_step(function: Function) -> bool:
     )
 
 
+def may_run_every_step(function: Function) -> bool:
+    """A module's loss, or a metric's `compute`, which each call of the metric leads to."""
+    owner = function.owner
+    if owner is None or not owner.is_module:
+        return False
+    is_metric = function.name == "compute" and owner.derives_from("Metric")
+    return is_metric or "loss" in guesses.words_of(function.name)
+
+
+def is_model_code(function: Function) -> bool:
+    owner = function.owner
+    if owner is None or function.name == "forward":
+        return owner is not None
+    # A class that has its own evaluation step also has the helpers for that.
+    is_task = any(map(owner.method, guesses.SCORING_FUNCTIONS))
+    return owner.is_module and not (is_task or runs_every_step(function))
+
+
 def takes_context(function: Function) -> bool:
     """The first parameter of an autograd function's static methods lasts from one to the other."""
     owner = function.owner

@@ -26,7 +26,8 @@ _BY_USE = {
     Use.METERED: "let `{about}` add up `{kept}.float()` on the GPU, and read its total only "
     "to show it, every N steps",
     Use.NEEDED: "the host needs it, so move more at a time or do it less often",
-    Use.PRESENCE: "if this asks whether it is set, write `{about} is not None`",
+    Use.PRESENCE: "if this asks whether it is set, write `{about} is not None`; if it is a flag, "
+    "test a Python copy",
     Use.REPORTED: "keep `{copy}` here, and let the code that shows or checks it read it only "
     "every N steps",
     Use.ROW: "a loop takes it from a larger tensor, so work it out for all turns at once, and "

@@ -5,6 +5,8 @@ from flake8_torchsync.model.events import MECHANICAL_USES, Cause, Use, Wait
 from flake8_torchsync.model.summaries import Level, Occurrence, ProjectFacts
 from flake8_torchsync.model.values import Device, Mark
 
+_ONE_BY_ONE = (Use.ELEMENT, Use.LISTED, Use.ROW)
+
 
 def is_strictly_reported(wait: Wait, seen: Occurrence) -> bool:
     if wait.cause is Cause.WALK:
@@ -36,11 +38,14 @@ def _is_basic(wait: Wait, seen: Occurrence, facts: ProjectFacts) -> bool:
 
 
 def _pays(wait: Wait, seen: Occurrence) -> bool:
-    if not wait.curable or seen.is_drained or wait.value.marks & Mark.IF_TENSOR:
+    if not wait.curable or wait.value.marks & Mark.IF_TENSOR:
+        return False
+    # A mask or a check also costs its own kernels, and these reads come many times over.
+    if seen.is_drained and wait.use not in (Use.CHECK, Use.MASKED, *_ONE_BY_ONE):
         return False
     is_open = seen.level >= Level.UNKNOWN and not (seen.loop or seen.is_one_off)
     if is_open and seen.in_model and (wait.is_test or wait.cause is Cause.SHAPE):
-        return True  # a framework may call a model's methods on each step
+        return True  # a framework may call it on each step
     if seen.level is not Level.HOT:
         return False
     if seen.keeps_score:
@@ -60,9 +65,7 @@ def _is_beside_loop(seen: Occurrence) -> bool:
 
 
 def _is_for_each_part(wait: Wait, seen: Occurrence) -> bool:
-    return (
-        seen.is_nested or wait.use in (Use.ELEMENT, Use.LISTED, Use.ROW) or wait.cause is Cause.WALK
-    )
+    return seen.is_nested or wait.use in _ONE_BY_ONE or wait.cause is Cause.WALK
 
 
 def cost_of(wait: Wait, seen: Occurrence) -> Cost:

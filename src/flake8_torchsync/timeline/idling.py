@@ -1,4 +1,4 @@
-"""Whether a wait finds the GPU idle, whatever is cured before it."""
+"""Whether a wait finds the GPU idle, or leaves it so, whatever is cured around it."""
 
 from flake8_torchsync.model.events import Cause, Event, Halt, Use, Wait
 from flake8_torchsync.syntax.nodes import Node
@@ -10,31 +10,32 @@ class Lasting:
 
     def __init__(self) -> None:
         self._needed: set[Node] = set()
-        self._downloads: set[Node] = set()  # they have no known cure, like the next
-        self._others: set[Node] = set()
-        self._followed: set[Node] = set()  # the first of each lull that such a wait comes in
+        self._incurable: set[Node] = set()
+        self._uploads: set[Node] = set()  # of batches and the like, which are strict
+        self._ahead: set[Node] = set()  # other waits that come just before an incurable one
 
-    def add(self, event: Event, lull: Lull) -> None:
-        """A `synchronize()` or the like must be one that serves a purpose."""
-        if isinstance(event, Wait) and not event.curable and lull.first:
-            self._followed.add(lull.first)
-        if not isinstance(event, Wait):
-            self._needed.update([event.node] if isinstance(event, Halt) else ())
-        elif event.use is Use.NEEDED or event.cause is Cause.IDLE:
+    def add(self, event: Event, lull: Lull, is_sure: bool) -> None:
+        """A `synchronize()` must be one with a purpose. `is_sure`: no branch may skip the event."""
+        if isinstance(event, Halt):
             self._needed.add(event.node)
-        elif not event.curable and event.moves_data:
-            self._downloads.add(event.node)
-        elif not event.curable or (event.cause is Cause.UPLOAD and not event.is_large):
-            self._others.add(event.node)
+        if not isinstance(event, Wait):
+            return
+        if event.use is Use.NEEDED or event.cause is Cause.IDLE:
+            self._needed.add(event.node)
+        if not event.curable:
+            self._incurable.add(event.node)
+            self._ahead.update(lull.waits if is_sure else ())
+        elif event.cause is Cause.UPLOAD and not event.is_large:
+            self._uploads.add(event.node)
 
     def surely_precede(self, wait: Wait, lull: Lull) -> bool:
         """One that has to stay has just emptied the queue."""
         return wait.costs_only_its_wait and not self._needed.isdisjoint(lull.waits)
 
-    def likely_precede(self, wait: Wait, lull: Lull) -> bool:
-        """The same for a download that has no known cure, or for an upload beside any such wait."""
-        is_beside = (lull.first or wait.node) in self._followed and not wait.is_large
-        is_drained = wait.is_upload and (is_beside or not self._others.isdisjoint(lull.waits))
+    def are_beside(self, wait: Wait, lull: Lull) -> bool:
+        """One without a known cure takes its place, if it goes."""
+        follows_upload = wait.is_upload and not self._uploads.isdisjoint(lull.waits)
+        follows = follows_upload or not self._incurable.isdisjoint(lull.waits)
         return wait.costs_only_its_wait and (
-            is_drained or not self._downloads.isdisjoint(lull.waits)
+            follows or (wait.node in self._ahead and not wait.is_large)
         )

@@ -44,8 +44,7 @@ def _by_branch(path: list[Node]) -> Found:
     steps = [*_without_settings(statement.body), *statement.orelse]
     if all(map(_keeps_shape, steps)) or _scales_by_tested(statement):
         return Use.SELECT, None
-    is_shortcut = _asks_if_any(path[-1]) and _has_no_effect_on_host([*work, *statement.orelse])
-    return (Use.SHORTCUT, None) if is_shortcut else OTHER
+    return (Use.SHORTCUT, None) if _is_shortcut(path[-1], work, statement.orelse) else OTHER
 
 
 def _scales_by_tested(branch: nodes.If) -> bool:
@@ -57,17 +56,28 @@ def _scales_by_tested(branch: nodes.If) -> bool:
     return all(map(nodes.dotted, terms)) and any(nodes.alike(test.left, term) for term in terms)
 
 
-def _asks_if_any(test: Node) -> bool:
-    """`mask.any()`, `count == 0`, `not mask.sum()`."""
+def _is_shortcut(test: Node, body: Sequence[Node], orelse: Sequence[Node]) -> bool:
+    """It only works out values, under `mask.any()`, `count == 0` or `not mask.sum()`."""
+    if any(nodes.last_name(part) in guesses.ALARMS for part in nodes.walk(test)):
+        return False
     if isinstance(test, nodes.Comparison):
-        bound = test.others[0]
-        return isinstance(bound, nodes.Number) and bound.value == 0
-    return not {"all", "any", "sum"}.isdisjoint(called(test).split("_"))
+        asks_if_any = isinstance(test.others[0], nodes.Number) and test.others[0].value == 0
+    else:
+        asks_if_any = not (orelse or {"all", "any", "sum"}.isdisjoint(called(test).split("_")))
+    return asks_if_any and all(map(_only_computes, (*body, *orelse)))
 
 
-def _has_no_effect_on_host(body: Sequence[Node]) -> bool:
-    """It works out values or leaves, and calls nothing for its effect."""
-    return not any(isinstance(statement, nodes.Expr) for statement in body)
+def _only_computes(statement: Node) -> bool:
+    if isinstance(statement, nodes.Return):
+        return nodes.dotted(statement.value) != "None" and statement.value is not None
+    if isinstance(statement, nodes.If):
+        return all(map(_only_computes, (*statement.body, *statement.orelse)))
+    target = target_of(statement)
+    is_entry = isinstance(target, nodes.Subscript) and type(target.parts[0]) in (
+        nodes.String,
+        nodes.Interpolated,
+    )
+    return target is not None and not is_entry
 
 
 def _without_settings(body: Sequence[Node]) -> Sequence[Node]:

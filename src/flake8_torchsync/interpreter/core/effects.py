@@ -12,6 +12,7 @@ from flake8_torchsync.syntax import nodes
 from flake8_torchsync.syntax.nodes import Expression, Node
 
 BUFFERS = (Kind.TENSOR, Kind.DATA, Kind.ARRAY)
+_MAYBE_OTHER = Mark.MAYBE_MODULE | Mark.ROW  # what a loop takes from an output may be a key
 
 
 def formatted(frame: Frame, node: Node, subject: Expression, value: Value, what: str) -> None:
@@ -21,7 +22,7 @@ def formatted(frame: Frame, node: Node, subject: Expression, value: Value, what:
         return
     parts = [innermost(item) for item in value.items or [value]]
     inner = next((part for part in parts if part.is_device_data), parts[0])
-    if inner.is_device_data and (inner.kind is Kind.TENSOR or not inner.marks & Mark.MAYBE_MODULE):
+    if inner.is_device_data and (inner.kind is Kind.TENSOR or not inner.marks & _MAYBE_OTHER):
         frame.wait(Cause.FORMAT, node, subject, inner, what)
     frame.doubt(inner)
     read_on_host(frame, node, subject, value)

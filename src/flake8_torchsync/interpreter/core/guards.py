@@ -2,6 +2,7 @@
 
 from functools import cache
 
+from flake8_torchsync.interpreter.core.annotations import annotated
 from flake8_torchsync.interpreter.core.caches import measured_by
 from flake8_torchsync.interpreter.core.frame import Frame, key_of
 from flake8_torchsync.knowledge import facts, guesses
@@ -172,6 +173,17 @@ def instance_test(node: Expression, value: Value, classes: list[Value]) -> Guard
     return Guard(Consequence(if_true, ((key, true),)), Consequence(if_false, ((key, false),)))
 
 
+def exact_type_test(frame: Frame, left: Expression, right: Expression) -> Guard | None:
+    """`type(x) is int`."""
+    is_type = (
+        isinstance(left, nodes.Call) and nodes.dotted(left.func) == "type" and len(left.args) == 1
+    )
+    if not (is_type and isinstance(left, nodes.Call) and type(left.args[0].value) is nodes.Name):
+        return None
+    name = left.args[0].value
+    return instance_test(name, frame.evaluate(name), [annotated(frame, right)])
+
+
 def emptiness(frame: Frame, op: str, size: tuple[Expression, Value], bound: Value) -> Guard | None:
     """`len(items) == 0` or `x.numel() > 0`. The empty side is the exception, and holds nothing."""
     measured = measured_by(size[0])
@@ -191,6 +203,12 @@ def both(left: Guard, right: Guard) -> Guard:
         left.true.narrowed + right.true.narrowed,
         left.true.outside | right.true.outside,
     )
+    if left.false.rarity is Rarity.NO_GPU:
+        # Only the right one can fail on a GPU, and if it too asks for one, neither does.
+        asks_too = any(
+            value.device is Device.HOST and value.is_data for _, value in right.false.narrowed
+        )
+        return Guard(true, left.false if asks_too else right.false)
     rarities = (left.false.rarity, right.false.rarity)
     # What is added to a throttle with `or` is the last step or a verbose mode.
     seldom = [rarity for rarity in rarities if rarity in (Rarity.FEW_ITERATIONS, Rarity.RARE)]

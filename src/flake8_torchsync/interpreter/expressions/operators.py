@@ -192,6 +192,8 @@ def _compare(
     second: tuple[Expression, Value],
 ) -> Value:
     left, right = first[1], second[1]
+    if op in ("is", "==") and (guard := guards.exact_type_test(frame, first[0], second[0])):
+        return BOOLEAN.but(guard=guard)
     if op in ("is", "is not"):
         if left.marks & Mark.OFF and (right.kind is Kind.NONE or right.const is False):
             return BOOLEAN.but(guard=guards.TURNED_ON.negated() if op == "is" else guards.TURNED_ON)
