@@ -180,11 +180,8 @@ class _Summariser:
         is_drained = False
         if isinstance(event, Wait) and not is_forbidden:
             strict |= self._lasting.surely_precede(event, lull)
-            # One finding cannot span files, so the first file's stands for the rest.
-            is_second = event.is_upload and any(self._site_of(n)[0] != site[0] for n in lull.waits)
-            is_drained = (is_second and event.costs_only_its_wait) or self._lasting.are_beside(
-                event, lull
-            )
+            after_other_file = any(self._site_of(node)[0] != site[0] for node in lull.waits)
+            is_drained = self._lasting.are_beside(event, lull, after_other_file)
         return Occurrence(
             packed,
             site,

@@ -40,8 +40,9 @@ def _is_basic(wait: Wait, seen: Occurrence, facts: ProjectFacts) -> bool:
 def _pays(wait: Wait, seen: Occurrence) -> bool:
     if not wait.curable or wait.value.marks & Mark.IF_TENSOR:
         return False
-    # A mask or a check also costs its own kernels, and these reads come many times over.
-    if seen.is_drained and wait.use not in (Use.CHECK, Use.MASKED, *_ONE_BY_ONE):
+    # An operation or a check also costs kernels of its own, and these reads come many times over.
+    costs_more = wait.cause is Cause.SHAPE or wait.use in (Use.CHECK, *_ONE_BY_ONE)
+    if seen.is_drained and not costs_more:
         return False
     is_open = seen.level >= Level.UNKNOWN and not (seen.loop or seen.is_one_off)
     if is_open and seen.in_model and (wait.is_test or wait.cause is Cause.SHAPE):

@@ -18,7 +18,7 @@ class Lasting:
         """A `synchronize()` must be one with a purpose. `is_sure`: no branch may skip the event."""
         if isinstance(event, Halt):
             self._needed.add(event.node)
-        if not isinstance(event, Wait):
+        if not (isinstance(event, Wait) and event.on_gpu):
             return
         if event.use is Use.NEEDED or event.cause is Cause.IDLE:
             self._needed.add(event.node)
@@ -32,9 +32,12 @@ class Lasting:
         """One that has to stay has just emptied the queue."""
         return wait.costs_only_its_wait and not self._needed.isdisjoint(lull.waits)
 
-    def are_beside(self, wait: Wait, lull: Lull) -> bool:
-        """One without a known cure takes its place, if it goes."""
-        follows_upload = wait.is_upload and not self._uploads.isdisjoint(lull.waits)
+    def are_beside(self, wait: Wait, lull: Lull, after_other_file: bool) -> bool:
+        """One without a known cure takes its place, if it goes. For an upload, so does another
+        upload, or a wait that is reported in another file."""
+        follows_upload = wait.is_upload and (
+            after_other_file or not self._uploads.isdisjoint(lull.waits)
+        )
         follows = follows_upload or not self._incurable.isdisjoint(lull.waits)
         return wait.costs_only_its_wait and (
             follows or (wait.node in self._ahead and not wait.is_large)

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from flake8_torchsync.interpreter.core import uses
-from flake8_torchsync.interpreter.core.spots import Found, Place, called
+from flake8_torchsync.interpreter.core.uses.spots import Found, Place, called
 from flake8_torchsync.knowledge import libraries
 from flake8_torchsync.model.bindings import Changes, Scope
 from flake8_torchsync.model.events import CURABLE_USES, Cause, Event, Halt, Host, Traits, Use, Wait

@@ -15,6 +15,7 @@ Place = tuple[Sequence[Node], int, "Place | None"]
 Found = tuple[Use, Expression | None]
 OTHER: Found = Use.OTHER, None
 _FORM = ("device", "dtype", "isinstance", "shape", "size")  # they do not read the value
+MAX_HOPS = 3  # from one variable to the next
 _MAX_FOLLOWING = 32  # statements
 
 

@@ -2,7 +2,14 @@
 
 from collections.abc import Sequence
 
-from flake8_torchsync.interpreter.core.spots import OTHER, Found, called, is_logging, target_of
+from flake8_torchsync.interpreter.core.uses.spots import (
+    OTHER,
+    Found,
+    Spot,
+    called,
+    is_logging,
+    target_of,
+)
 from flake8_torchsync.knowledge import facts, guesses
 from flake8_torchsync.model.events import Use
 from flake8_torchsync.syntax import nodes
@@ -11,7 +18,8 @@ from flake8_torchsync.syntax.nodes import Expression, Node
 _FUNCTIONS = ("F.", "torch.")  # what is called on these is no method
 
 
-def use_of_test(path: list[Node]) -> Found:
+def use_of_test(spot: Spot) -> Found:
+    path = spot.path
     found = _by_branch(path)
     state = _state_in(path[-1]) if found[0] in (Use.OTHER, Use.SELECT, Use.SHORTCUT) else None
     return (Use.STATE, state) if state else found
