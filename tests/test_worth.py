@@ -215,6 +215,12 @@ def train(model, batches):
         model(x.cuda(non_blocking=True)).backward()
         print(y.sum().item())  # strict: TSY103
 """,
+    "a batch that nothing uploads": """
+def train(model, loader):
+    for step, batch in enumerate(loader):
+        print(torch.max(batch["x"]))  # strict: TSY105
+        model(batch).backward()
+""",
     "methods that cannot take the call": """
 class Base:
     def note(self, value):
@@ -296,10 +302,11 @@ def test_a_short_program_also_gets_the_reads_without_a_sure_cure():
     assert [finding.code for finding in found] == ["TSY103", "TSY103"]
 
 
-def test_so_does_a_short_script_in_a_large_project(tmp_path):
-    files = {"script.py": HEAD + PROGRAMS["no cure"], "other.py": HEAD + LONG}
+@pytest.mark.parametrize(("imports", "count"), [("", 2), ("import other\n", 1)])
+def test_so_does_a_short_script_that_stands_alone_in_a_large_project(tmp_path, imports, count):
+    files = {"script.py": imports + HEAD + PROGRAMS["no cure"], "other.py": HEAD + LONG}
     lay_out(tmp_path, files)
-    assert len(check_files(tmp_path, files)["script.py"]) == 2
+    assert len(check_files(tmp_path, files)["script.py"]) == count
 
 
 PARTS = """\

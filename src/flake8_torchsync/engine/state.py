@@ -171,7 +171,8 @@ class ProjectState:
         if facts is None:
             facts = ProjectFacts()
             if linker.sees(path):
-                is_small, is_alone = callers.are_short({path, *sources}), sources <= {path}
+                is_alone = sources <= {path}
+                is_small = callers.is_small(path, is_alone)
                 facts = self.answers().index.facts_for(path)
                 facts = structs.replace(facts, is_small=is_small, is_alone=is_alone)
         unused = None if facts.is_small else callers.unused_classes

@@ -89,7 +89,7 @@ class ProjectFacts(Struct, array_like=True, frozen=True):
 
     backends: tuple[str, ...] = ()  # that a device may be
     blocking_moves: tuple[str, ...] = ()
-    is_small: bool = False  # the file and its callers are a short program
+    is_small: bool = False  # it is a short script, or part of a small project
     is_alone: bool = False  # it has no callers
 
 

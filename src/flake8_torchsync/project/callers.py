@@ -20,7 +20,7 @@ from flake8_torchsync.syntax.text import as_text, split_lines
 
 # A file that calls a method without importing its class brings its own callers, if they are few.
 MAX_CALLERS_BROUGHT = 24
-MAX_SHORT_SCRIPT = 120  # lines
+MAX_SHORT_SCRIPT = 150  # lines
 MAX_SMALL_PROJECT = 500
 _PLAIN_BASES = {"Function", "Module", "object"}  # they keep no list of their subclasses
 _NO_USE = re.compile(r"\b(?:class\s+|super\(\s*)\w+")
@@ -45,9 +45,11 @@ class Callers:
         found = importing.union(*map(self._brought_by, dispatching - importing))
         return found if is_test_file(path) else {f for f in found if not is_test_file(f)}
 
-    def are_short(self, paths: Iterable[str]) -> bool:
-        """They are a short script, or all of the project is small. A notebook counts as short."""
-        return self._is_small_project or self._have_at_most(MAX_SHORT_SCRIPT, paths)
+    def is_small(self, path: str, is_alone: bool) -> bool:
+        """The project is small, or the file is a short script that uses none of it."""
+        is_script = is_alone and all(map(is_model, self._index.graph.imported_by(path)))
+        is_short = is_script and self._have_at_most(MAX_SHORT_SCRIPT, [path])
+        return is_short or is_notebook(path) or self._is_small_project
 
     @cached_property
     def _is_small_project(self) -> bool:

@@ -75,6 +75,10 @@ def for_wait(analysis: Analysis, wait: Wait) -> Cure:
         side = "max" if about.operators[0] in (">", ">=") else "min"
         clamp = f"{analysis.operand(about.left)}.clamp({side}={analysis.quote(about.others[0])})"
         return Cure(f"use `{clamp}`, {ALWAYS_TENSOR}")
+    if use is Use.REPORTED and wait.moves_data:
+        return Cure(
+            "work out on the GPU what is shown or added up, and read only that, every N steps"
+        )
     words = _BY_USE.get(use) or wait.advice or _HINTS.get(wait.what) or _LAST_RESORTS[wait.cause]
     return Cure(
         words.format(kept=kept, copy=_unshared(wait, kept), about=name), is_shared=use is Use.STATE

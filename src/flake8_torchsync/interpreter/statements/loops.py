@@ -123,9 +123,12 @@ def _start_turn(frame: Frame, target: Expression, source: Expression, iterable: 
     is_named_so = is_unknown and _name_of(source).lower().endswith(guesses.LOADER_ENDING)
     if iterable.kind is Kind.LOADER or is_named_so or any(batch.origin for batch in batches):
         frame.region.work |= Activity.FEEDS
+    if is_named_so:  # nothing speaks for the GPU until a batch is sent there
+        element = _each_item(
+            element, lambda item: item.but(device=min(item.device, Device.UNPLACED))
+        )
     if is_unknown and _name_of(source) in guesses.SCHEDULES:
-        rows = element.items and tuple(item.marked(Mark.ROW) for item in element.items)
-        element = element.but(items=rows).marked(Mark.ROW)
+        element = _each_item(element, lambda item: item.marked(Mark.ROW))
     targets = target.elements if isinstance(target, nodes.Tuple) else [target]
     sources = _sources(frame, source, iterable, len(targets))
     items = (
@@ -137,6 +140,11 @@ def _start_turn(frame: Frame, target: Expression, source: Expression, iterable: 
     for name, item, origin in zip(targets, items, sources, strict=True):
         if isinstance(name, nodes.Name):
             frame.loop_variables[name.value] = origin if item.marks & Mark.PART else None
+
+
+def _each_item(element: Value, change: Callable[[Value], Value]) -> Value:
+    """`enumerate` and `zip` give several."""
+    return change(element.but(items=element.items and tuple(map(change, element.items))))
 
 
 def _sources(

@@ -16,7 +16,7 @@ from flake8_torchsync.syntax.nodes import Node
 
 
 def use_of_selection(spot: Spot) -> Found:
-    if not _needs_no_shape(spot, MAX_HOPS):
+    if not _needs_no_shape(spot, MAX_HOPS, isinstance(spot.path[-1], nodes.Subscript)):
         return OTHER
     target = target_of(spot.path[0])
     if isinstance(target, nodes.Subscript) and _shares_mask(spot.path, target):
@@ -24,16 +24,22 @@ def use_of_selection(spot: Spot) -> Found:
     return Use.MASKED, None
 
 
-def _needs_no_shape(spot: Spot, hops: int) -> bool:
+def _needs_no_shape(spot: Spot, hops: int, are_values: bool) -> bool:
     """Whether a selection, or the indices for one, only feeds a reduction or an assignment."""
     target = target_of(spot.path[0])
     if target in spot.path:
-        return not _packs(spot.path[0], spot.path[-1])
+        is_index = (
+            are_values and hops < MAX_HOPS and target is not spot.path[-1]
+        )  # a filler among them would be stored to
+        return not (is_index or _packs(spot.path[0], spot.path[-1]))
     for outer, inner in zip(spot.path[-2:0:-1], spot.path[::-1], strict=False):
         name = outer.attr if isinstance(outer, nodes.Attribute) else called(outer)
         if isinstance(outer, nodes.Call) and inner is outer.func:
             continue  # judged at its attribute
-        if name in facts.REDUCTIONS or name.endswith(guesses.LOSS_ENDINGS):
+        if isinstance(outer, nodes.Call) and name.endswith(guesses.LOSS_ENDINGS):
+            # Its other argument must be selected too, and not be packed already.
+            return len({type(arg.value) for arg in outer.args[:2] if not arg.keyword}) < 2
+        if name in facts.REDUCTIONS:
             return True
         passes = (nodes.Arg, nodes.Binary, nodes.Unary, nodes.Comparison, nodes.Subscript)
         if name not in facts.ELEMENTWISE and not isinstance(outer, passes):
@@ -41,7 +47,7 @@ def _needs_no_shape(spot: Spot, hops: int) -> bool:
     if isinstance(target, nodes.Subscript):
         return _shares_mask(spot.path, target)
     later = list(later_uses(spot)) if hops else []
-    return bool(later) and all(_needs_no_shape(each, hops - 1) for each in later)
+    return bool(later) and all(_needs_no_shape(each, hops - 1, are_values) for each in later)
 
 
 def _shares_mask(path: list[Node], target: nodes.Subscript) -> bool:

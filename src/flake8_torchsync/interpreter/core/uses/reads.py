@@ -111,6 +111,8 @@ def _by_what_takes_it(spot: Spot, is_download: bool) -> Found | None:
         is_statement = isinstance(spot.path[0], nodes.Expr) and outer is spot.path[1]
         records = not guesses.RECORDING_WORDS.isdisjoint(guesses.words_of(name))
         if owner and records and is_statement and not (is_download or name.endswith("_")):
+            if any(isinstance(n, nodes.Dict) or called(n) == "dict" for n in spot.path):
+                return _REPORTED  # one dict is updated with another
             return (
                 (Use.METERED, owner) if name != "add" or _names_statistic(spot.path[0]) else OTHER
             )
