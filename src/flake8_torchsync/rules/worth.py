@@ -40,9 +40,9 @@ def _is_basic(wait: Wait, seen: Occurrence, facts: ProjectFacts) -> bool:
 def _pays(wait: Wait, seen: Occurrence) -> bool:
     if not wait.curable or wait.value.marks & Mark.IF_TENSOR:
         return False
-    # An operation or a check also costs kernels of its own, and these reads come many times over.
-    costs_more = wait.cause is Cause.SHAPE or wait.use in (Use.CHECK, *_ONE_BY_ONE)
-    if seen.is_drained and not costs_more:
+    # For an upload or a single read, the wait is all that a cure would save.
+    is_plain = wait.is_upload or wait.cause in (Cause.READ, Cause.FORMAT, Cause.LIBRARY, Cause.IDLE)
+    if seen.is_drained and is_plain and wait.use not in (Use.CHECK, *_ONE_BY_ONE):
         return False
     is_open = seen.level >= Level.UNKNOWN and not (seen.loop or seen.is_one_off)
     if is_open and seen.in_model and (wait.is_test or wait.cause is Cause.SHAPE):
