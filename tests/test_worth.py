@@ -221,6 +221,28 @@ def train(model, loader):
         print(torch.max(batch["x"]))  # strict: TSY105
         model(batch).backward()
 """,
+    "a batch before its upload": """
+def train(model, source, device):
+    for _ in range(99):
+        x, y, z = source.draw()
+        assert torch.min(x) >= 0  # strict: TSY102
+        assert torch.min(y) >= 0  # strict: TSY102
+        assert torch.min(z) >= 0  # TSY102
+        x, z2 = source.to_cuda(x, z)
+        y = y.to(device, non_blocking=True)
+        model(x, y, z2).backward()
+""",
+    "a fallback for an input that each caller has": """
+def squeeze(x, mask=None):
+    if mask is None:
+        print(x)  # strict: TSY105
+def spread(x, mask=None):
+    if mask is None:
+        print(x)  # TSY105
+def train_step(x: Tensor, mask: Tensor | None = None):
+    squeeze(x, x > 0)
+    spread(x @ x, mask=mask)
+""",
     "methods that cannot take the call": """
 class Base:
     def note(self, value):

@@ -58,6 +58,7 @@ def message_for(body):
         ("return y, x.cpu()", NEEDED),
         ("return {'loss': x.item()}", LATER),
         ("env.stats['top'] = x.item()", LATER),
+        ("env.stats['top'].append(x.item())", LATER),
         ("env.meter.update(x.item(), 8)", METER),
         ("env.meter.add('loss', x.item())", METER),
         ("env.meter.update({x.item(): y})", ANY_READ),

@@ -63,9 +63,20 @@ class Mark:
     RANDOM = 1 << 22  # drawn by the host's generator
     MAY_BE_OBJECT = 1 << 23  # a batch whose collate function may put more than tensors in it
     REPEATS = 1 << 24  # an expanded view, which cannot be pinned
+    OPTIONAL = 1 << 29  # an optional parameter with no caller in sight
     LARGE = 1 << 25  # a host tensor that has many elements, or the shape of other data
     ANY_PATH = (
-        TORCH | NUMPY | PART | PREFIX | RING | HOST_NAMED | RANDOM | MAY_BE_OBJECT | REPEATS | LARGE
+        TORCH
+        | NUMPY
+        | PART
+        | PREFIX
+        | RING
+        | HOST_NAMED
+        | RANDOM
+        | MAY_BE_OBJECT
+        | REPEATS
+        | LARGE
+        | OPTIONAL
     )
     # These hold only if they hold on every path.
     TINY = 1 << 5  # too small for pinning to matter
@@ -84,6 +95,7 @@ class Mark:
     UNPINNABLE = 1 << 17  # a batch of a class that a loader does not know how to pin
     MAYBE_MODULE = 1 << 18  # all that is known is that it was moved to a device
     NEGATED = 1 << 19  # a clock reading that was subtracted from a total
+    GIVEN = 1 << 28  # an optional parameter, for which the caller has a tensor
     ROW = 1 << 26  # computed from the piece of a tensor that a loop's turn takes
     IF_TENSOR = 1 << 27  # nothing but an `isinstance` suggests that it is one
     BY_CHOICE = 1 << 20  # downloaded under a `non_blocking` that the caller decides

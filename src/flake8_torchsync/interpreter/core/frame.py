@@ -6,8 +6,9 @@ from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from flake8_torchsync.interpreter.core import uses
-from flake8_torchsync.interpreter.core.uses.spots import Found, Place, called
+from flake8_torchsync.interpreter.core.uses.spots import Found, Place, called, is_uploaded_later
 from flake8_torchsync.knowledge import libraries
+from flake8_torchsync.model import roles
 from flake8_torchsync.model.bindings import Changes, Scope
 from flake8_torchsync.model.events import CURABLE_USES, Cause, Event, Halt, Host, Traits, Use, Wait
 from flake8_torchsync.model.regions import Key, Region
@@ -230,8 +231,16 @@ class Frame:
         curable = curable or cause in _HAVE_CURES or use in CURABLE_USES
         curable &= use not in (Use.NEEDED, Use.SIZE)
         told = Traits.of(value), what, advice, curable, use, about
-        self.record(Wait(node, cause, subject, *told, on_gpu=value.device is not Device.UNPLACED))
+        self.record(Wait(node, cause, subject, *told, on_gpu=self._is_on_gpu(subject, value)))
         self.steps.append(Signal.WAIT)
+
+    def _is_on_gpu(self, subject: Expression, value: Value) -> bool:
+        function = self.run.function
+        # A step's arguments are there already, and it moves them only to be sure.
+        is_step = function and roles.runs_every_step(function)
+        if value.device is Device.UNKNOWN and self.place and not is_step:
+            return not is_uploaded_later(subject, self.place)
+        return value.device is not Device.UNPLACED
 
     def _use_of(self, node: Node, subject: Expression, cause: Cause, value: Value) -> Found:
         """What the syntax suggests, unless the values that it names rule that out."""

@@ -192,6 +192,9 @@ def bind_parameters(frame: Frame, function: Function, given: dict[str, Value]) -
             value = _without_argument(frame, function, param, declared.get(param.name)) or fallback
             if _is_off(frame, function, param):
                 value = value.marked(Mark.OFF)
+        if value.kind is Kind.TENSOR and nodes.dotted(param.default) == "None":
+            is_given = param.name in given and not value.marks & (Mark.OFF | Mark.OPTIONAL)
+            value = value.marked(Mark.GIVEN if is_given else Mark.OPTIONAL)
         frame.bind(param.name, value, param)
         frame.parameters.add(param.name)
     if (

@@ -197,6 +197,8 @@ def _compare(
     if op in ("is", "is not"):
         if left.marks & Mark.OFF and (right.kind is Kind.NONE or right.const is False):
             return BOOLEAN.but(guard=guards.TURNED_ON.negated() if op == "is" else guards.TURNED_ON)
+        if left.marks & Mark.GIVEN and right.kind is Kind.NONE:
+            return BOOLEAN.but(guard=guards.TURNED_ON if op == "is" else guards.TURNED_ON.negated())
         return BOOLEAN
     if op in ("in", "not in"):
         if right.is_device_tensor and left.kind is not Kind.TEXT:

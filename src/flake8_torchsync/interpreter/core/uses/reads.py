@@ -99,6 +99,8 @@ def _by_what_takes_it(spot: Spot, is_download: bool) -> Found | None:
             return Use.NEEDED, None
         if name in ("append", "extend") and owner:
             is_plain = _is_only_converted(spot.path[spot.path.index(outer) + 1 :])
+            if isinstance(owner, nodes.Subscript) and _names_statistic(owner) and not is_download:
+                return _REPORTED  # other code shows such a list, and may empty it
             is_bulky = is_download and not _names_statistic(spot.path[0])
             return (Use.STASHED if is_bulky else Use.COLLECTED, owner) if is_plain else OTHER
         is_sent = not guesses.SENDING_WORDS.isdisjoint(guesses.words_of(name))

@@ -90,5 +90,22 @@ def target_of(statement: Node) -> Node | None:
     return statement.targets[0] if isinstance(statement, nodes.Assign) else None
 
 
+def is_uploaded_later(subject: Expression, place: Place) -> bool:
+    """As in `x, y = to_cuda(x, y)`, which shows that until then `x` and `y` are on the host."""
+    names = {node.value for node in nodes.walk(subject) if type(node) is nodes.Name}
+    for statement in islice(_following(place), _MAX_FOLLOWING):
+        if isinstance(statement, nodes.Assign) and isinstance(call := statement.value, nodes.Call):
+            target = nodes.last_name(call.args[0].value) if call.args else ""
+            is_upload = "cuda" in guesses.words_of(called(call))
+            if is_upload or (called(call), target) == ("to", "device"):
+                moved, kept = (
+                    {node.value for node in nodes.walk(side) if type(node) is nodes.Name}
+                    for side in (call, statement.targets[0])
+                )
+                if names & moved & kept:
+                    return True
+    return False
+
+
 def is_logging(call: Node) -> bool:
     return not guesses.LOGGING_WORDS.isdisjoint(called(call).lower().split("_"))
