@@ -190,6 +190,16 @@ WAITS = [
         "make the tensor with `torch.empty` or `empty_like`",
         "-return torch.full_like(x, ids.max())\n+return torch.empty_like(x).copy_(ids.max())",
     ),
+    (
+        "use `torch.stack(parts).detach()`",
+        "parts = [x.detach().sum(), x.detach().max()]\n"
+        "-return torch.tensor(parts)\n+return torch.stack(parts).detach()",
+    ),
+    (
+        "keep `self.table` on the GPU, as a module does with `register_buffer('table', ",
+        "self = Tables()\n-return x * self.table[:6].to(x.device)\n"
+        "+return x * BUFFERED[x.device.type].table[:6]",
+    ),
     # Tensors as numbers
     (
         "keep that number on the host, or work at a fixed size with a mask",
@@ -459,7 +469,8 @@ OTHERS = [
         "drop `non_blocking=True`, or first run "
         "`if torch.accelerator.is_available(): torch.accelerator.synchronize()`, with the work's",
         "other = 'cuda:1', torch.accelerator\nhost = ids.to('cpu', **AHEAD)\n"
-        "+if torch.accelerator.is_available(): torch.accelerator.synchronize(ids.device)\n"
+        "+if torch.accelerator.is_available():\n"
+        "+    torch.accelerator.synchronize(None if ids.is_cpu else ids.device)\n"
         "return host.sum()",
     ),
     (

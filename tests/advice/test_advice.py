@@ -30,6 +30,21 @@ class Meter:
         self.total += value
 
 
+class Tables(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table = LARGE
+
+
+class Buffered(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("table", LARGE, persistent=False)
+
+
+BUFFERED = dict(cpu=Buffered(), cuda=Buffered().cuda())
+
+
 class Flags:
     def __init__(self, x):
         self.is_set, self.copy = torch.zeros((), dtype=torch.long, device=x.device), False
@@ -116,6 +131,8 @@ def test_results_stay_with_streams_and_events(case):
 @pytest.mark.parametrize("case", cases(WAITS, marks=cuda))
 def test_the_waits_become_fewer(case):
     from gpu.instruments import count_syncs
+
+    torch.distributions.Distribution.set_default_validate_args(True)  # compiling turns it off
 
     def waits_in(source):
         function, x = runner(source, "cuda"), argument("cuda")

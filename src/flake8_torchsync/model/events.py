@@ -77,6 +77,7 @@ class Event(Struct, array_like=True, frozen=True, tag=True):
     node: Node
 
 
+FROM_LIST = "building a tensor from a list"
 _COPIES = ("move", "`.cpu()`", "`.to()` to the host", "`.tolist()`")
 
 

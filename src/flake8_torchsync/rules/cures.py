@@ -4,7 +4,7 @@ from flake8_torchsync.cures import elements, totals
 from flake8_torchsync.knowledge import facts
 from flake8_torchsync.knowledge.backends import ANY_DRAIN
 from flake8_torchsync.knowledge.operations.waits import ASSERT_ASYNC, NUMBER_CURES
-from flake8_torchsync.model.events import Cause, Use, Wait
+from flake8_torchsync.model.events import FROM_LIST, Cause, Use, Wait
 from flake8_torchsync.model.values import Kind
 from flake8_torchsync.rules.analysis import Analysis, Fix
 from flake8_torchsync.rules.rule import Cure
@@ -62,6 +62,10 @@ def for_wait(analysis: Analysis, wait: Wait) -> Cure:
     use, about = wait.use, wait.about
     kept = f"{analysis.operand(wait.subject).removesuffix('.detach()')}.detach()"
     name = analysis.quote(about) if about else ""
+    if wait.what == FROM_LIST:
+        return Cure(
+            f"use `torch.stack({analysis.quote(wait.subject)}).detach()`, which stays on the GPU"
+        )
     if use is Use.ELEMENT and about:
         return _for_elements(analysis, wait, analysis.operand(about))
     if use is Use.TOTAL:
@@ -147,7 +151,7 @@ def synchronize(analysis: Analysis, one_gpu: bool = True) -> str:
     drains = backends.drains or [ANY_DRAIN]
     words = " and ".join(f"`if torch.{test}: torch.{call}`" for test, call in drains)
     words += "" if backends.drains else " (torch 2.6 or newer)"
-    words += "" if one_gpu else ", with the work's device as its argument"
+    words += "" if one_gpu else ", with the work's device as its argument unless that is the CPU"
     return words + (", or on XLA its own wait" if backends.may_be_xla else "")
 
 

@@ -14,7 +14,7 @@ from flake8_torchsync.interpreter.core.effects import new_on_host, read_on_host
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.knowledge import facts
 from flake8_torchsync.knowledge.operations.model import Operation
-from flake8_torchsync.model.events import Cause
+from flake8_torchsync.model.events import FROM_LIST, Cause
 from flake8_torchsync.model.steps import Signal
 from flake8_torchsync.model.values import (
     DTYPE,
@@ -133,7 +133,7 @@ def from_data(frame: Frame, name: str, arguments: Arguments) -> Value:
     if value.items == () or (legacy and (value.kind is Kind.NUMBER or value is SHAPE)):
         return tensor(device, dtype)  # nothing to copy, or sizes rather than data
     if value.kind in SEQUENCES and inner.is_device_data:
-        frame.wait(Cause.READ, node, source.node, inner, "building a tensor from a list")
+        frame.wait(Cause.READ, node, source.node, inner, FROM_LIST)
         return tensor(device, dtype)
     result = tensor(device, dtype, value.depth if inner.kind is Kind.NUMBER else value.rank)
     if value.is_device_data:
