@@ -301,6 +301,80 @@ class Anchors(nn.Module):
         torch.rand(len(x), 9).cuda(non_blocking=True)  # TSY203
 torch.rand(9999, 999).cuda(non_blocking=True)  # strict: TSY203
 """,
+    "what costs more than its wait, beside one without a cure": FORWARD + """\
+        x.unique()  # strict: TSY106
+        assert x.sum().item() > 0  # TSY103
+        y = x[x > 0].sum()  # TSY106
+        torch.from_numpy(np.zeros(x.shape)).cuda()  # strict: TSY108
+        self.head(y)
+        torch.from_numpy(np.zeros(x.shape)).cuda()  # TSY108
+        x.unique()  # strict: TSY106
+""",
+    "after a batch's upload": """
+def train(model, loader):
+    for batch in loader:
+        x = batch.cuda()  # strict: TSY108
+        half = torch.tensor(0.5, device="cuda")  # strict: TSY107
+        print(x)  # TSY105
+        model(x * half).backward()
+        torch.from_numpy(np.zeros(9)).cuda()  # strict: TSY108
+        torch.tensor(0.5, device="cuda")  # TSY107
+""",
+    "after a read that may be no wait": "import elsewhere" + STEP + """\
+        elsewhere.count().item()  # strict: TSY103
+        total += loss.item()  # TSY103
+""",
+    "after a wait under an option": STEP + """\
+        began = time.time()
+        if sink.use_cuda:
+            torch.cuda.synchronize()
+        total += loss.item()  # strict: TSY103
+        model(loss)
+        if step % 9 == 0:
+            torch.cuda.synchronize()
+        total += loss.item()  # TSY103
+""",
+    "after a yield, and in a step that others may call": FORWARD + """\
+        print(x)  # TSY105
+def stream(model, loader, sink):
+    net = Net()
+    for batch in loader:
+        loss = torch.mean(model(batch))
+        loss.backward()
+        sink.send(loss.cpu())  # strict: TSY103
+        yield
+        print(loss)  # TSY105
+        sink.send(model(loss).cpu())  # strict: TSY103
+        net(loss)
+        print(loss @ loss)  # TSY105
+""",
+    "a selection that spares work, and a flag in a buffer": FORWARD + """\
+        x[x > 0] = self.head(x[x > 0])  # strict: TSY106
+        self.head(x)
+        if self.weight.item() == 0:  # TSY103
+            self.prepare()
+""",
+    "a module's loss": """
+class Task(nn.Module):
+    def get_loss(self, x: Tensor):
+        print(x)  # strict: TSY105
+        return x[x > 0].sum()  # TSY106
+""",
+    "a plain loop on the GPU": """
+def solve():
+    x = torch.ones(9, device="cuda")
+    for _ in range(99):
+        x = x @ x
+        print(x)  # TSY105
+        if x.max() < 1:  # strict: TSY102
+            break
+def check(x: Tensor):
+    assert x.min() > 0  # strict: TSY102
+check(torch.ones(9, device="cuda"))
+""",
+    "downloads in an evaluation": SCORING + """\
+        losses.append(out.cpu())  # strict: TSY103
+""",
     "conditions without a loop": """
 def lone(x: Tensor):
     if x.max() > 1:  # TSY102
@@ -329,6 +403,19 @@ def test_so_does_a_short_script_that_stands_alone_in_a_large_project(tmp_path, i
     files = {"script.py": imports + HEAD + PROGRAMS["no cure"], "other.py": HEAD + LONG}
     lay_out(tmp_path, files)
     assert len(check_files(tmp_path, files)["script.py"]) == count
+
+
+def test_what_follows_a_wait_in_another_file_or_keeps_the_score_there(tmp_path):
+    helpers = HEAD + (
+        "def note(x, meter):\n    meter.total += x.sum().item()\n"
+        "def show(x):\n    print(x)  # TSY105\n"
+    )
+    main = f"{HEAD}from helpers import note, show{SCORING}        note(out, sink)\n{STEP}"
+    main += f"        show(loss)\n        model(torch.tensor(0.5, device='cuda')){LONG}"
+    files = {"helpers.py": helpers, "main.py": main}
+    lay_out(tmp_path, files)
+    wanted = {("helpers.py", *mark) for mark in expected(helpers, strict=False)}
+    assert places(check_files(tmp_path, files)) == wanted
 
 
 PARTS = """\
@@ -383,3 +470,17 @@ def test_a_class_that_nothing_names_is_strict(tmp_path, main, more, is_reported)
 )
 def test_cost(program, cost):
     assert [finding.cost for finding in check(HEAD + program + LONG, Settings())] == [cost]
+
+
+@pytest.mark.parametrize(
+    ("program", "cost"),
+    [
+        ("def lone(x: Tensor):\n    return x.item()", Cost.LOW),
+        ("def load(x: Tensor):\n    return any(x)", Cost.LOW),
+        (FORWARD + "        if False:\n            print(x)", Cost.LOW),
+        (STEP + "        torch.from_numpy(np.zeros(9)).cuda()", Cost.EACH_STEP),
+        (FORWARD + "        torch.from_numpy(np.zeros(9)).cuda()", Cost.LARGE_TENSOR),
+    ],
+)
+def test_cost_in_strict_mode(program, cost):
+    assert [finding.cost for finding in check(HEAD + program, Settings(strict=True))] == [cost]

@@ -30,6 +30,7 @@ PARTS = ["interpreter", "heat", "rules", "cures"]
 TESTS = ["tests/test_fixtures.py", "tests/test_engine.py", "tests/test_docs.py", "tests/fixes"]
 TESTS += ["tests/advice", "tests/knowledge/test_library_models.py"]
 TESTS += ["tests/test_following_calls.py", "tests/server/test_hovered_values.py"]
+TESTS += ["tests/test_worth.py", "tests/cli/test_cli_merging.py"]
 IDLE = "  # it decides nothing in any test"
 
 
