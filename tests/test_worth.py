@@ -366,7 +366,7 @@ def solve():
     for _ in range(99):
         x = x @ x
         print(x)  # TSY105
-        if x.max() < 1:  # strict: TSY102
+        if x.max() < 1:  # TSY102
             break
 def check(x: Tensor):
     assert x.min() > 0  # strict: TSY102
@@ -374,6 +374,14 @@ check(torch.ones(9, device="cuda"))
 """,
     "downloads in an evaluation": SCORING + """\
         losses.append(out.cpu())  # strict: TSY103
+""",
+    "a condition without a cure, in a script's own loop": STEP + """\
+        if loss > 0:  # TSY102
+            sink.flush()
+        decide(model(loss).sum(), sink)
+def decide(loss, sink):
+    if loss > 0:  # strict: TSY102
+        sink.flush()
 """,
     "conditions without a loop": """
 def lone(x: Tensor):

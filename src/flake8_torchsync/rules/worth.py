@@ -31,7 +31,8 @@ def is_worth_curing(wait: Wait, seen: Occurrence, facts: ProjectFacts) -> bool:
 def _is_basic(wait: Wait, seen: Occurrence, facts: ProjectFacts) -> bool:
     """In a small script or a lone function each wait is of interest, also without a sure cure."""
     if wait.is_test:
-        is_lone = facts.is_alone and seen.level is Level.UNKNOWN
+        is_lone = facts.is_alone and seen.level >= Level.UNKNOWN and not seen.chain
+        is_lone &= wait.use is not Use.SIZE
         return is_lone or (facts.is_small and seen.level >= Level.ONCE)
     is_read = wait.cause in (Cause.READ, Cause.NUMBER)
     return facts.is_small and seen.level is Level.HOT and (wait.curable or is_read)
