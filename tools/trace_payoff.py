@@ -16,6 +16,7 @@ from pathlib import Path
 import torch
 from payoff import loops, programs
 
+from flake8_torchsync.runtime.replay import pace
 from flake8_torchsync.runtime.replay.calibration import calibrated
 from flake8_torchsync.runtime.replay.play import Lanes, play
 from flake8_torchsync.runtime.tracing import steps
@@ -52,8 +53,8 @@ def traced(step, waits):
 
 def predictions(outcome, removals):
     """For each set of waits, its predicted gain and the share of the time blocked in it."""
-    profile = calibrated(outcome.profile, statistics.median(outcome.step_seconds))
-    lanes = Lanes([], [])
+    profile = calibrated(outcome.profile, pace.measure(outcome).ordinary)
+    lanes = Lanes.empty()
     now = play(profile, (), lanes)
     for names in removals:
         tags = [sync.source.rpartition("# ")[2] for sync in outcome.syncs]

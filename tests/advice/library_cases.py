@@ -367,6 +367,19 @@ CASES = {
         ),
         traced="",
     ),
+    "Adam with its counts on the GPU": Case(
+        Advice.FUSED_ADAM,
+        loop(
+            """
+            optimizer = torch.optim.Adam(model.parameters(), 0.1, <<foreach|fused>>=True)
+            model(x).sum().backward()
+            optimizer.step()
+            for state in optimizer.state.values():
+                state["step"] = state["step"].to("cuda")
+            """,
+        ),
+        linted=False,
+    ),
     "a fused optimizer": Case(
         Advice.FUSED,
         loop(

@@ -1,5 +1,6 @@
 """`torchsync compare`."""
 
+import dataclasses
 import json
 import os
 import sys
@@ -11,7 +12,13 @@ from flake8_torchsync.cli.main import main
 from flake8_torchsync.runtime.records import LibraryLine
 from flake8_torchsync.runtime.reporting import report
 from flake8_torchsync.runtime.reporting.comparison import compare
-from flake8_torchsync.runtime.reporting.report import Process, ReportedWait, Steps, TraceReport
+from flake8_torchsync.runtime.reporting.report import (
+    Prediction,
+    Process,
+    ReportedWait,
+    Steps,
+    TraceReport,
+)
 
 # Format 1 as it was first written, and with the fields for steps, libraries and processes.
 STORED, STORED_WITH_STEPS = (FOLDER / "stored" / f"trace-1{end}.json" for end in ("", "-steps"))
@@ -25,7 +32,9 @@ def wait(source, line=1, file="/old/train.py", kind="sync", inner=None, per_step
 
 
 def run_of(*waits, seconds=0.010, name="SGD.step()"):
-    steps = Steps(name, 40, 30, 20, seconds, (seconds * 0.99, seconds * 1.01))
+    steps = Steps(
+        name, 40, 30, 20, seconds, (seconds * 0.99, seconds * 1.01), seconds, seconds / 100
+    )
     return TraceReport(1, None, 5.0, list(waits), True, steps, None, [Process(None, 9, steps)])
 
 
@@ -114,7 +123,7 @@ def test_a_test_that_is_made_rare_is_no_new_wait(command):
 
 def test_a_change_within_the_noise_or_of_another_step_says_so(command):
     text = command(run_of(), run_of(seconds=0.0101, name="calls of Net"))[1]
-    assert "within the spread" in text and "The steps may differ" in text
+    assert "within the noise" in text and "The steps may differ" in text
 
 
 @pytest.mark.parametrize(
@@ -127,6 +136,73 @@ def test_a_new_or_more_frequent_wait_fails(command, before, after, status):
     assert command(old, new)[0] == status
     found = json.loads(command(old, new, "--format=json")[1])
     assert len(found["new"] + found["more_often"]) == status
+
+
+def test_the_mean_decides_where_the_median_hides_a_loaders_stalls(command):
+    old, new = run_of(seconds=0.077), run_of(seconds=0.052)
+    old.steps.seconds = 0.050
+    assert "(32% less).\nThroughput changed by +48.1% (95% interval: +3" in command(old, new)[1]
+    found = json.loads(command(old, new, "--format=json")[1])["throughput"]
+    assert found["interval"][0] < found["change"] < found["interval"][1]
+    assert (found["by"], found["within_noise"]) == ("mean", False)
+
+
+def test_against_a_report_without_a_mean_both_medians_are_taken(command):
+    new = run_of(seconds=0.2)
+    new.steps.seconds = 0.033
+    text = command(STORED_WITH_STEPS.read_bytes(), new)[1]
+    assert "took 66.0 ms, and now takes 33.0 ms" in text and "These are medians" in text
+
+
+def test_a_step_that_the_gpu_paces_is_compared_more_finely(command):
+    runs = run_of(seconds=0.0100), run_of(seconds=0.0104)
+    assert "within the noise" in command(*runs)[1]
+    for run in runs:
+        run.prediction = Prediction(run.steps.mean, "gpu", 0.002, run.steps.mean, [], 0)
+    assert "within the noise" not in command(*runs)[1]
+
+
+@pytest.mark.parametrize(
+    ("seconds", "limit", "status", "words"),
+    [
+        (0.013, "20", 1, "exceeds the slowdown of 20%"),
+        (0.013, "35%", 0, "is within the slowdown"),
+        (0.0103, "1", 0, "The noise is wider"),
+        (0.008, "0", 0, "is within the slowdown"),
+    ],
+)
+def test_max_slowdown_judges_by_time_alone(command, seconds, limit, status, words):
+    found = command(run_of(), run_of(wait("a.item()"), seconds=seconds), f"--max-slowdown={limit}")
+    assert found[0] == status and words in found[1]
+
+
+def test_max_slowdown_does_not_pass_what_it_cannot_judge(command):
+    status, text = command(STORED.read_bytes(), run_of(), "--max-slowdown=5")
+    assert status == 2 and "needs timed steps" in text
+
+
+@pytest.mark.parametrize("limit", ["-1", "nan", "five", "2,5"])
+def test_max_slowdown_takes_only_a_percentage(command, capsys, limit):
+    with pytest.raises(SystemExit):
+        command(run_of(), run_of(), f"--max-slowdown={limit}")
+    assert "must be a percentage" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("facts", "faster", "same", "slower"),
+    [
+        ({"kind": "unpinned-upload", "blocks": False}, 0, 0, 1),
+        ({"per_step": 0.0}, 0, 0, 1),  # hoisted out of the loop
+        ({"blocks": True, "idle_seconds": 0.00002}, 0, 1, 1),
+        ({"blocks": True, "idle_seconds": 0.001}, 1, 1, 1),
+        ({"per_step": 0.01, "seconds_per_step": 0.00002}, 0, 1, 1),
+    ],
+)
+def test_a_harmless_wait_passes(command, facts, faster, same, slower):
+    new = dataclasses.replace(wait("scale = upload(scale)"), **facts)
+    results = [command(run_of(), run_of(new, seconds=each)) for each in (0.008, 0.010, 0.013)]
+    assert [status for status, _ in results] == [faster, same, slower]
+    assert all(("New, and harmless: " in text) == (not status) for status, text in results)
 
 
 def stepless(count, seconds, ranks=1, **more):
@@ -206,10 +282,14 @@ def test_a_stored_report_with_steps_is_compared_by_them(command):
 
 @pytest.mark.parametrize("file", [STORED, STORED_WITH_STEPS], ids=lambda file: file.name)
 def test_every_field_of_format_1_is_still_written(file):
-    stored, written = json.loads(file.read_text()), json.loads(report.as_json(report.load(file)))
-    for old, new in zip(stored.pop("syncs"), written.pop("syncs"), strict=True):
-        assert old.items() <= new.items()
-    assert stored.items() <= written.items()
+    def holds(new, old):
+        if isinstance(old, dict):
+            return all(key in new and holds(new[key], each) for key, each in old.items())
+        if isinstance(old, list):
+            return len(new) == len(old) and all(map(holds, new, old))
+        return new == old
+
+    assert holds(json.loads(report.as_json(report.load(file))), json.loads(file.read_text()))
 
 
 @pytest.mark.parametrize(

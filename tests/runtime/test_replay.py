@@ -11,6 +11,10 @@ from flake8_torchsync.runtime.replay.timeline import GpuWork, HostCall, Notes
 NAMES = sorted(file.stem for file in RECORDED.glob("*.json"))
 
 
+def read(events, notes):
+    return kineto.read(events, notes).steps
+
+
 def milliseconds(value):
     return pytest.approx(value / 1000, rel=0.01)
 
@@ -18,7 +22,7 @@ def milliseconds(value):
 @pytest.mark.parametrize("name", NAMES)
 def test_a_recorded_loop_is_predicted_within_five_points(name):
     stored, events, notes = load(name)
-    steps = calibrated(kineto.read(events, notes), stored["step_seconds"])
+    steps = calibrated(read(events, notes), stored["step_seconds"])
     assert play(steps) == pytest.approx(stored["step_seconds"], rel=0.15)
     tags = [source.rpartition("# ")[2] for source in stored["waits"]]
     for removed, real in stored["real_gains"].items():
@@ -31,33 +35,33 @@ def test_a_recorded_loop_is_predicted_within_five_points(name):
     [("large_layers", [0] * 24), ("prefetching", [0, 1]), ("unpinned_batches", [0, 1])],
 )
 def test_each_wait_in_a_profile_gets_its_line(name, sites):
-    for calls in kineto.read(*load(name)[1:]):
+    for calls in read(*load(name)[1:]):
         assert [call.site for call in calls if call.waits_for is not None] == sites
 
 
 def test_a_wait_that_no_hook_saw_is_not_given_to_the_next_line():
     _, events, notes = load("prefetching")
     notes = notes._replace(marks=[mark for mark in notes.marks if mark.site == 1])
-    for calls in kineto.read(events, notes):
+    for calls in read(events, notes):
         assert [call.site for call in calls if call.waits_for is not None] == [None, 1]
 
 
 def test_warnings_that_come_late_and_together_name_the_waits_before_them():
     _, events, notes = load("large_layers")
     late = [notes.marks[index // 24 * 24 + 23] for index in range(len(notes.marks))]
-    for calls in kineto.read(events, notes._replace(marks=late)):
+    for calls in read(events, notes._replace(marks=late)):
         assert [call.site for call in calls if call.waits_for is not None] == [0] * 24
 
 
 def test_a_stream_that_waits_for_another_is_read_so():
-    first = next(call for call in kineto.read(*load("prefetching")[1:])[0][1:] if call.work).work[0]
+    first = next(call for call in read(*load("prefetching")[1:])[0][1:] if call.work).work[0]
     assert (first.stream, (13, 1) in first.needs) == (7, True)  # the copy of the step before
 
 
 def test_a_profile_without_gpu_work_is_refused():
     _, events, notes = load("prefetching")
     with pytest.raises(ValueError, match="no GPU work"):
-        kineto.read([each for each in events if each["cat"] == "cuda_runtime"], notes)
+        read([each for each in events if each["cat"] == "cuda_runtime"], notes)
 
 
 def test_standing_before_a_full_queue_is_not_the_hosts_work():
@@ -73,8 +77,8 @@ def test_standing_before_a_full_queue_is_not_the_hosts_work():
         time = end
     anchors = [*range(5), *range(time + 10, time + 15)]
     events += [event("cuda_runtime", "cudaStreamQuery", each, 0, -each - 1) for each in anchors]
-    notes = Notes([(each / 1e6, each / 1e6) for each in anchors], [(50e-6, time / 1e6)], [])
-    assert host_seconds(kineto.read(events, notes)) == milliseconds(30)
+    notes = Notes([(each / 1e6, each / 1e6) for each in anchors], [(50e-6, time / 1e6)], [], [], [])
+    assert host_seconds(read(events, notes)) == milliseconds(30)
 
 
 @pytest.mark.parametrize(

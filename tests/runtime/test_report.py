@@ -9,7 +9,7 @@ from timelines import outcome, recorded, step
 
 from flake8_torchsync.config import Settings
 from flake8_torchsync.runtime import Sync, wording
-from flake8_torchsync.runtime.outcome import Outcome
+from flake8_torchsync.runtime.outcome import Caller, Outcome
 from flake8_torchsync.runtime.records import LibraryLine
 from flake8_torchsync.runtime.replay.timeline import HostCall
 from flake8_torchsync.runtime.reporting import merging, perfetto, report, text
@@ -27,15 +27,15 @@ def process(steps, *sources, **more):
 @pytest.mark.parametrize(
     ("steps", "verdict"),
     [
-        ("h30 g50 w0", "takes 80.0 ms, and would take 50.0 ms without its waits (38% less)"),
-        ("g50 h30 w0", "takes 50.0 ms and is bound by the GPU; its waits cost nothing"),
-        ("g30 h50 w0", "takes 50.0 ms and is bound by the host; its waits cost nothing"),
-        ("h30 g50", "takes 50.0 ms, is bound by the GPU, and typically has no waits"),
+        ("h30 g50 w0", "With only its waits removed, it would take 50.0 ms (38% less)."),
+        ("g50 h30 w0", "It is bound by the GPU.\nRemoving only its waits gains nothing."),
+        ("g30 h50 w0", "the GPU is idle for 40% of it\nRemoving only its waits gains nothing."),
+        ("h30 g50", "It is bound by the GPU.\nIt typically has no waits."),
     ],
 )
 def test_the_verdict_comes_first(steps, verdict):
-    shown = text.as_text(*merge(process(steps, "loss.item()")))
-    assert shown.startswith(f"torchsync trace: a step {verdict}\n")
+    head = text.as_text(*merge(process(steps, "loss.item()"))).partition("\n\n")[0]
+    assert head.startswith("torchsync trace: a step takes ") and head.endswith(verdict)
 
 
 def test_lines_are_ranked_by_gain_and_not_by_the_time_blocked():
@@ -46,19 +46,22 @@ def test_lines_are_ranked_by_gain_and_not_by_the_time_blocked():
         ("long()", None),
     ]
     shown = text.as_text(merged, views)
-    assert "1. Remove these 2 together to save 4.0" in shown and "alone saves 0.00 ms" in shown
-    assert "These gain nothing:\n\n[c] train.py:6: sync, once a step, blocked 50.0 ms" in shown
+    assert "1. Cure these 2 together to save 4.0" in shown and "alone saves 0.00 ms" in shown
+    assert (
+        "gain nothing as things stand:\n\n[c] train.py:6: sync, once a step, blocked 50.0 ms"
+        in shown
+    )
 
 
 def test_a_wait_without_a_line_is_kept_and_mentioned():
     steps = [[*step("h30 g50 w0"), HostCall(0, 0, waits_for=((0, 0),))]] * 3
     shown = text.as_text(*merge(outcome(steps, ["loss.item()"])))
-    assert "its waits cost nothing" not in shown and "does not announce" in shown
+    assert "while those that were not replayed remain" in shown and "does not announce" in shown
 
 
 def test_the_picture_shows_both_lanes_now_and_as_predicted():
     shown = text.as_text(*merge(process("h20 g44 w0", "loss.item()")), unicode=False)
-    assert shown.splitlines()[2:6] == [
+    assert shown.split("\n\n")[2].splitlines()[:4] == [
         "now      host " + "#" * 20 + "a" * 44,
         "         GPU  " + "." * 20 + "#" * 44,
         "no waits host " + "#" * 20 + "." * 24,
@@ -129,9 +132,9 @@ for step in range(100):
         (6, "unpinned-upload", "TSY201 `"),
         (7, "sync", "TSY106 (strict) "),
         (8, "sync", "TSY103 `"),
-        (8, "unpinned-download", "not found statically"),
-        (3, "sync", "not found statically"),
-        (8, "synchronize", "explicit"),
+        (8, "unpinned-download", "cure: copy into a contiguous tensor"),
+        (3, "sync", "cure: a value is read"),
+        (8, "synchronize", "cure: it is explicit"),
     ],
 )
 def test_the_report_names_the_rule_that_predicts_a_wait(tmp_path, line, kind, verdict):
@@ -152,3 +155,68 @@ def test_the_users_text_carries_no_terminal_escapes():
     for shown in (text.as_text(merged), report.as_json(merged)):
         assert shown.replace("\n", "").isprintable()
     assert json.loads(report.as_json(merged))["syncs"][0]["source"] == sync.source
+
+
+def shown_for(tmp_path, source, line, *callers, **more):
+    """The report of a wait on each step, under callers that are lines of the same file."""
+    file = tmp_path / "program.py"
+    file.write_text(source)
+    sync = Sync(
+        str(file), line, source.splitlines()[line - 1].strip(), "sync", None, 30, 0.5, **more
+    )
+    stack = tuple(Caller(str(file), each, "f", "", "user") for each in (*callers, line))
+    seen = Outcome(None, True, [sync], [(30, 0.5)], "SGD.step()", 40, 30)
+    seen.stacks, seen.reached = [(), stack], {0: 1}
+    return text.as_text(merge(seen, lint=Linter(Settings()))[0]).replace(f"{tmp_path}/", "")
+
+
+TWO_CALLERS = """\
+import torch
+
+def count(scores: torch.Tensor):
+    return scores.sum().item()
+
+def evaluate(model, loader):
+    for batch in loader:
+        model(batch.cuda()).sum().backward()
+        print(count(model(batch.cuda())))
+
+def train(model, batch, callback):
+    callback(model(batch))
+"""
+
+
+def test_the_way_that_ran_is_cited_and_not_the_linters(tmp_path):
+    shown = shown_for(tmp_path, TWO_CALLERS, 4, 12)
+    assert "called from program.py:12\n    TSY10" in shown and "evaluate" not in shown
+
+
+def test_a_line_that_the_linter_takes_for_cold_gets_its_cure_and_the_reason(tmp_path):
+    source = (
+        "import torch\n\ndef setup(x: torch.Tensor):\n    return x.cuda().unique()\n\nsetup(X)\n"
+    )
+    assert "TSY106 (the linter does not see that it repeats)" in shown_for(tmp_path, source, 4)
+
+
+@pytest.mark.parametrize(
+    ("source", "cure"),
+    [
+        ("kept = found().nonzero()", "`nonzero` waits; use `torch.nonzero_static`"),
+        ("ten = Tensor([10.0])", "a value from the host is uploaded"),
+        ("kept = boxes[valid]", "a mask is counted"),
+        ("assert (boxes[:, 0] > 0).all()", "a value is read"),
+        ("loss.backward()", "a derivative waits"),
+    ],
+)
+def test_a_wait_that_the_linter_cannot_see_gets_the_cure_of_its_operation(tmp_path, source, cure):
+    assert cure in shown_for(tmp_path, source, 1)
+
+
+def test_a_users_line_is_shown_once_however_many_lines_of_a_library_wait_under_it():
+    inner = [LibraryLine("/site-packages/lib.py", line, "lib.f", "x.item()") for line in range(22)]
+    syncs = [Sync("train.py", 7, "fit()", "sync", "lib.fit", 30, 0.1, each) for each in inner]
+    syncs[-1].cure = "turn it off"
+    merged, _ = merge(Outcome(None, True, syncs, [(30, 0.1)] * 22, "SGD.step()", 40, 30))
+    shown = text.as_text(merged)
+    assert shown.count("train.py:7") == 1 and "22 times a step" in shown
+    assert "18 more lines" in shown and "lib.py:21 (once a step" in shown and "turn it off" in shown

@@ -144,3 +144,29 @@ def test_without_torch_or_a_gpu_it_says_so_in_one_sentence(tmp_path, run, broken
     assert (result.returncode, result.stdout) == (2, "")
     [sentence] = result.stderr.splitlines()
     assert cause in sentence
+
+
+NAMESAKES = ["statistics", "msgspec", "libcst", "tomllib", "sysconfig", "platformdirs", "fractions"]
+
+
+@pytest.mark.parametrize("in_child", [False, True])
+def test_the_programs_modules_and_ours_may_share_names(tmp_path, trace, in_child):
+    (tmp_path / "pyproject.toml").write_text("[tool.torchsync]\n")
+    (tmp_path / "code").mkdir()
+    for name in NAMESAKES:
+        (tmp_path / "code" / f"{name}.py").write_text("print('mine')")
+    (tmp_path / "code" / "own.py").write_text(f"import {', '.join(NAMESAKES)}")
+    launcher = "import subprocess, sys; subprocess.run([sys.executable, 'code/own.py'])"
+    (tmp_path / "launch.py").write_text(launcher)
+    result = trace("launch.py" if in_child else "code/own.py")
+    assert result.stdout == "mine\n" * len(NAMESAKES) and result.stderr.startswith(HEADING)
+
+
+def test_while_the_program_runs_we_import_nothing_that_torch_does_not(run):
+    def imported(*names):
+        code = f"import sys, {', '.join(names)}; print(*sys.modules)"
+        return {each.partition(".")[0] for each in run(sys.executable, "-c", code).stdout.split()}
+
+    ours = "cli.main", "runtime.command", "runtime.tracing.tracer", "runtime.watching.hooks"
+    more = imported(*(f"flake8_torchsync.{each}" for each in ours)) - imported("torch")
+    assert more == {"flake8_torchsync"}

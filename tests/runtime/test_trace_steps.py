@@ -71,10 +71,10 @@ def test_optimizer_steps_are_counted_without_warm_up_and_compilation(traced):
     report, result = traced(TRAINING, "--steps=24")
     assert result.stdout == "23\n"
     steps = report["steps"]
-    assert [steps[key] for key in ("name", "seen", "counted", "timed")] == ["SGD.step()", 24, 17, 9]
+    assert [steps[key] for key in ("name", "seen", "counted", "timed")] == ["SGD.step()", 24, 17, 8]
     assert 0.01 <= steps["seconds"] < 0.1
     assert per_step(report) == {"set-up": 0, "twice": 2, "compiling": 0}
-    assert report["prediction"] is None and "profiler did not start" in report["notes"][0]
+    assert report["prediction"] is None and "holds no GPU work" in report["notes"][0]
 
 
 INFERENCE = """\
@@ -122,3 +122,45 @@ def test_the_programs_own_profiler_is_left_to_it(traced):
     report, result = traced(source.replace("15", "25") + "print(len(mine.events()) > 0)")
     assert result.stdout.endswith("True\n")
     assert report["prediction"] is None and "its own profiler" in report["notes"][0]
+
+
+def test_on_rocm_the_report_says_what_is_unsupported(traced):
+    report, result = traced(
+        TRAINING.replace("model =", "torch.version.hip = '6.4'\nmodel ="), "--steps=24"
+    )
+    assert "ROCm" in report["notes"][0] and "profiler" not in result.stderr
+    assert report["steps"]["mean"] and per_step(report)["twice"] == 2
+
+
+CATCHING = """\
+import contextlib, torch
+torch.cuda.init()
+optimizer = torch.optim.SGD(torch.nn.Linear(2, 2).parameters())
+errors = []
+def train():
+    for step in range(3000):
+        {}
+try:
+    for attempt in range(3):
+        try:
+            train()
+        except:
+            continue
+    print("went on")
+finally:
+    print("cleaned")
+    print("up")
+"""
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "try: optimizer.step()\n        except: continue",
+        "try: optimizer.step()\n        except BaseException as error: errors.append(error)",
+        "with contextlib.suppress(BaseException): optimizer.step()",
+    ],
+)
+def test_a_loop_that_catches_everything_is_stopped(traced, body):
+    report, result = traced(CATCHING.format(body), "--steps=5")
+    assert (report["steps"]["seen"], report["crash"], result.stdout) == (5, None, "cleaned\nup\n")

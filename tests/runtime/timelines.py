@@ -1,9 +1,12 @@
 """Steps for the tests: recorded on a GPU, or written out."""
 
+import gzip
 import json
 from pathlib import Path
 
-from flake8_torchsync.runtime.outcome import Outcome
+import msgspec
+
+from flake8_torchsync.runtime.outcome import Outcome, TimedStep
 from flake8_torchsync.runtime.records import Sync
 from flake8_torchsync.runtime.replay import kineto
 from flake8_torchsync.runtime.replay.play import play
@@ -18,12 +21,19 @@ def load(name):
     fields = ("cat", "name", "ts", "dur", "tid", "args")
     events = [{"ph": "X", **dict(zip(fields, row, strict=True))} for row in stored["events"]]
     marks = [WaitMark(*mark) for mark in stored["marks"]]
-    return stored, events, Notes(stored["anchors"], stored["steps"], marks)
+    return stored, events, Notes(stored["anchors"], stored["steps"], marks, [], [])
 
 
 def recorded(name):
     stored, events, notes = load(name)
-    return outcome(kineto.read(events, notes), stored["waits"], stored["step_seconds"])
+    return outcome(kineto.read(events, notes).steps, stored["waits"], stored["step_seconds"])
+
+
+def handed_in(name):
+    """What the tracer saw of a program of tools/payoff/slow.py, on an H100 with torch 2.11."""
+    return msgspec.json.decode(
+        gzip.decompress((RECORDED / f"{name}.json.gz").read_bytes()), type=Outcome
+    )
 
 
 def outcome(profile, sources, seconds=None, rank=None):
@@ -36,7 +46,8 @@ def outcome(profile, sources, seconds=None, rank=None):
         Sync("train.py", len(source), source, "sync", None, count, 0.1)
         for source, count in zip(sources, counts, strict=True)
     ]
-    in_steps, times = [(count, 0.1) for count in counts], [seconds or play(profile)] * 20
+    in_steps = [(count, 0.1) for count in counts]
+    times = [TimedStep(seconds or play(profile), age) for age in range(11, 31)]
     return Outcome(rank, True, syncs, in_steps, "SGD.step()", 40, 30, times, profile)
 
 

@@ -108,8 +108,10 @@ def measure(program, old, new):
         raise RuntimeError(f"the cure failed:\n{compared.stdout}\n{left}")
     cured = [each for each in before["syncs"] if each["cure"] or each["rule"]]
     cured = [each for each in cured if each["saves_alone"] is not None]
-    groups = {each["group"] for each in cured} - {None}
-    seconds = before["steps"]["seconds"]
-    predicted = sum(before["prediction"]["groups"][group] for group in groups)
+    seconds = before["steps"]["mean"]
+    predicted = seconds - before["prediction"]["seconds"]
+    if any(each["saves_alone"] is not None and each not in cured for each in before["syncs"]):
+        groups = {each["group"] for each in cured} - {None}
+        predicted = sum(before["prediction"]["groups"][group] for group in groups)
     blocked = sum(each["seconds_per_step"] for each in cured)
-    return seconds, 1 - after["steps"]["seconds"] / seconds, predicted / seconds, blocked / seconds
+    return seconds, 1 - after["steps"]["mean"] / seconds, predicted / seconds, blocked / seconds

@@ -24,6 +24,7 @@ class Program(NamedTuple):
     edits: dict  # {file relative to the root: {old text: new text}}
     make_data: Callable  # takes the root
     held_out: bool = False
+    steps: int = 150  # of a measured run
 
 
 PROGRAMS = [
@@ -94,6 +95,7 @@ PROGRAMS = [
         command=["run_nerf.py", "--config", "configs/lego.txt"],
         edits={},
         make_data=stand_ins.lego,
+        steps=75,
     ),
     Program(
         name="retinanet",
@@ -112,6 +114,7 @@ PROGRAMS = [
             }
         },
         make_data=stand_ins.boxes_in_csv,
+        steps=54,
     ),
     Program(
         name="detr",
@@ -122,6 +125,7 @@ PROGRAMS = [
         command=["main.py", "--coco_path", "data"],
         edits={"models/backbone.py": {"pretrained=is_main_process()": "weights=None"}},
         make_data=stand_ins.coco,
+        steps=54,
     ),
     Program(
         name="nanogpt",
@@ -174,6 +178,7 @@ PROGRAMS = [
         ).split(),
         edits={},
         make_data=stand_ins.modelnet,
+        steps=90,
         held_out=True,
     ),
 ]

@@ -1,9 +1,8 @@
-"""`torchsync trace`: run a program, then say what its waits for the GPU cost."""
+"""`torchsync trace`: run a program, then say where the time of its steps goes."""
 
 import argparse
 import atexit
 import contextlib
-import locale
 import os
 import shutil
 import subprocess
@@ -17,8 +16,6 @@ from types import CodeType
 from flake8_torchsync import config
 from flake8_torchsync.config import Settings
 from flake8_torchsync.runtime import delivery
-from flake8_torchsync.runtime.reporting import merging, perfetto, report, text
-from flake8_torchsync.runtime.reporting.findings import Linter
 from flake8_torchsync.runtime.tracing import processes, program, steps
 from flake8_torchsync.runtime.watching import watcher
 from flake8_torchsync.runtime.wording import printable
@@ -37,9 +34,8 @@ def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="torchsync trace",
         usage="torchsync trace [options] (SCRIPT | LAUNCHER | -m MODULE) [ARGUMENT ...]",
-        description="Run a program unchanged, then list its lines that made the host wait for "
-        "the GPU, and what removing each would save. The report goes to standard error unless "
-        "--output is given.",
+        description="Run a program unchanged, then list the lines that left the GPU idle, and "
+        "what curing each would save. The report goes to standard error unless --output is given.",
         epilog="The exit status is the program's own, or 2 if it could not be started. Child "
         "processes are followed, so a launcher can be traced: torchsync trace torchrun ... SCRIPT",
         allow_abbrev=False,
@@ -81,6 +77,12 @@ def make_parser() -> argparse.ArgumentParser:
         type=config.absolute,
         metavar="FILE",
         help="write the profiled steps, now and as predicted, as a trace that Perfetto opens",
+    )
+    parser.add_argument(
+        "--html",
+        type=config.absolute,
+        metavar="FILE",
+        help="also write the report to FILE as one page, with a timeline",
     )
     parser.add_argument("program", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     return parser
@@ -131,7 +133,7 @@ class _Run:
     def __init__(self, options: argparse.Namespace, settings: Settings) -> None:
         self._options, self._settings = options, settings
         # The program may change any of these, or fork.
-        self._pid, self._path = os.getpid(), list(sys.path)
+        self._pid, self._imports = os.getpid(), program.OwnImports()
         self._delivery = delivery.Delivery()
         deadline = options.seconds and time.time() + options.seconds
         plan = processes.Plan(self._pid, options.steps, options.step, deadline)
@@ -149,28 +151,16 @@ class _Run:
         if os.getpid() != self._pid:
             return
         seconds, options = time.perf_counter() - self._start, self._options
-        outcomes, lost, crash = self.collect()
-        # The linter's imports must not find the program's modules, nor trip its warning filters.
-        sys.path[:] = self._path
+        collected = self.collect()
+        self._imports.restore()
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            merged, views = merging.merge(outcomes, lost, seconds, Linter(self._settings))
-        merged.rank, merged.crash = options.rank, crash
+            warnings.simplefilter("ignore")  # the program's filters may turn them into errors
+            # Not before now, or what this imports would hide the program's modules of those names.
+            from flake8_torchsync.runtime.reporting import results
 
-        def send(content: str, option: str) -> None:
-            self._delivery.send(content, options.outputs.get(option), crashed=bool(crash))
-
-        if options.timeline and views:
-            send(perfetto.as_json(merged, views), "timeline")
-        elif options.timeline:
-            merged.notes.append("No timeline was written, because no steps were profiled.")
-        if options.save:
-            send(report.as_json(merged), "save")
-        if options.format == "json":
-            send(report.as_json(merged), "output")
-        else:
-            unicode = bool(options.output) or "utf" in locale.getpreferredencoding().lower()
-            send(text.as_text(merged, views, unicode=unicode), "output")
+            for option, content in results.render(collected, seconds, options, self._settings):
+                output = options.outputs.get(option)
+                self._delivery.send(content, output, crashed=bool(collected.crash))
 
 
 def _obstacle() -> str | None:

@@ -21,8 +21,9 @@ _STARTS = {
     "report": r"torchsync trace(, rank \d+)?: "
     r'|\{\s*"version":\s*\d+,\s*"rank":\s*\w+,\s*"seconds":[^,]+,\s*"syncs":',
     "timeline": r'\{\s*"traceEvents":\s*\[\s*\{[^{}]+\{\s*"name":\s*"((rank|process) \d+, )?now"',
+    "page": r'<!DOCTYPE html>\s*<meta name="generator" content="torchsync trace">',
 }
-_KINDS = {"output": "report", "save": "report", "timeline": "timeline"}
+_KINDS = {"output": "report", "save": "report", "timeline": "timeline", "html": "page"}
 _TELLS_OF_CRASH = re.compile(r'\Atorchsync trace[^:]*: the program crashed|"crash":\s*"')
 
 
@@ -59,7 +60,7 @@ class Delivery:
             if each != output:
                 self._tell(f"{each.option} wrote {each.file} instead")
             return
-        if output.option != "--timeline":
+        if output.option not in ("--timeline", "--html"):
             self._print(content)
 
     def _tell(self, message: str) -> None:

@@ -1,15 +1,27 @@
 """How waits, places and times are put into words."""
 
 import os
+from typing import Protocol
 
 from flake8_torchsync.runtime.records import Sync
+
+
+class Located(Protocol):
+    @property
+    def file(self) -> str: ...
+    @property
+    def line(self) -> int: ...
+
+
+def place(at: Located) -> str:
+    return f"{short(at.file)}:{at.line}"
 
 
 def describe(sync: Sync, how_often: str = "") -> str:
     """Where, what, how often and how long, with the source, library line and cure below."""
     how_often = how_often or f"{times(sync.count)}, {duration(sync.seconds)}"
     inside = f" inside {sync.call}" if sync.call else ""
-    lines = [f"{short(sync.file)}:{sync.line}: {sync.kind}{inside}, {how_often}", sync.source]
+    lines = [f"{place(sync)}: {sync.kind}{inside}, {how_often}", sync.source]
     if library := sync.library:
         lines.append(f"at {in_package(library.file)}:{library.line}: {library.source}")
     if sync.cure:
@@ -21,7 +33,7 @@ def label(sync: Sync) -> str:
     """The innermost line that waited, in one line."""
     if library := sync.library:
         return f"{in_package(library.file)}:{library.line}: {library.source}"
-    return f"{short(sync.file)}:{sync.line}: {sync.source}"
+    return f"{place(sync)}: {sync.source}"
 
 
 def times(count: float) -> str:
@@ -38,6 +50,8 @@ def frequency(per_step: float) -> str:
 def duration(seconds: float) -> str:
     if seconds >= 1:
         return f"{seconds:.2f} s"
+    if 0 < seconds < 1e-4:
+        return f"{seconds * 1e6:.0f} us"
     return f"{seconds * 1000:.{1 if seconds >= 0.01 else 2}f} ms"
 
 

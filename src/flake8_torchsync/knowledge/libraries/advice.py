@@ -73,6 +73,7 @@ class Advice(Enum):
         "give an Adam or AdamW `fused=True` and no `foreach`, which rounds differently; "
         "with another optimizer, train in bfloat16 without a scaler, which rounds more coarsely"
     )
+    FUSED_ADAM = "give the optimizer `fused=True` and no `foreach`, which rounds differently"
     BFLOAT16 = "train in bfloat16 without a scaler, which rounds more coarsely"
     SCALE_LESS = "if it is only logged, read the scale every N steps"
     PLATEAU = "step it once an epoch with the mean loss, which makes `patience` count epochs"

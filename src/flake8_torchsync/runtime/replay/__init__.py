@@ -1,1 +1,1 @@
-"""Plays profiled steps again with waits taken out. Nothing here needs torch."""
+"""The analysis of a recording: plays its steps again with causes taken out. It needs no torch."""

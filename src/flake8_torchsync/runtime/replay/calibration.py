@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 
 from flake8_torchsync.runtime.replay.play import play
-from flake8_torchsync.runtime.replay.timeline import Step
+from flake8_torchsync.runtime.replay.timeline import HostCall, Step
 
 _TYPICAL = 3
 # What the profiler adds to each CUDA call, in microseconds: the values tried, and the usual one.
@@ -12,6 +12,8 @@ _COSTS = (*range(13), 15, 20, 30, 50, 100)
 _USUAL, _USUAL_SPREAD = 6, 3
 _TIMING_SPREAD = 0.01
 _LEAST_LEFT = 0.3
+# Being told of a move slows the program down about so much, compared with a CUDA call.
+_A_MOVE = 0.25
 
 
 def calibrated(steps: Sequence[Step], seconds: float) -> list[Step]:
@@ -32,14 +34,8 @@ def calibrated(steps: Sequence[Step], seconds: float) -> list[Step]:
 
 
 def _without(steps: Sequence[Step], microseconds: int) -> list[Step]:
-    return [
-        [
-            call._replace(
-                seconds=max(
-                    call.seconds - call.profiled * microseconds / 1e6, call.seconds * _LEAST_LEFT
-                )
-            )
-            for call in step
-        ]
-        for step in steps
-    ]
+    def left(call: HostCall) -> float:
+        cost = (call.profiled + call.arrives * _A_MOVE) * microseconds / 1e6
+        return max(call.seconds - cost, call.seconds * _LEAST_LEFT)
+
+    return [[call._replace(seconds=left(call)) for call in step] for step in steps]

@@ -1,20 +1,24 @@
 """Reads the events of torch's profiler into steps, and names the waits among them."""
 
+import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
-from typing import Any
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
 
 from flake8_torchsync.runtime.replay.timeline import (
     ONE_OPERATION,
     QUEUE_DEPTH,
     WARNING_SECONDS,
+    Derivative,
     GpuWork,
     HostCall,
+    Move,
     Needs,
     Notes,
+    Origin,
     Step,
     WaitMark,
 )
@@ -56,7 +60,12 @@ class _Event:
         )
 
 
-def read(events: Iterable[dict[str, Any]], notes: Notes) -> list[Step]:
+class Reading(NamedTuple):
+    steps: list[Step]
+    origins: list[Origin]
+
+
+def read(events: Iterable[dict[str, Any]], notes: Notes) -> Reading:
     """Raises `ValueError` if the profile holds too little."""
     by_kind: dict[str, list[_Event]] = defaultdict(list)
     for each in events:
@@ -81,7 +90,23 @@ def read(events: Iterable[dict[str, Any]], notes: Notes) -> list[Step]:
     threads = {anchors[0].thread} | {call.thread for call in calls if "Launch" in call.name}
     marks = [WaitMark(site, heard, *map(clock, times)) for site, heard, *times in notes.marks]
     _name_waits([call for call in calls if call.thread in threads], marks)
-    return _Builder(calls, threads, marks).steps([(clock(a), clock(b)) for a, b in notes.steps])
+    moves = [Move(clock(at), own, stack) for at, own, stack in notes.moves]
+    builder = _Builder(calls, threads, _Whereabouts(marks, moves))
+    derivatives = [Derivative(clock(at), name, stack) for at, name, stack in notes.derivatives]
+    return Reading(
+        builder.steps([(clock(start), clock(end)) for start, end in notes.steps]),
+        _origins([call for call in calls if call.name == _STREAM_WAIT], derivatives),
+    )
+
+
+def _origins(waits: list[_Event], derivatives: list[Derivative]) -> list[Origin]:
+    """A derivative without a name stands for the end of `backward()`."""
+    found = []
+    for wait in waits:
+        began = bisect_right(derivatives, wait.start, key=lambda each: each.at)
+        if began and wait.site is not None and derivatives[began - 1].name:
+            found.append(Origin(wait.site, *derivatives[began - 1][1:]))
+    return list(dict.fromkeys(found))
 
 
 def _clock(calls: list[_Event], around: list[tuple[float, float]]) -> Callable[[float], float]:
@@ -117,15 +142,37 @@ def _name_waits(calls: list[_Event], marks: Sequence[WaitMark]) -> None:
             copy.site = wait.site
 
 
+class _Whereabouts:
+    """Where the host was at each time, and how much of that time was the tracer's."""
+
+    def __init__(self, marks: Sequence[WaitMark], moves: Sequence[Move]) -> None:
+        self._moves = [Move(-math.inf, 0.0, 0), *moves]
+        self._times = [move.at for move in self._moves]
+        heard = [(each.at - WARNING_SECONDS * (each.heard == "after"), each.end) for each in marks]
+        self._own = sorted([*heard, *((move.at, move.at + move.own) for move in moves)])
+        self._own_before = [0.0, *accumulate(end - start for start, end in self._own)]
+
+    def between(self, start: float, end: float) -> list[HostCall]:
+        """One for each stack. The last is where the host is at the end."""
+        start = min(start, end)
+        first, last = bisect_right(self._times, start), bisect_right(self._times, end)
+        times = [start, *self._times[first:last], end]
+        clean = [time - self._own_until(time) for time in times]
+        return [
+            HostCall(max(0.0, then - now), 0, stack=move.stack, arrives=bool(index))
+            for index, ((now, then), move) in enumerate(
+                zip(pairwise(clean), self._moves[first - 1 : last], strict=True)
+            )
+        ]
+
+    def _own_until(self, time: float) -> float:
+        begun = bisect_left(self._own, (time,))
+        return self._own_before[begun] - max(0.0, self._own[begun - 1][1] - time) if begun else 0.0
+
+
 class _Builder:
-    def __init__(
-        self, calls: list[_Event], threads: set[object], marks: Sequence[WaitMark]
-    ) -> None:
-        self._calls, self._threads = calls, threads
-        self._own = sorted(
-            (mark.at, mark.end - mark.at + (WARNING_SECONDS if mark.heard == "after" else 0))
-            for mark in marks
-        )
+    def __init__(self, calls: list[_Event], threads: set[object], host: _Whereabouts) -> None:
+        self._calls, self._threads, self._host = calls, threads, host
         self._queued: dict[int, list[_Event]] = defaultdict(list)
         self._ordered: dict[int, dict[int, int]] = {}
 
@@ -144,23 +191,21 @@ class _Builder:
                 waits = on_host and call.waits
                 if not work and not waits:
                     continue
-                seconds = self._host_time(clock, call.start)
+                *before, last = self._host.between(clock, call.start)
+                last = last._replace(profiled=profiled, work=work)
                 if waits or (on_host and call.site is not None):
                     needs = self._waited_for(call) if waits else None
                     ends = [self._queued[stream][-1 - back].end for stream, back in needs or ()]
                     cost = max(0.0, call.end - max([call.start, *ends]))
-                    step.append(HostCall(seconds, profiled, work, needs, cost, call.site))
+                    last = last._replace(waits_for=needs, cost=cost, site=call.site)
                     clock = max(clock, call.end)
                 else:
-                    step.append(HostCall(seconds, profiled, work))
                     clock = max(clock, call.start, self._room(call) if on_host else 0.0)
+                step += [*before, last]
                 profiled = 0
-            steps.append([*step, HostCall(self._host_time(clock, end), profiled)])
+            *before, last = self._host.between(clock, end)
+            steps.append([*step, *before, last._replace(profiled=profiled)])
         return steps
-
-    def _host_time(self, start: float, end: float) -> float:
-        own = self._own[bisect_left(self._own, (start - _SLACK,)) : bisect_left(self._own, (end,))]
-        return max(0.0, end - start - sum(seconds for _, seconds in own))
 
     def _room(self, call: _Event) -> float:
         """Until when a launch stood before a full queue, which is no work of the host's."""
@@ -177,7 +222,8 @@ class _Builder:
             cured = None
             if "Pageable" in each.name:
                 cured = each.facts.get("bytes", 0) / _PINNED_BYTES_A_SECOND
-            work.append(GpuWork(each.stream, each.end - each.start, each.name, needs, cured))
+            seconds, blocks = each.end - each.start, math.prod(each.facts.get("grid", [0]))
+            work.append(GpuWork(each.stream, seconds, each.name, needs, cured, blocks))
             self._queued[each.stream].append(each)
         return tuple(work)
 

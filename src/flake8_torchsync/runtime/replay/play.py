@@ -1,7 +1,7 @@
 """Plays steps again: the host queues work and waits, and each stream runs its work in order."""
 
 from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
 from flake8_torchsync.runtime.replay.timeline import QUEUE_DEPTH, HostCall, Needs, Step
@@ -24,12 +24,17 @@ class Span(NamedTuple):
 class Lanes(NamedTuple):
     steps: list[tuple[float, float]]  # when the host began each, and when it was through with it
     spans: list[Span]
+    stays: list[tuple[float, float, HostCall]]  # the host's own work
+
+    @classmethod
+    def empty(cls) -> "Lanes":
+        return cls([], [], [])
 
 
 def play(
     steps: Sequence[Step], removed: Container[int | None] = (), lanes: Lanes | None = None
 ) -> float:
-    """The time of a step, if these steps were repeated for ever without the waits of `removed`."""
+    """The time of a step, if these steps were repeated for ever without these sites and parts."""
     ends: dict[int, list[float]] = defaultdict(list)
 
     def ready(needs: Needs, time: float) -> float:
@@ -46,9 +51,12 @@ def play(
             host = max(host, done[-2])  # further ahead, the host would gain nothing
         began = host
         for call in steps[index % len(steps)]:
-            host += call.seconds
+            start = host
+            host += call.cured_seconds if call.part in removed else call.seconds
+            if lanes:
+                lanes.stays.append((start, host, call))
             cured = call.site is not None and call.site in removed
-            for stream, seconds, name, needs, cured_seconds in call.work:
+            for stream, seconds, name, needs, cured_seconds, _ in call.work:
                 if cured and cured_seconds is not None:
                     seconds = min(seconds, cured_seconds)
                 queue = ends[stream]
@@ -77,4 +85,15 @@ def host_seconds(steps: Sequence[Step]) -> float:
 
 def gpu_seconds(steps: Sequence[Step]) -> float:
     """The time of a step if the host took none."""
-    return play([[HostCall(0.0, 0, call.work) for call in step] for step in steps])
+    return play([[HostCall(0.0, 0, call.work) for call in step if call.work] for step in steps])
+
+
+def busy_times(spans: Iterable[Span]) -> list[tuple[float, float]]:
+    """When any stream has work."""
+    joined: list[tuple[float, float]] = []
+    for start, end in sorted(span[:2] for span in spans if span.stream is not None):
+        if joined and start <= joined[-1][1] + _GAP * 1.01:
+            joined[-1] = joined[-1][0], max(end, joined[-1][1])
+        else:
+            joined.append((start, end))
+    return joined

@@ -24,12 +24,38 @@ class WaitMark(NamedTuple):
     end: float
 
 
+class Move(NamedTuple):
+    """From this time on, the stepping thread was at this stack."""
+
+    at: float
+    own: float  # the tracer's time, from then to the next move
+    stack: int
+
+
+class Derivative(NamedTuple):
+    """A node of autograd's graph began to run."""
+
+    at: float
+    name: str
+    stack: int  # that made it, in the forward pass
+
+
+class Origin(NamedTuple):
+    """The derivative that a wait in `backward()` was in."""
+
+    site: int
+    name: str
+    stack: int
+
+
 class Notes(NamedTuple):
     """What the tracer noted while the profiler ran, by the host's clock."""
 
     anchors: list[tuple[float, float]]  # around each of its own `cudaStreamQuery` calls
     steps: list[tuple[float, float]]
     marks: list[WaitMark]
+    moves: list[Move]
+    derivatives: list[Derivative]
 
 
 class GpuWork(NamedTuple):
@@ -38,6 +64,7 @@ class GpuWork(NamedTuple):
     name: str
     needs: Needs = ()
     cured_seconds: float | None = None  # of a copy, with pinned memory
+    blocks: int = 0  # of a kernel's grid
 
 
 class HostCall(NamedTuple):
@@ -49,6 +76,10 @@ class HostCall(NamedTuple):
     waits_for: Needs | None = None
     cost: float = 0.0  # what the wait takes even when the GPU is done
     site: int | None = None  # none for a launch, or a wait that no hook saw
+    stack: int = 0  # where the host ran
+    arrives: bool = False  # it has just moved there
+    part: int | None = None  # what its time is charged to; numbered after the sites
+    cured_seconds: float = 0.0  # what is left of `seconds` without that
 
 
 Step = list[HostCall]

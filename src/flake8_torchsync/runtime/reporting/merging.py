@@ -3,20 +3,21 @@
 import dataclasses
 import statistics
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
-from flake8_torchsync.runtime.outcome import Outcome
-from flake8_torchsync.runtime.records import Sync
-from flake8_torchsync.runtime.replay import gains, ranks
-from flake8_torchsync.runtime.replay.calibration import calibrated
-from flake8_torchsync.runtime.replay.play import Lanes, gpu_seconds, host_seconds, play
-from flake8_torchsync.runtime.replay.timeline import Step
+from flake8_torchsync.runtime.outcome import Outcome, Stack, users_line
+from flake8_torchsync.runtime.replay import pace
+from flake8_torchsync.runtime.replay.forecast import Forecast, Profiled
+from flake8_torchsync.runtime.replay.pace import Pace
+from flake8_torchsync.runtime.replay.play import gpu_seconds
+from flake8_torchsync.runtime.reporting import costs, findings
+from flake8_torchsync.runtime.reporting.predicting import ProcessReplay, predict
 from flake8_torchsync.runtime.reporting.report import (
     VERSION,
+    ForwardLine,
     LintFinding,
-    Prediction,
     Process,
     ReportedWait,
+    SourceLine,
     Steps,
     TraceReport,
 )
@@ -28,20 +29,11 @@ _NO_STEPS = (
 )
 
 
-class ProcessReplay(NamedTuple):
-    """One process's replayed steps. A site in them is an index into `entries`."""
-
-    process: int
-    now: Lanes
-    predicted: Lanes
-    entries: Sequence[ReportedWait]
-
-
 def merge(
     outcomes: Sequence[Outcome],
     lost: int,
     seconds: float,
-    lint: Callable[[Sync], LintFinding | None],
+    lint: Callable[[ReportedWait], LintFinding | None],
 ) -> tuple[TraceReport, list[ProcessReplay]]:
     """The report, and a view of each profiled process, the slowest first."""
     outcomes = sorted(
@@ -49,27 +41,39 @@ def merge(
         key=lambda each: (each.rank is None, each.rank),
     )
     entries, sites = _entries(outcomes)
-    for entry in entries:
-        entry.rule = lint(entry)
-    processes = [
-        Process(each.rank, sum(sync.count for sync in each.syncs), _steps(each))
+    _explain(entries, outcomes, sites, lint)
+    paces = [
+        pace.measure(each, min((gpu_seconds([step]) for step in each.profile), default=0.0))
         for each in outcomes
     ]
+    processes = [
+        Process(each.rank, sum(sync.count for sync in each.syncs), _steps(each, measured))
+        for each, measured in zip(outcomes, paces, strict=True)
+    ]
     found = [process.steps for process in processes if process.steps]
-    steps = max(found, key=lambda each: each.seconds or 0.0, default=None)
+    steps = max(found, key=lambda each: each.mean or 0.0, default=None)
     report = TraceReport(VERSION, None, seconds, entries, bool(outcomes), steps, None, processes)
     report.cuda_seconds = max(filter(None, (each.cuda_seconds for each in outcomes)), default=None)
 
-    profiles = {
-        index: calibrated(_renumbered(outcome.profile, sites[index]), process.steps.seconds)
-        for index, (outcome, process) in enumerate(zip(outcomes, processes, strict=True))
-        if outcome.profile and process.steps and process.steps.seconds
+    profiled = {
+        index: Profiled(outcome, measured, sites[index])
+        for index, (outcome, measured) in enumerate(zip(outcomes, paces, strict=True))
+        if outcome.profile and measured
     }
+    slowest_first = sorted(profiled, key=lambda index: -profiled[index].pace.mean)
     obstacles = dict.fromkeys(filter(None, (each.obstacle for each in outcomes)))
     views: list[ProcessReplay] = []
-    if profiles and steps and steps.seconds and not obstacles:
-        report.prediction, views = _predict(profiles, steps.seconds, entries)
+    if profiled and not obstacles:
+        forecast = Forecast([profiled[index] for index in slowest_first], len(entries))
+        views = predict(report, forecast, slowest_first)
+    for outcome in outcomes[:1] if not profiled else [outcomes[slowest_first[0]]]:
+        report.costs += costs.outside_the_split(outcome, report.costs)
     report.notes += [f"Nothing is predicted: {obstacle}." for obstacle in obstacles]
+    if lacking := max((each.lacking for each in paces if each), default=0):
+        report.notes.append(
+            "The loader's prefetch had not run out, so a step may take longer than this. "
+            f"Trace {counted(lacking, 'step')} more."
+        )
     if outcomes and not steps:
         report.notes.append(_NO_STEPS)
     if lost:
@@ -109,70 +113,43 @@ def _entries(outcomes: Sequence[Outcome]) -> tuple[list[ReportedWait], list[list
     return entries, sites
 
 
-def _steps(outcome: Outcome) -> Steps | None:
+def _explain(
+    entries: Sequence[ReportedWait],
+    outcomes: Sequence[Outcome],
+    sites: Sequence[Sequence[int]],
+    lint: Callable[[ReportedWait], LintFinding | None],
+) -> None:
+    uploads = set()
+    for outcome, numbers in zip(outcomes, sites, strict=True):
+        for site, stack in outcome.reached.items():
+            entries[numbers[site]].callers = _lines(outcome.stacks[stack])[:-1]
+        for site, name, stack in outcome.origins:
+            entry = entries[numbers[site]]
+            if at := users_line(outcome.stacks[stack]):
+                line = ForwardLine(at.file, at.line, at.source, name)
+                entry.forward += [line] * (line not in entry.forward)
+        for call in (call for step in outcome.profile for call in step):
+            if call.site is not None:
+                entry = entries[numbers[call.site]]
+                entry.blocks = entry.blocks or call.waits_for is not None
+                uploads |= {id(entry) for work in call.work if "HtoD" in work.name}
+    for entry in entries:
+        entry.rule = None if entry.forward else lint(entry)
+        if not (entry.rule or entry.cure):
+            entry.advice = findings.advice_for(entry, id(entry) in uploads)
+
+
+def _lines(stack: Stack) -> list[SourceLine]:
+    return [SourceLine(each.file, each.line, each.source) for each in stack if each.role == "user"]
+
+
+def _steps(outcome: Outcome, measured: Pace | None) -> Steps | None:
     if outcome.step is None:
         return None
-    times = outcome.step_seconds
-    steps = Steps(outcome.step, outcome.seen, outcome.counted, len(times), None, None)
-    if len(times) > 1:
-        low, steps.seconds, high = statistics.quantiles(times, method="inclusive")
-        steps.quartiles = low, high
+    steps = Steps(outcome.step, outcome.seen, outcome.counted, len(outcome.timed), None, None)
+    if measured:
+        low, steps.seconds, high = statistics.quantiles(measured.times, method="inclusive")
+        steps.timed, steps.quartiles = len(measured.times), (low, high)
+        steps.mean, steps.margin = measured.mean, measured.margin
+        steps.loader_seconds = sum(measured.in_loader.values())
     return steps
-
-
-def _renumbered(steps: Sequence[Step], sites: Sequence[int]) -> list[Step]:
-    return [
-        [call if call.site is None else call._replace(site=sites[call.site]) for call in step]
-        for step in steps
-    ]
-
-
-def _predict(
-    profiles: dict[int, list[Step]], seconds: float, entries: list[ReportedWait]
-) -> tuple[Prediction, list[ProcessReplay]]:
-    replayed = ranks.without_peers(list(profiles.values()))
-    now = ranks.slowest(replayed)
-    views = {}
-    blocked: dict[int, float] = {}
-    for process, steps in zip(profiles, replayed, strict=True):
-        view = ProcessReplay(process, Lanes([], []), Lanes([], []), entries)
-        views[-play(steps, (), view.now), process] = view
-        play(steps, range(len(entries)), view.predicted)
-        for site, time in _blocked(view.now).items():
-            blocked[site] = max(time, blocked.get(site, 0.0))
-
-    def saves(removed: frozenset[int]) -> float:
-        return max(0.0, 1 - ranks.slowest(replayed, removed) / now)
-
-    sites = sorted(blocked, key=lambda site: -blocked[site])
-    for site in sites:
-        entries[site].seconds_per_step = blocked[site]  # exact, where the hooks only sample
-        entries[site].saves_alone = seconds * saves(frozenset([site]))
-    groups = gains.groups(sites, saves)
-    for number, group in enumerate(groups):
-        for site in group.sites:
-            entries[site].group = number
-    host, gpu = (max(map(each, replayed)) * seconds / now for each in (host_seconds, gpu_seconds))
-    prediction = Prediction(
-        seconds=seconds * (1 - saves(frozenset(sites))),
-        bound_by="host" if host > gpu else "gpu",
-        host_seconds=host,
-        gpu_seconds=gpu,
-        groups=[seconds * group.saves for group in groups],
-        unnamed_waits=max(map(_unnamed, replayed)),
-    )
-    return prediction, [views[key] for key in sorted(views)]
-
-
-def _blocked(lanes: Lanes) -> dict[int, float]:
-    blocked: dict[int, float] = {}
-    for span in lanes.spans:
-        if span.site is not None and span.start >= lanes.steps[0][0]:
-            share = (span.end - span.start) / len(lanes.steps)
-            blocked[span.site] = blocked.get(span.site, 0.0) + share
-    return blocked
-
-
-def _unnamed(steps: Sequence[Step]) -> float:
-    calls = (call for step in steps for call in step)
-    return sum(call.waits_for is not None and call.site is None for call in calls) / len(steps)

@@ -6,9 +6,9 @@ from typing import Any
 
 from flake8_torchsync.runtime.replay.play import Lanes, Span
 from flake8_torchsync.runtime.replay.timeline import ONE_OPERATION
-from flake8_torchsync.runtime.reporting.merging import ProcessReplay
+from flake8_torchsync.runtime.reporting.entries import process_name
+from flake8_torchsync.runtime.reporting.predicting import ProcessReplay
 from flake8_torchsync.runtime.reporting.report import ReportedWait, TraceReport
-from flake8_torchsync.runtime.reporting.text import process_name
 from flake8_torchsync.runtime.wording import describe, label
 
 _HOST = 1

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
-from flake8_torchsync.runtime.replay.play import Lanes
-from flake8_torchsync.runtime.reporting.merging import ProcessReplay
+from flake8_torchsync.runtime.replay.play import Lanes, busy_times
+from flake8_torchsync.runtime.reporting.predicting import ProcessReplay
 
 WIDTH = 64
 _BUSY, _PARTLY, _IDLE = "█", "▒", "·"
@@ -21,7 +21,7 @@ def draw(view: ProcessReplay, letters: Mapping[int, str], *, unicode: bool) -> l
         ("no waits", view.predicted, predicted),
     ):
         cells = max(1, round(length / cell))
-        work = _union((span.start, span.end) for span in lanes.spans if span.stream is not None)
+        work = busy_times(lanes.spans)
         gpu = "".join(map(_shade, _cover(work, start, cell, cells)))
         lines += [f"{title:9}host {_host(lanes, letters, start, cell, cells)}", f"{'':9}GPU  {gpu}"]
     lines.append(f"{'':14}{_BUSY} busy  {_PARTLY} partly busy  {_IDLE} idle  a b c waiting")
@@ -55,16 +55,6 @@ def _host(lanes: Lanes, letters: Mapping[int, str], start: float, cell: float, c
 
 def _shade(share: float) -> str:
     return _BUSY if share > 0.7 else _PARTLY if share > 0.2 else _IDLE
-
-
-def _union(spans: Iterable[tuple[float, float]]) -> list[tuple[float, float]]:
-    joined: list[tuple[float, float]] = []
-    for start, end in sorted(spans):
-        if joined and start <= joined[-1][1]:
-            joined[-1] = joined[-1][0], max(end, joined[-1][1])
-        else:
-            joined.append((start, end))
-    return joined
 
 
 def _cover(

@@ -19,6 +19,19 @@ class LintFinding:
     code: str
     message: str
     strict: bool  # reported only in strict mode
+    presumed: bool = False  # and only if its function is declared `hot`
+
+
+@dataclass
+class SourceLine:
+    file: str
+    line: int
+    source: str
+
+
+@dataclass
+class ForwardLine(SourceLine):
+    derivative: str  # the node of autograd that it made
 
 
 @dataclass
@@ -29,6 +42,41 @@ class ReportedWait(Sync):
     saves_alone: float | None = None  # seconds a step; None if the line was not in the replay
     group: int | None = None  # an index into the prediction's groups
     by_process: list[int] = field(default_factory=list)  # `count`, for each of the processes
+    idle_seconds: float | None = None  # of the GPU in a step, on its account
+    callers: list[SourceLine] = field(default_factory=list)  # that led to it, outermost first
+    forward: list[ForwardLine] = field(default_factory=list)  # behind a wait in `backward()`
+    advice: str | None = None  # where there is neither a `rule` nor a `cure`
+    blocks: bool | None = None  # False for a copy that did not stop the host in the profile
+
+
+Cause = Literal["loader", "launches", "host", "compilation"]
+
+
+@dataclass
+class Cost(SourceLine):
+    """What the host spends its time on, other than waits. Times are for a step."""
+
+    cause: Cause
+    what: str
+    seconds_per_step: float
+    details: list[str]
+    cure: str
+    idle_seconds: float | None = None
+    saves_alone: float | None = None
+    group: int | None = None
+
+
+@dataclass
+class Account:
+    """The parts of a mean step, which add up to it. All but the first are idle time."""
+
+    gpu: float
+    waits: float
+    loader: float
+    launches: float
+    host: float
+    compilation: float
+    unexplained: float
 
 
 @dataclass
@@ -39,6 +87,9 @@ class Steps:
     timed: int
     seconds: float | None  # the median
     quartiles: tuple[float, float] | None
+    mean: float | None = None
+    margin: float | None = None  # half the width of the mean's 95% interval
+    loader_seconds: float | None = None  # the mean time in `iter` and `next`
 
 
 @dataclass
@@ -49,6 +100,9 @@ class Prediction:
     gpu_seconds: float
     groups: list[float]  # the seconds that each saves, once those before it are gone
     unnamed_waits: float  # in a step: those that only the profile shows, which are left in
+    kernels: float | None = None  # in a step
+    kernel_seconds: float | None = None  # their mean length
+    on_gpu: list[str] = field(default_factory=list)  # what the GPU's time could be spared
 
 
 @dataclass
@@ -71,6 +125,8 @@ class TraceReport:
     notes: list[str] = field(default_factory=list)
     crash: str | None = None  # what happened, if the program crashed
     cuda_seconds: float | None = None  # the run without its start-up: since CUDA started
+    account: Account | None = None
+    costs: list[Cost] = field(default_factory=list)
 
 
 def as_json(report: TraceReport) -> str:

@@ -13,8 +13,9 @@ from typing import Any
 
 import torch
 
+from flake8_torchsync.runtime.outcome import TimedStep
 from flake8_torchsync.runtime.replay import kineto
-from flake8_torchsync.runtime.replay.timeline import Notes, Step
+from flake8_torchsync.runtime.replay.timeline import Notes
 from flake8_torchsync.runtime.watching.patches import replace, wrapper_of
 from flake8_torchsync.runtime.watching.watcher import unwatched
 
@@ -37,51 +38,61 @@ def rank() -> int | None:
     return torch.distributed.get_rank() if joined else None
 
 
+def is_rocm() -> bool:
+    return torch.version.hip is not None
+
+
+def can_detach_profiler() -> bool:
+    """Before CUDA 12.6, torch warns that a later profile of a CUDA graph could crash."""
+    return tuple(map(int, (torch.version.cuda or "0").split("."))) >= (12, 6)
+
+
 class Clock:
     """Times steps by events on the GPU, since a host that never waits runs ahead of them."""
 
     def __init__(self, device: torch.device | None) -> None:
         self._device = device
-        self._ends: deque[tuple[torch.cuda.Event, float | None]] = deque(maxlen=_TIMED_AT_MOST + 1)
+        self._ends: deque[tuple[torch.cuda.Event, TimedStep | None]] = deque(
+            maxlen=_TIMED_AT_MOST + 1
+        )
 
-    def end_step(self, overhead: float | None) -> None:
-        """`overhead` is the tracer's own time in this step, or None to leave the step out."""
+    def end_step(self, step: TimedStep | None) -> None:
+        """`step` lacks only its time. With None, it is left out."""
         event = torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call]
         event.record(torch.cuda.current_stream(self._device))
-        self._ends.append((event, overhead))
+        self._ends.append((event, step))
 
-    def read(self) -> list[float]:
+    def read(self) -> list[TimedStep]:
         with unwatched():
             for event, _ in self._ends:
                 event.synchronize()
         return [
-            max(start.elapsed_time(end) / 1000 - overhead, 1e-6)
-            for (start, _), (end, overhead) in pairwise(self._ends)
-            if overhead is not None
+            step._replace(seconds=start.elapsed_time(end) / 1000)
+            for (start, _), (end, step) in pairwise(self._ends)
+            if step
         ]
 
 
-class Profile:
+def _profiler() -> Any:
     """Only CUDA's calls and kernels are recorded. Recording operators would slow the host more."""
+    # These events say which stream waits for another.
+    config = torch._C._profiler._ExperimentalConfig(enable_cuda_sync_events=True)
+    return torch.autograd.profiler.profile(
+        use_device="cuda", use_cpu=False, use_kineto=True, experimental_config=config
+    )
 
+
+class Profile:
     def __init__(self, device: torch.device | None) -> None:
-        self.notes = Notes([], [], [])
-        self._device = device
-        # These events say which stream waits for another.
-        config = torch._C._profiler._ExperimentalConfig(enable_cuda_sync_events=True)
-        self._profiler: Any = torch.autograd.profiler.profile(
-            use_device="cuda", use_cpu=False, use_kineto=True, experimental_config=config
-        )
+        self.notes = Notes([], [], [], [], [])
+        self._device, self._profiler = device, _profiler()
         with self._quietly():
-            self._profiler.__enter__()  # type: ignore[no-untyped-call]
+            self._profiler.__enter__()
         self._anchor()
 
-    def stop(self, *, detach: bool) -> list[Step]:
+    def stop(self, *, detach: bool) -> kineto.Reading:
         """Unless it is detached, CUDA's profiling library goes on slowing each launch."""
         self._anchor()
-        # Before CUDA 12.6, torch warns that a later profile of a CUDA graph could crash.
-        cuda = tuple(map(int, (torch.version.cuda or "0").split(".")))
-        detach = detach and cuda >= (12, 6)
         with self._quietly(TEARDOWN_CUPTI=str(int(detach))):
             self._profiler.__exit__(None, None, None)
         for _ in range(10 * detach):  # a thread detaches it, during the next call of CUDA

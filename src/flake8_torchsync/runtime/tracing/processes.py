@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from flake8_torchsync.runtime.outcome import Outcome
 from flake8_torchsync.runtime.tracing import ending, program
+from flake8_torchsync.runtime.tracing.stopping import Stopped
 from flake8_torchsync.runtime.watching import watcher
 from flake8_torchsync.runtime.watching.imports import AfterImport
 
@@ -40,10 +41,6 @@ class Collected(NamedTuple):
     outcomes: list[Outcome]
     lost: int  # how many processes used CUDA and handed nothing in
     crash: str | None
-
-
-class _Stopped(SystemExit):
-    """An exit, so that `finally` blocks run and `except Exception` does not hold it up."""
 
 
 class Member:
@@ -144,7 +141,7 @@ class Member:
             self._leaving = True
             if os.getpid() != self._plan.first_pid:
                 self.hand_in()
-            raise _Stopped(0)
+            raise Stopped
 
     def _stop(self) -> None:
         _settle(self._folder)
@@ -157,7 +154,7 @@ class Member:
             if last and os.getpid() != self._plan.first_pid:
                 with contextlib.suppress(OSError):
                     os.kill(self._plan.first_pid, signal.SIGVTALRM)
-        raise _Stopped(0)
+        raise Stopped
 
 
 def begin(plan: Plan) -> tuple[Path, Member]:

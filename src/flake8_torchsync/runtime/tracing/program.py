@@ -6,15 +6,43 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
-from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType, ModuleType, TracebackType
 from typing import Any
 
-from flake8_torchsync.runtime.watching.frames import count_as_users
+from flake8_torchsync.runtime.watching.frames import count_as_users, is_users
 
 
 class NotRunnable(Exception):
     """There is no such program."""
+
+
+class OwnImports:
+    """Keeps the modules of `trace` and of the program apart, where they have the same names.
+
+    Until the program ends, `trace` imports only what torch does too, and a reader of TOML.
+    """
+
+    def __init__(self) -> None:
+        # The first entry is the launcher's folder, or the working one.
+        self._path = sys.path[0 if _is_path_safe() else 1 :]
+        for name in [name for name in sys.modules if name.startswith(("tomllib", "tomli"))]:
+            del sys.modules[name]
+
+    def restore(self) -> None:
+        """Once the program has ended, no import is to find its modules."""
+        sys.path[:] = self._path
+        for name, module in list(sys.modules.items()):
+            file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+            if name != "__main__" and isinstance(file, str) and _stands_in(name, file, self._path):
+                del sys.modules[name]
+
+
+def _stands_in(name: str, file: str, path: list[str]) -> bool:
+    if not is_users(file, name):
+        return False
+    other = PathFinder.find_spec(name.partition(".")[0], path)
+    return bool(other and other.origin and not is_users(other.origin, name))
 
 
 def run(
@@ -101,8 +129,12 @@ def _find(name: str) -> ModuleSpec:
 
 def _search_first(folder: str) -> None:
     """Take over the entry that Python put on the path for the launcher, if it put one."""
-    if not (sys.flags.isolated or getattr(sys.flags, "safe_path", False)):
+    if not _is_path_safe():
         sys.path[0] = folder
+
+
+def _is_path_safe() -> bool:
+    return bool(sys.flags.isolated or getattr(sys.flags, "safe_path", False))
 
 
 def _without_launcher(traceback: TracebackType | None) -> TracebackType | None:

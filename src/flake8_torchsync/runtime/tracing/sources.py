@@ -4,12 +4,13 @@ import os
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from types import CodeType, FrameType, MethodType
+from types import FrameType, MethodType
 from typing import Any
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
+from flake8_torchsync.runtime.tracing.following import Detail, Follower
 from flake8_torchsync.runtime.tracing.steps import StepSignal
 from flake8_torchsync.runtime.watching import frames, patches
 from flake8_torchsync.runtime.watching.patches import hide_from_compiler
@@ -72,45 +73,17 @@ def _gpu_of(tensors: Iterable[torch.Tensor]) -> torch.device | None:
 
 
 def line(file: str, number: int, tick: Tick, undo: ExitStack) -> None:
-    name, known = f"{short(file)}:{number}", dict[str, bool]()
+    name = f"{short(file)}:{number}"
 
-    def in_file(code: CodeType) -> bool:
-        if code.co_filename not in known:
-            known[code.co_filename] = os.path.realpath(code.co_filename) == file
-        return known[code.co_filename]
+    def in_file(frame: FrameType) -> Detail:
+        is_it = os.path.realpath(frame.f_code.co_filename) == file
+        return Detail.LINES if is_it else Detail.NONE
 
-    def reached(frame: FrameType) -> None:
-        # A statement of several lines comes back to its first, at another instruction.
-        tick(StepSignal("line", hash((frame.f_code.co_name, frame.f_lasti)), name, lambda: None))
+    def reached(frame: FrameType, at: int) -> bool:
+        if at == number:
+            # A statement of several lines comes back to its first, at another instruction.
+            key = hash((frame.f_code.co_name, frame.f_lasti))
+            tick(StepSignal("line", key, name, lambda: None))
+        return at == number
 
-    if sys.version_info >= (3, 12):
-        monitoring = sys.monitoring
-
-        def on_line(code: CodeType, at: int) -> object:
-            if at != number or not in_file(code):
-                return monitoring.DISABLE
-            reached(sys._getframe(1))
-            return None
-
-        hide_from_compiler(on_line.__code__)
-        tool = next(each for each in (4, 3, 2, 1, 0) if monitoring.get_tool(each) is None)
-        monitoring.use_tool_id(tool, "torchsync")
-        undo.callback(monitoring.free_tool_id, tool)
-        monitoring.register_callback(tool, monitoring.events.LINE, on_line)
-        monitoring.set_events(tool, monitoring.events.LINE)
-        undo.callback(monitoring.set_events, tool, 0)
-    else:
-
-        def on_event(frame: FrameType, event: str, _: object) -> Any:
-            if event == "call" and not in_file(frame.f_code):
-                return None
-            if event == "line" and frame.f_lineno == number:
-                reached(frame)
-            return on_event
-
-        hide_from_compiler(on_event.__code__)
-        undo.callback(sys.settrace, sys.gettrace())
-        sys.settrace(on_event)
-        for frame in frames.callers(sys._getframe()):
-            if in_file(frame.f_code):
-                frame.f_trace = on_event
+    Follower(in_file, reached).follow(undo)

@@ -8,6 +8,8 @@ WARM_UP = 10
 TIMED = 20
 # The first of them bears the profiler's start, and is not used.
 PROFILED = 8
+# After a profile or a compilation, this many steps are not timed.
+RECOVERY = 1
 ENOUGH = 20  # the fewest steps that can be divided among the three
 _PATIENCE = 20
 

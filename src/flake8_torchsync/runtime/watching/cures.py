@@ -47,6 +47,8 @@ KNOWN = (
     _known("torch.amp", "found_inf_per_device", Advice.BFLOAT16, under="accelerate"),
     _known("torch.amp", "found_inf_per_device", Advice.FUSED),
     _known("torch.amp", "get_scale", Advice.SCALE_LESS),
+    # Its counts of steps are on the GPU if that is the default device.
+    _known("torch.optim.optimizer", "_get_value", Advice.FUSED_ADAM, under="torch.optim.adam"),
     _known("torch.optim", "float(metrics)", Advice.PLATEAU),
     _known("torch.distributed.distributed_c10d", "_object", Advice.SEND_TENSORS),
     _known("torch.distributions", "(valid)", Advice.NO_CHECKS),

@@ -5,7 +5,6 @@ import inspect
 import linecache
 import os
 import sys
-import sysconfig
 import threading
 from collections.abc import Iterator, Sequence
 from types import FrameType
@@ -13,7 +12,7 @@ from types import FrameType
 from flake8_torchsync.runtime.records import LibraryLine, Place
 from flake8_torchsync.runtime.watching.cures import cure_for
 
-_STDLIB = os.path.dirname(sysconfig.__file__) + os.sep
+_STDLIB = os.path.dirname(inspect.__file__) + os.sep
 _INSTALLED = frozenset({"site-packages", "dist-packages"})
 # Plumbing that stands between a caller and the function it meant to call.
 _RELAYS = frozenset({"__call__", "_call_impl", "_wrapped_call_impl"})
@@ -24,6 +23,8 @@ _OPERATIONS = tuple(
     "nn.functional overrides utils._device".split()
 )
 _REMEMBERED = 4096
+# What lies beyond it started `trace`, and is no part of the program.
+_LAUNCHER = "flake8_torchsync.runtime.tracing.program"
 
 _program_paths: list[str] = []
 _places: dict[tuple[object, ...], Place] = {}
@@ -32,7 +33,7 @@ _places: dict[tuple[object, ...], Place] = {}
 def count_as_users(path: str) -> None:
     """Treat a file or folder as the user's code even though it is installed."""
     _program_paths.append(os.path.join(path, "") if os.path.isdir(path) else path)
-    _is_users.cache_clear()
+    is_users.cache_clear()
     _places.clear()
 
 
@@ -41,8 +42,8 @@ def blame(frame: FrameType) -> Place:
     library: list[FrameType] = []
     user = None
     for each in callers(frame):
-        module = _module(each)
-        if _is_users(each.f_code.co_filename, module):
+        module = module_of(each)
+        if is_users(each.f_code.co_filename, module):
             user = each
             break
         if not module.startswith("flake8_torchsync."):
@@ -78,12 +79,12 @@ def _line(frame: FrameType) -> LibraryLine:
 
 
 def callers(frame: FrameType) -> Iterator[FrameType]:
-    yield from _stack(frame)
+    yield from stack_of(frame)
     # Autograd runs Python hooks on threads of its own, for the thread that called backward().
     if in_backward():
         for other in list(sys._current_frames().values()):
             if other.f_code.co_name == "_engine_run_backward":
-                yield from _stack(other)
+                yield from stack_of(other)
 
 
 def acts_for(thread: int, frames: Sequence[FrameType]) -> bool:
@@ -98,21 +99,21 @@ def in_backward() -> bool:
 
 def function_of(frame: FrameType) -> str:
     name = getattr(frame.f_code, "co_qualname", frame.f_code.co_name)  # new in Python 3.11
-    return f"{_module(frame)}.{name}".lstrip(".")
+    return f"{module_of(frame)}.{name}".lstrip(".")
 
 
-def _stack(frame: FrameType | None) -> Iterator[FrameType]:
-    while frame is not None:
+def stack_of(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None and frame.f_globals.get("__name__") != _LAUNCHER:
         yield frame
         frame = frame.f_back
 
 
-def _module(frame: FrameType) -> str:
+def module_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__", ""))
 
 
 @functools.lru_cache(maxsize=_REMEMBERED)
-def _is_users(file: str, module: str) -> bool:
+def is_users(file: str, module: str) -> bool:
     # By name, because torch.compile writes its modules to a cache folder.
     if module.partition(".")[0] in ("torch", "flake8_torchsync"):
         return False
@@ -121,6 +122,11 @@ def _is_users(file: str, module: str) -> bool:
     if file.startswith("<"):
         return module == "__main__"
     return not file.startswith(_STDLIB) and _INSTALLED.isdisjoint(file.split(os.sep))
+
+
+def is_plumbing(frame: FrameType) -> bool:
+    """Whether its caller's line says all that there is to say."""
+    return frame.f_code.co_name in _RELAYS or function_of(frame).startswith(_OPERATIONS)
 
 
 def _entry(library: list[FrameType]) -> str:

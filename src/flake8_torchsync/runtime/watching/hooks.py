@@ -36,9 +36,16 @@ class _Thread(threading.local):
     warned: bool | None = None
     # How long the `torch.ops` call took whose warnings are being raised now.
     operator_seconds = 0.0
+    # The time spent on judging calls that turned out not to wait.
+    judging_seconds = 0.0
 
 
 _thread = _Thread()
+
+
+def take_judging_seconds() -> float:
+    seconds, _thread.judging_seconds = _thread.judging_seconds, 0.0
+    return seconds
 
 
 def install(report: Report, undo: ExitStack) -> Stopwatch:
@@ -200,13 +207,18 @@ def _watch(original: Callable[..., Any], judge: Judge, report: Report) -> Callab
         seconds = end - start if was_running else 0.0
         if kind := judge(args, kwargs, result, warned):
             report(sys._getframe().f_back, kind, seconds, "around", end)
+        else:
+            _thread.judging_seconds += time.perf_counter() - end
         return result
 
     return wrapper_of(original, watched)
 
 
-def _judge_move(args: tuple[Any, ...], _: object, result: Any, warned: bool) -> Kind | None:
-    return None if result is args[0] else _transfer(args[0], result, warned)
+def _judge_move(
+    args: tuple[Any, ...], kwargs: dict[str, Any], result: Any, warned: bool
+) -> Kind | None:
+    may_wait = warned or len(args) > 2 or "non_blocking" in kwargs  # most are only casts
+    return _transfer(args[0], result, warned) if may_wait and result is not args[0] else None
 
 
 def _judge_copy(

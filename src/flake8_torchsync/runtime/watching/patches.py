@@ -2,8 +2,9 @@
 
 import functools
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
 from types import CodeType
 from typing import Any
 
@@ -53,29 +54,38 @@ class _Compiler:
     def __init__(self) -> None:
         self.methods: list[_Patch] = []
         self.runs = 0
+        self.seconds: dict[CodeType, list[float]] = {}  # of each run, by what it compiled
         self._depth = 0
 
     def follow(self, undo: ExitStack) -> None:
+        self.seconds.clear()
+
         def wrap() -> None:
             module = sys.modules[_COMPILER]
             # Exporting goes straight to the second, which older releases lack.
             for name in vars(module).keys() & {"_compile", "compile_frame"}:
-                replace(undo, module, name, self._working()(getattr(module, name)))
+                replace(undo, module, name, self._followed(getattr(module, name)))
 
         undo.callback(AfterImport(_COMPILER, wrap).install())
 
-    @contextmanager
-    def _working(self) -> Iterator[None]:
-        self.runs += 1
-        self._depth += 1
-        for patch in self.methods:
-            patch.lift()
-        try:
-            yield
-        finally:
-            self._depth -= 1
-            for patch in () if self._depth else self.methods:
-                patch.apply()
+    def _followed(self, original: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(original)
+        def work(code: CodeType, *args: Any, **kwargs: Any) -> Any:
+            self.runs += 1
+            self._depth += 1
+            for patch in self.methods:
+                patch.lift()
+            start = time.perf_counter()
+            try:
+                return original(code, *args, **kwargs)
+            finally:
+                self._depth -= 1
+                if not self._depth:
+                    self.seconds.setdefault(code, []).append(time.perf_counter() - start)
+                    for patch in self.methods:
+                        patch.apply()
+
+        return work
 
 
 compiler = _Compiler()

@@ -7,7 +7,7 @@ down. So a thread looks at where the others are now and then, as a sampling prof
 import sys
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from types import CodeType, FrameType
 
 FINE = 0.001
@@ -21,6 +21,8 @@ class Stopwatch:
         self._readers = readers
         self._dwelling: dict[int, tuple[CodeType, int, float]] = {}
         self.period = FINE
+        # Told of each look: the threads' frames, and the time since the last.
+        self.onlooker: Callable[[dict[int, FrameType], float], None] | None = None
         self._running = True
         self._thread = threading.Thread(target=self._run, name="torchsync", daemon=True)
 
@@ -51,6 +53,8 @@ class Stopwatch:
         frames = sys._current_frames()
         # This frame holds `frames`; the cycle would keep other threads' tensors alive.
         del frames[threading.get_ident()]
+        if onlooker := self.onlooker:
+            onlooker(frames, gap)
         for ended in dwelling.keys() - frames.keys():
             dwelling.pop(ended, None)
         # A sample that is a little late was kept out by Python code, so the gap was no wait.

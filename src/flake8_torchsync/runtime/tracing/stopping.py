@@ -1,0 +1,37 @@
+"""Ends a program from within, also one that catches everything."""
+
+import sys
+from types import FrameType
+from typing import Any
+
+from flake8_torchsync.runtime.watching import frames
+
+
+class Stopped(SystemExit):
+    """An exit, so that `finally` blocks run and `except Exception` does not hold it up.
+
+    If the program goes on after catching it, the next line of a running function raises another.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(0)
+        _insist()
+
+    def __del__(self) -> None:
+        _insist()  # Python drops a trace function that has raised
+
+
+def _insist() -> None:
+    for frame in frames.stack_of(sys._getframe()):
+        if frames.is_users(frame.f_code.co_filename, frames.module_of(frame)):
+            frame.f_trace = _stop_again
+            sys.settrace(_ignore)
+
+
+def _ignore(*_: object) -> None:
+    return None
+
+
+def _stop_again(frame: FrameType, event: str, _: object) -> Any:
+    if event == "line" and sys.exc_info()[1] is None:
+        raise Stopped

@@ -1,0 +1,106 @@
+"""For each program, the edits that follow the first entry of its report, and nothing else."""
+
+from typing import NamedTuple
+
+
+class NextStep(NamedTuple):
+    title: str
+    says: list  # what that entry must say
+    edits: dict  # as in the catalogue
+
+
+def before(anchor, *lines):
+    return {anchor: "\n".join([*lines, anchor])}
+
+
+GRAPH = "make_graphed_callables"
+NEXT_STEPS = {
+    "mnist": NextStep(
+        "More workers",
+        ["`num_workers="],
+        {"mnist/main.py": {"'num_workers': 1": "'num_workers': 5"}},
+    ),
+    "words": NextStep(
+        "A CUDA graph",
+        [GRAPH],
+        {
+            "word_language_model/main.py": before(
+                "    for batch, i in enumerate(",
+                f"    torch.cuda.{GRAPH}(model, (get_batch(train_data, 0)[0].clone(), hidden))",
+            )
+        },
+    ),
+    "cifar": NextStep(
+        "A CUDA graph and more workers",
+        [GRAPH, "`num_workers="],
+        {
+            "main.py": {
+                "shuffle=True, num_workers=2": "shuffle=True, num_workers=5, pin_memory=True",
+                **before(
+                    "if args.resume:",
+                    f"torch.cuda.{GRAPH}(net.module, (torch.ones(128, 3, 32, 32).cuda(),))",
+                ),
+            }
+        },
+    ),
+    "acgan": NextStep(
+        "CUDA graphs",
+        [GRAPH],
+        {
+            "implementations/acgan/acgan.py": {
+                **before(
+                    "def sample_image(",
+                    "shape = opt.batch_size, opt.channels, opt.img_size, opt.img_size",
+                    "noise = torch.ones(opt.batch_size, opt.latent_dim).cuda()",
+                    "judges = [",
+                    f"    torch.cuda.{GRAPH}(",
+                    "        nn.Sequential(discriminator),",
+                    "        (torch.ones(shape, device='cuda', requires_grad=not turn),),",
+                    "    )",
+                    "    for turn in range(3)",
+                    "]",
+                    "draw = generator.forward",
+                    f"torch.cuda.{GRAPH}(generator, (noise, noise[:, 0].long()))",
+                ),
+                "discriminator(gen_imgs)": "judges[0](gen_imgs)",
+                "discriminator(real_imgs)": "judges[1](real_imgs)",
+                "discriminator(gen_imgs.detach())": "judges[2](gen_imgs.detach())",
+                "generator(z, labels)": "draw(z, labels)",
+            }
+        },
+    ),
+    "adder": NextStep(
+        "A CUDA graph",
+        [GRAPH],
+        {
+            "mingpt/trainer.py": before(
+                "            logits, self.loss = model(x, y)",
+                f"            if not self.iter_num: torch.cuda.{GRAPH}(model, (x, y))",
+            )
+        },
+    ),
+    "nerf": NextStep(
+        "A fused Adam",
+        ["`fused=True`"],
+        {"run_nerf.py": {"betas=(0.9, 0.999)": "betas=(0.9, 0.999), fused=True"}},
+    ),
+    "retinanet": NextStep(
+        "A tensor made on the GPU",
+        ["torch.ones(classification.shape)", "`device=`"],
+        {
+            "retinanet/losses.py": {
+                "ones(classification.shape)": "ones(classification.shape, device=0)"
+            }
+        },
+    ),
+    "detr": NextStep(
+        "Padding to fixed sizes",
+        ["pad the inputs"],
+        {
+            "util/misc.py": before(
+                "        batch_shape = [len(tensor_list)] + max_size",
+                "        max_size[1:] = [-(-side // 448) * 448 for side in max_size[1:]]",
+            )
+        },
+    ),
+}
