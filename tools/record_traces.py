@@ -13,7 +13,7 @@ import msgspec
 import torch._dynamo  # noqa: F401  once here, and not in each run
 from payoff.slow import SLOW, source_of
 from public_programs.catalogue import Program
-from public_programs.runs import Run
+from public_programs.runs import Run, traced
 
 from flake8_torchsync.runtime.reporting import results
 
@@ -38,9 +38,9 @@ def main():
             root = Path(scratch, name)
             root.mkdir()
             (root / "train.py").write_text(source_of(name))
-            program = Program(name, "", "", [], ".", ["train.py"], {}, None)
-            runs.append(Run(program, root, name, STEPS, [f"--steps={STEPS}"]))
-        for stage in (Run.await_ready, Run.take_steps, Run.read):
+            program = Program(name, "", "", [], ".", ["train.py"], {}, None, steps=STEPS)
+            runs.append(Run(traced, program, root, name))
+        for stage in (Run.await_ready, Run.take_steps, Run.finish, Run.read):
             for run in runs:
                 stage(run)
 

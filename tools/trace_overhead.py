@@ -2,25 +2,19 @@
 
 Usage: python tools/trace_overhead.py
 
-Two processes run each loop in turn. One is never traced. The other is first left alone too, which
-shows how the two differ by chance, and is then traced: before its steps are profiled, and after.
+Traced and untraced stretches of each loop take turns.
 Every step uploads a batch and reads the loss, so there is something to record.
 """
 
-import multiprocessing
 import statistics
-import time
 
 import torch
 import torchvision
 import transformers
+from payoff.pairing import Pairing
 from torch import nn
 
-from flake8_torchsync.runtime.tracing import steps
-from flake8_torchsync.runtime.tracing.tracer import Tracer
-
 PAIRS = 11
-SECONDS_PER_RUN = 0.15
 
 
 def training_step(model, batch, loss_of):
@@ -60,73 +54,30 @@ def perceptron():
     return training_step(model, (torch.randn(64, 784), torch.randint(10, (64,))), classify)
 
 
+# With the steps of a stretch.
 LOOPS = {
-    "ResNet-50, 64 images": resnet,
-    "GPT-2, 8 x 512 tokens": gpt2,
-    "Two-layer perceptron, bound by the host": perceptron,
+    "ResNet-50, 64 images": (resnet, 6),
+    "GPT-2, 8 x 512 tokens": (gpt2, 6),
+    "Two-layer perceptron, bound by the host": (perceptron, 100),
 }
 
 
-class Worker:
-    def __init__(self):
-        self._steps = {name: build() for name, build in LOOPS.items()}
-        for name in LOOPS:
-            self.time(name, 3)
-
-    def time(self, name, count):
-        start = time.perf_counter()
-        for _ in range(count):
-            self._steps[name]()
-        return (time.perf_counter() - start) / count
-
-    def trace(self, name, profiled):
-        # A limit puts the profile off until just before it.
-        self._tracer = Tracer(None if profiled else 10**9)
-        self.time(name, steps.WARM_UP + profiled * (steps.TIMED + steps.PROFILED))
-
-    def finish(self, profiled):
-        outcome = self._tracer.finish()
-        assert outcome.counted >= PAIRS and bool(outcome.profile) == profiled
-
-
-def serve(pipe):
-    worker = Worker()
-    while True:
-        method, *arguments = pipe.recv()
-        pipe.send(getattr(worker, method)(*arguments))
-
-
-def start():
-    ours, theirs = multiprocessing.Pipe()
-    multiprocessing.get_context("fork").Process(target=serve, args=[theirs], daemon=True).start()
-    theirs.close()
-    return lambda *request: ours.send(request) or ours.recv()
-
-
 def main():
-    if not torch.cuda.device_count():
+    if not torch.cuda.is_available():
         raise SystemExit("This benchmark needs a CUDA GPU.")
-    plain, traced = start(), start()
-
-    def ratios(name):
-        count = max(3, round(SECONDS_PER_RUN / seconds[name]))
-        return [traced("time", name, count) / plain("time", name, count) for _ in range(PAIRS)]
-
-    traced("time", next(iter(LOOPS)), 1)  # returns once that process has started up
-    seconds = {name: plain("time", name, 5) for name in LOOPS}
-    chance = {name: statistics.median(ratios(name)) for name in LOOPS}
-    cells = {name: [f"{seconds[name] * 1000:.1f} ms"] for name in LOOPS}
-    for profiled in (False, True):
-        for name in LOOPS:
-            traced("trace", name, profiled)
-            low, middle, high = statistics.quantiles(r / chance[name] - 1 for r in ratios(name))
-            cells[name].append(f"{middle:+.1%} ({low:+.1%} to {high:+.1%})")
-            traced("finish", profiled)
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
-    print(f"Medians and quartiles of {PAIRS} pairs\n")
-    print("| Training loop | Step | Before the profile | After it |\n|---|---|---|---|")
-    for name, row in cells.items():
-        print(f"| {name} | {' | '.join(row)} |")
+    print(f"Means and standard errors of {PAIRS} pairs\n")
+    print(
+        "| Training loop | Step | Slower under `trace` | Error of its report |\n|---|---|---|---|"
+    )
+    for name, (build, length) in LOOPS.items():
+        step, pairing = build(), Pairing(length)
+        while len(pairing.reported) < PAIRS:
+            pairing.step()
+            step()
+        shares = (pairing.excess(times) for times in (pairing.traced, pairing.reported))
+        cells = " | ".join(f"{mean:+.1%} ± {error:.1%}" for mean, error in shares)
+        print(f"| {name} | {statistics.fmean(pairing.plain) * 1000:.1f} ms | {cells} |")
 
 
 if __name__ == "__main__":

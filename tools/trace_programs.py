@@ -20,8 +20,8 @@ from public_programs.next_steps import NEXT_STEPS
 # Imported once here, and not by each run.
 SLOW_IMPORTS = "torch._dynamo torchvision pandas scipy.optimize matplotlib.pyplot skimage.io"
 HEADER = """
-| Program | Untraced | Traced | Idle | Explained | Loader: direct, traced | First entry | Gain: predicted, real |
-|---|---|---|---|---|---|---|---|"""  # noqa: E501
+| Program | Untraced | Error: separate runs | Error: paired | Idle | Explained | Loader: direct, traced | First entry | Gain: predicted, real |
+|---|---|---|---|---|---|---|---|---|"""  # noqa: E501
 
 
 def lay_out(folder, clones):
@@ -31,9 +31,9 @@ def lay_out(folder, clones):
         catalogue.lay_out(program, git_dir, folder / program.name)
 
 
-def measure(program, folder, scratch, rounds):
+def measure(program, folder, scratch, rounds, before_steps):
     """Returns a function that gives its row, once the reports are written."""
-    from public_programs.runs import Run
+    from public_programs.runs import Run, paired, traced, untraced
 
     def copy(name, edits):
         root = shutil.copytree(folder / program.name, scratch / program.name / name)
@@ -41,21 +41,23 @@ def measure(program, folder, scratch, rounds):
         program.make_data(root)
         return root
 
-    next_step = NEXT_STEPS.get(program.name)
-    root, steps = copy("published", {}), program.steps
-    kinds = {"untraced": (root, None), "traced": (root, [f"--steps={steps}"])}
+    next_step, root = NEXT_STEPS.get(program.name), copy("published", {})
+    kinds = {"traced": (traced, root), "untraced": (untraced, root)}
     if next_step:
-        kinds["cured"] = copy("cured", next_step.edits), None
+        kinds["cured"] = untraced, copy("cured", next_step.edits)
     runs = [
-        (kind, Run(program, where, f"{kind}{number}", steps, options))
+        (name, Run(kind, program, where, f"{name}{number}"))
         for number in range(rounds)
-        for kind, (where, options) in kinds.items()
+        for name, (kind, where) in kinds.items()
     ]
+    runs.append(("paired", Run(paired, program, root, "paired")))
     for _, run in runs:
         run.await_ready()
-    for _, run in runs:
-        run.take_steps()
-    return lambda: row(program, next_step, [(kind, run.read()) for kind, run in runs])
+    before_steps()
+    for stage in (Run.take_steps, Run.finish):
+        for _, run in runs:
+            stage(run)
+    return lambda: row(program, next_step, [(name, run.read()) for name, run in runs])
 
 
 def row(program, next_step, results):
@@ -74,6 +76,7 @@ def row(program, next_step, results):
         program.name + " (held out)" * program.held_out,
         f"{untraced * 1000:.1f} ms",
         f"{traced / untraced - 1:+.1%}",
+        "{excess:+.1%} ± {error:.1%}".format(**dict(results)["paired"]),
         f"{mean('traced', idle) / traced:.0%}",
         f"{1 - unexplained:.0%}",
         f"{direct:.0%}, {loader:.0%}",
@@ -110,15 +113,23 @@ def main():
         parser.error(f"no such program: {', '.join(unknown)}")
     for name in SLOW_IMPORTS.split():
         importlib.import_module(name)
-    rows = []
+    pending = []
+
+    def print_rows():
+        while pending:
+            print(pending.pop()(), flush=True)
+
+    print(HEADER)
     with tempfile.TemporaryDirectory() as temporary:
         scratch = (options.keep or Path(temporary)).resolve()
         for name in options.names or programs:
             try:
-                rows.append(measure(programs[name], options.folder, scratch, options.rounds))
+                pending.append(
+                    measure(programs[name], options.folder, scratch, options.rounds, print_rows)
+                )
             except RuntimeError as error:
-                rows.append(lambda name=name, error=error: f"| {name} | {error} |")
-        print(HEADER, *(each() for each in rows), sep="\n")
+                print(error, flush=True)
+        print_rows()
     torch = importlib.import_module("torch")
     print(f"\n{torch.cuda.get_device_name()}, torch {torch.__version__}")
 

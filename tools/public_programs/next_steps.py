@@ -31,16 +31,13 @@ NEXT_STEPS = {
         },
     ),
     "cifar": NextStep(
-        "A CUDA graph and more workers",
-        [GRAPH, "`num_workers="],
+        "A CUDA graph",
+        [GRAPH],
         {
-            "main.py": {
-                "shuffle=True, num_workers=2": "shuffle=True, num_workers=5, pin_memory=True",
-                **before(
-                    "if args.resume:",
-                    f"torch.cuda.{GRAPH}(net.module, (torch.ones(128, 3, 32, 32).cuda(),))",
-                ),
-            }
+            "main.py": before(
+                "if args.resume:",
+                f"torch.cuda.{GRAPH}(net.module, (torch.ones(128, 3, 32, 32).cuda(),))",
+            )
         },
     ),
     "acgan": NextStep(

@@ -1,6 +1,7 @@
 """Runs of a program that start up side by side, and then take their steps one at a time."""
 
 import atexit
+import contextlib
 import json
 import multiprocessing
 import os
@@ -12,6 +13,7 @@ import types
 from pathlib import Path
 
 import torch
+from payoff.pairing import Pairing
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from flake8_torchsync.runtime import command
@@ -19,17 +21,19 @@ from flake8_torchsync.runtime import command
 # By this step, a program has loaded its kernels.
 READY = 3
 PATIENCE_SECONDS = 120
+# These keep a paired run within the first epoch.
+FIRST_PAIRED, STRETCH, STEPS_FOR_A_PAIR = 10, 12, 15
 
 
 class Run:
-    """Untraced, it gives the mean `step` and the `loader`'s part. Traced, it gives the report."""
+    """`kind` is one of `untraced`, `traced` and `paired`, below."""
 
-    def __init__(self, program, root, name, steps, trace_options=None):
+    def __init__(self, kind, program, root, name):
         self.result = root.parent / f"{name}.json"
         self._pipe, theirs = multiprocessing.Pipe()
         self._pid = os.fork()
         if not self._pid:
-            _child(program, root, self.result, steps, trace_options, theirs)
+            _child(kind, program, root, self.result, theirs)
         theirs.close()
 
     def await_ready(self):
@@ -39,6 +43,10 @@ class Run:
         self._pipe.send("go")
         self._hear("done")
         time.sleep(0.3)  # its loader's workers are ending
+
+    def finish(self):
+        """Writing a report would disturb the runs that follow, so it waits for this."""
+        self._pipe.send("finish")
 
     def read(self):
         os.waitpid(self._pid, 0)
@@ -50,17 +58,19 @@ class Run:
             raise RuntimeError(f"{self.result} failed:\n{log[-3000:]}")
 
 
-def _child(program, root, result, steps, trace_options, pipe):
+def _child(kind, program, root, result, pipe):
     try:
         atexit._clear()
         log = os.open(result.with_suffix(".log"), os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
         os.dup2(log, 1)
         os.dup2(log, 2)
         os.chdir(root / program.folder)
-        if trace_options is None:
-            _untraced(program, result, steps, pipe)
-        else:
-            _traced(program, result, steps, trace_options, pipe)
+        kind(program, result, pipe)
+        for worker in multiprocessing.active_children():
+            worker.terminate()
+        pipe.send("done")
+        pipe.recv()
+        atexit._run_exitfuncs()
     except BaseException:
         traceback.print_exc()
         pipe.send("failed")
@@ -70,7 +80,7 @@ def _child(program, root, result, steps, trace_options, pipe):
         os._exit(0)
 
 
-def _on_each_step(action, pipe):
+def _on_each_step(pipe, action=None):
     """A step is counted where the program first calls `backward()`."""
     original, calls = torch.Tensor.backward, {}
 
@@ -82,7 +92,8 @@ def _on_each_step(action, pipe):
                 torch.cuda.current_stream().query()
                 pipe.send("ready")
                 pipe.recv()
-            action(calls[line])
+            if action:
+                action(calls[line])
         return original(*args, **kwargs)
 
     # The tracer is to take it for a part of torch.
@@ -92,7 +103,15 @@ def _on_each_step(action, pipe):
     )
 
 
-def _untraced(program, result, steps, pipe):
+def _run(program):
+    sys.argv, sys.path[0] = program.command, str(Path(program.command[0]).resolve().parent)
+    with contextlib.suppress(SystemExit):
+        runpy.run_path(program.command[0], run_name="__main__")
+
+
+def untraced(program, result, pipe):
+    """Gives the mean `step`, and the time in the `loader`."""
+    steps = program.steps
     fetch, loading, marks = _BaseDataLoaderIter.__next__, [0.0], []
 
     def timed_fetch(batches):
@@ -109,32 +128,35 @@ def _untraced(program, result, steps, pipe):
             raise SystemExit
 
     _BaseDataLoaderIter.__next__ = timed_fetch
-    _on_each_step(on_step, pipe)
-    sys.argv, sys.path[0] = program.command, str(Path(program.command[0]).resolve().parent)
-    try:
-        runpy.run_path(program.command[0], run_name="__main__")
-    except SystemExit:
-        (start, before), (end, after) = marks
+    _on_each_step(pipe, on_step)
+    _run(program)
+    (start, before), (end, after) = marks
     end.synchronize()
     count = steps - steps // 3
     step, loader = start.elapsed_time(end) / 1000 / count, (after - before) / count
     result.write_text(json.dumps({"step": step, "loader": loader}))
-    pipe.send("done")
 
 
-def _traced(program, result, steps, options, pipe):
+def traced(program, result, pipe):
+    """Gives the report."""
+    _on_each_step(pipe)
+    ends = {"save": ".json", "output": ".txt", "html": ".html"}
+    files = [f"--{option}={result.with_suffix(end)}" for option, end in ends.items()]
+    if command.trace(command.parse([f"--steps={program.steps}", *files, *program.command])):
+        raise RuntimeError("the program failed")
+
+
+def paired(program, result, pipe):
+    """Gives the `excess` of the reported step over the untraced one, and its `error`."""
+    pairing = Pairing(STRETCH)
+
     def on_step(number):
-        if number > steps:  # only without --steps
+        if number > FIRST_PAIRED:
+            pairing.step()
+        if len(pairing.reported) == program.steps // STEPS_FOR_A_PAIR:
             raise SystemExit
 
-    _on_each_step(on_step, pipe)
-    files = [f"--{each}={result.with_suffix(end)}" for each, end in _FILES.items()]
-    if command.trace(command.parse([*options, *files, *program.command])):
-        raise RuntimeError("the program failed")
-    for worker in multiprocessing.active_children():
-        worker.terminate()
-    pipe.send("done")
-    atexit._run_exitfuncs()
-
-
-_FILES = {"save": ".json", "output": ".txt", "html": ".html"}
+    _on_each_step(pipe, on_step)
+    _run(program)
+    excess, error = pairing.excess(pairing.reported)
+    result.write_text(json.dumps({"excess": excess, "error": error}))

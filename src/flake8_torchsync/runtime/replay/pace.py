@@ -16,7 +16,7 @@ _READY_SECONDS = {True: 0.4e-3, False: 1.5e-3}
 _STALL, _SURE_STALL = 0.02, 0.25
 _BUSY_WORKERS = 0.7
 # A step that takes twice the usual time, and at least this much more, has had a pause.
-_PAUSE_SECONDS = 0.03
+_PAUSE_SECONDS = 0.05
 _MOST_OF_A_PAUSE = 0.6
 _FEWEST_STEPS = 5
 

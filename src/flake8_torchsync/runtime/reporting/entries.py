@@ -54,12 +54,17 @@ def _sections(report: TraceReport) -> Iterator[Section]:
         return [_of_waits(report, line, marks, alone) for line in lines]
 
     if steps and steps.mean and report.prediction:
-        for number, seconds in enumerate(report.prediction.groups):
-            lines = [line for line in left if any(wait.group == number for wait in line)]
-            costs = [cost for cost in report.costs if cost.group == number]
+        gains = report.prediction.groups
+        worthwhile = [n for n, seconds in enumerate(gains) if seconds >= WORTHWHILE * steps.mean]
+        ranked = max(worthwhile, default=-1) + 1
+        for number in range(min(ranked + 1, len(gains))):
+            groups = range(number, len(gains) if number == ranked else number + 1)
+            lines = [line for line in left if any(wait.group in groups for wait in line)]
+            costs = [cost for cost in report.costs if cost.group in groups]
             alone = bool(number) or len(lines) + len(costs) > 1
             entries = [*(_of_cost(cost, alone) for cost in costs), *shown(lines, alone)]
-            yield Section(_heading(number, len(entries), seconds, steps.mean), entries)
+            saved = sum(gains[each] for each in groups)
+            yield Section(_heading(number, len(entries), saved, steps.mean), entries)
         left = [line for line in left if all(wait.group is None for wait in line)]
         replayed = [line for line in left if any(wait.saves_alone is not None for wait in line)]
         least = _LARGE * steps.mean

@@ -8,7 +8,7 @@ from flake8_torchsync.runtime.reporting.report import ReportedWait, Steps, Trace
 
 # Two runs of one program differ by more than the steps within each suggest. These are 95% margins
 # for a run, as shares of the time that the host paces, and of any.
-_HOST_DRIFT, _LEAST_DRIFT = 0.05, 0.005
+_HOST_DRIFT, _LEAST_DRIFT = 0.06, 0.005
 # Turns the spread between the quartiles into a median's 95% margin.
 _NOTCH = 1.58
 

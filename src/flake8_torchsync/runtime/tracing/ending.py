@@ -102,7 +102,7 @@ def is_interruption(error: BaseException | None) -> bool:
         isinstance(each, KeyboardInterrupt)
         or (isinstance(each, SystemExit) and each.code == _INTERRUPTED)
         or vars(each).get("sigval") == signal.SIGINT
-        for each in _chain(error)
+        for each in chain(error)
     )
 
 
@@ -151,7 +151,7 @@ def _follow_workers(on_error: Callable[[BaseException], None]) -> None:
     process._bootstrap = watched_bootstrap
 
 
-def _chain(error: BaseException | None) -> Iterator[BaseException]:
+def chain(error: BaseException | None) -> Iterator[BaseException]:
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))

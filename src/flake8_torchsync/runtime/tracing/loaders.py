@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from torch.utils.data._utils import worker
 from torch.utils.data.dataloader import DataLoader, _BaseDataLoaderIter
@@ -18,7 +19,6 @@ from flake8_torchsync.runtime.outcome import Fetch, LoaderFacts, Stack, users_li
 from flake8_torchsync.runtime.tracing.whereabouts import Stacks
 from flake8_torchsync.runtime.watching.patches import replace, wrapper_of
 
-_STATE = "_torchsync"
 # The workers' CPU time is read after the first so many batches, and then at each doubling.
 _FIRST_READING = 8
 _KEPT = 1000
@@ -37,6 +37,7 @@ class Loaders:
         self.known: list[LoaderFacts] = []
         self._stacks = stacks
         self._numbers: dict[object, int] = {}
+        self._passes = WeakKeyDictionary[object, _Pass]()
         self._fetches: list[Fetch] = []
         self._since_iter = 0.0
         self._is_inside = False
@@ -70,9 +71,9 @@ class Loaders:
         self._since_iter += seconds
 
     def _note_next(self, batches: Any, seconds: float) -> None:
-        if _STATE not in vars(batches):
-            setattr(batches, _STATE, _Pass(self._number(batches)))
-        this: _Pass = getattr(batches, _STATE)
+        if batches not in self._passes:
+            self._passes[batches] = _Pass(self._number(batches))
+        this = self._passes[batches]
         workers = getattr(batches, "_workers", ())
         # Workers are stopped in the `next` that finds no more batches.
         restarts = bool(workers and (self._since_iter or batches._shutdown))

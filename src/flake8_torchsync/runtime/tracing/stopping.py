@@ -2,8 +2,8 @@
 
 import sys
 from types import FrameType
-from typing import Any
 
+from flake8_torchsync.runtime.tracing import ending
 from flake8_torchsync.runtime.watching import frames
 
 
@@ -13,8 +13,11 @@ class Stopped(SystemExit):
     If the program goes on after catching it, the next line of a running function raises another.
     """
 
+    made = 0
+
     def __init__(self) -> None:
         super().__init__(0)
+        self.number = Stopped.made = Stopped.made + 1
         _insist()
 
     def __del__(self) -> None:
@@ -32,6 +35,8 @@ def _ignore(*_: object) -> None:
     return None
 
 
-def _stop_again(frame: FrameType, event: str, _: object) -> Any:
-    if event == "line" and sys.exc_info()[1] is None:
+def _stop_again(frame: FrameType, event: str, _: object) -> None:
+    stops = (each for each in ending.chain(sys.exc_info()[1]) if isinstance(each, Stopped))
+    is_cleaning_up = any(each.number == Stopped.made for each in stops)
+    if event == "line" and not is_cleaning_up:
         raise Stopped

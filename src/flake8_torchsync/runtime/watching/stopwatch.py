@@ -12,7 +12,7 @@ from types import CodeType, FrameType
 
 FINE = 0.001
 # Each look takes the GIL from the program. In a loop, the error of rare looks averages out.
-COARSE = 0.02
+COARSE = 0.05
 
 
 class Stopwatch:
