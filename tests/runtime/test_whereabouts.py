@@ -6,6 +6,7 @@ import threading
 import time
 from contextlib import ExitStack
 
+import pytest
 import torch
 
 from flake8_torchsync.runtime.outcome import users_line
@@ -53,6 +54,23 @@ def test_returns_yields_and_errors_lead_back_to_the_caller():
         ["last", "generator"],
         ["last"],
     ]
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="it takes sys.monitoring")
+def test_a_loop_of_plain_python_is_soon_left_alone_and_still_has_its_time():
+    def spin():
+        for _ in range(3_000_000):  # header
+            pass
+
+    def main():
+        spin()
+        spin()
+
+    stacks, notes = followed(main)
+    ends = [move.at for move in notes.moves[1:]] + [time.perf_counter()]
+    stays = sorted((end - m.at, m.stack) for m, end in zip(notes.moves, ends, strict=True))
+    assert len(notes.moves) < 1000
+    assert [stacks[stack][-1].function[-4:] for _, stack in stays[-2:]] == ["spin", "spin"]
 
 
 def test_each_derivative_is_traced_to_its_forward_line():

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from time import perf_counter
 from types import FrameType, MethodType
 from typing import Any
 
@@ -22,9 +23,10 @@ Tick = Callable[[StepSignal], None]
 def optimizers(tick: Tick, made: Callable[[], None], undo: ExitStack) -> None:
     def stepped(optimizer: torch.optim.Optimizer, *_: object) -> None:
         if not torch.compiler.is_compiling() and not frames.in_backward():
+            since = perf_counter()
             weights = (each for group in optimizer.param_groups for each in group["params"])
             name = f"{type(optimizer).__name__}.step()"
-            tick(StepSignal("optimizer", id(optimizer), name, lambda: _gpu_of(weights)))
+            tick(StepSignal("optimizer", id(optimizer), name, lambda: _gpu_of(weights), since))
 
     def initialise(*args: Any, **kwargs: Any) -> None:
         made()
@@ -43,12 +45,13 @@ def modules(tick: Tick, undo: ExitStack) -> None:
     outer, inner = base.__call__, base._call_impl
 
     def called(module: torch.nn.Module) -> None:
+        since = perf_counter()
         frame: FrameType | None = sys._getframe(1)
         while frame is not None and frame.f_code is not inner.__code__:
             frame = frame.f_back
         if frame is None and not frames.in_backward() and (gpu := _gpu_of(base.parameters(module))):
             name = f"calls of {type(module._modules.get('_orig_mod', module)).__name__}"
-            tick(StepSignal("module", id(module), name, lambda: gpu))
+            tick(StepSignal("module", id(module), name, lambda: gpu, since))
 
     # `__call__` may be looked up once and called often, but it looks this up each time.
     def bind_inner(module: torch.nn.Module) -> MethodType:
@@ -81,9 +84,10 @@ def line(file: str, number: int, tick: Tick, undo: ExitStack) -> None:
 
     def reached(frame: FrameType, at: int) -> bool:
         if at == number:
+            since = perf_counter()
             # A statement of several lines comes back to its first, at another instruction.
             key = hash((frame.f_code.co_name, frame.f_lasti))
-            tick(StepSignal("line", key, name, lambda: None))
+            tick(StepSignal("line", key, name, lambda: None, since))
         return at == number
 
     Follower(in_file, reached).follow(undo)

@@ -19,6 +19,7 @@ class StepSignal(NamedTuple):
     key: int
     name: str
     device: Callable[[], Any]
+    since: float = 0.0  # when the hook took over, by `perf_counter`
 
 
 class Finder:

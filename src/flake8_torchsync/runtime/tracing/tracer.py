@@ -103,7 +103,6 @@ class Tracer:
         self._trains = True
 
     def _tick(self, source: StepSignal) -> None:
-        start = time.perf_counter()
         if not gpu.is_running() or not self._finder.accepts(source):
             return
         number = self._finder.ticks
@@ -111,7 +110,7 @@ class Tracer:
             self._start_over(source)
         self._end_step(number)
         self._begin_step()
-        self._own = self._began - start
+        self._own = time.perf_counter() - source.since
         # Modules are called many times before a training program's first step.
         if self._limit and number >= self._limit and not (source.kind == "module" and self._trains):
             self._at_limit()
@@ -159,7 +158,7 @@ class Tracer:
     def _time_step(self, is_warm: bool, counts: bool) -> None:
         is_halt = self._profile is not None or compiler.runs != self._compilations
         self._age = 0 if is_halt else self._age + 1
-        own = self._own + hooks.take_judging_seconds()
+        own = self._own + hooks.take_wrapper_seconds()
         step = TimedStep(0.0, self._age, own, self._loaders.take(), self._sampler.take())
         if self._clock and is_warm:
             is_timed = counts and self._age > steps.RECOVERY

@@ -29,6 +29,8 @@ _LANDMARKS: dict[tuple[str, str], Role] = {
 }
 # A shorter stay launches nothing, and is added to the next. That bounds the notes of a hot loop.
 _SHORTEST_STAY = 3e-6
+# A line that was that short so often in a row is in a loop of plain Python, and no longer followed.
+_HOT_RUNS = 100
 # What Python takes to call us, before we can start to time ourselves.
 _DISPATCH_SECONDS = 0.5e-6
 
@@ -145,6 +147,9 @@ class Trail:
         self._thread = threading.get_ident()
         self._path = stacks.leading_to(sys._getframe())
         self._since, self._own = perf_counter(), 0.0
+        self._line: object = None  # where the latest event was, if it was a line's
+        self._arrived = self._since
+        self._short_runs: dict[object, int] = {}
         # The number that autograd was to give its next node, at each move.
         self._numbered: list[tuple[int, int]] | None = None
         Follower(self._detail, self._on_line, self._on_enter, self._on_leave).follow(undo)
@@ -175,11 +180,16 @@ class Trail:
 
     def _on_line(self, frame: FrameType, line: int) -> bool:
         now, path = perf_counter(), self._path
-        if threading.get_ident() == self._thread and len(path) > 1:
-            self._leave(now)
-            path[-1] = self._stacks.below(path[-2], frame, line)
-            self._arrive(now)
-        return True
+        if threading.get_ident() != self._thread or len(path) < 2:
+            return True
+        # By instruction, so that the way into a loop is still followed, and is charged with it.
+        here, runs = (id(frame.f_code), frame.f_lasti), self._short_runs
+        is_short = now - self._arrived < _SHORTEST_STAY
+        runs[self._line] = runs.get(self._line, 0) + 1 if is_short else 0
+        self._leave(now)
+        path[-1] = self._stacks.below(path[-2], frame, line)
+        self._arrive(now, here)
+        return runs.get(here, 0) < _HOT_RUNS
 
     def _on_enter(self, frame: FrameType) -> None:
         now, path = perf_counter(), self._path
@@ -202,10 +212,11 @@ class Trail:
             self._notes.moves.append(Move(self._since, self._own, self._path[-1]))
             self._since, self._own = now, 0.0
 
-    def _arrive(self, now: float) -> None:
+    def _arrive(self, now: float, line: object = None) -> None:
         if self._numbered is not None:
             self._numbered.append((torch._C._autograd._get_sequence_nr(), self._path[-1]))
-        self._own += perf_counter() - now + _DISPATCH_SECONDS
+        self._line, self._arrived = line, perf_counter()
+        self._own += self._arrived - now + _DISPATCH_SECONDS
 
 
 def _nodes(outputs: Any) -> set[Any]:

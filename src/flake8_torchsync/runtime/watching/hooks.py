@@ -36,15 +36,15 @@ class _Thread(threading.local):
     warned: bool | None = None
     # How long the `torch.ops` call took whose warnings are being raised now.
     operator_seconds = 0.0
-    # The time spent on judging calls that turned out not to wait.
-    judging_seconds = 0.0
+    # The time that the wrappers took where there was no wait to report.
+    wrapper_seconds = 0.0
 
 
 _thread = _Thread()
 
 
-def take_judging_seconds() -> float:
-    seconds, _thread.judging_seconds = _thread.judging_seconds, 0.0
+def take_wrapper_seconds() -> float:
+    seconds, _thread.wrapper_seconds = _thread.wrapper_seconds, 0.0
     return seconds
 
 
@@ -155,17 +155,23 @@ def _with_python_warnings(original: Callable[..., Any]) -> Callable[..., Any]:
     """Calls through `torch.ops` warn from C++ before they wait, unless a binding encloses them."""
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        results = []
+        began, results = time.perf_counter(), []
+        ended = began
 
         def run() -> Iterator[int]:
+            nonlocal ended
             start = time.perf_counter()
             results.append(original(*args, **kwargs))
-            _thread.operator_seconds = time.perf_counter() - start
+            ended = time.perf_counter()
+            _thread.operator_seconds = ended - start
+            _thread.wrapper_seconds += start - began
             yield 0
 
         try:
             # A binding that runs Python code, by iterating over it, and changes nothing.
             torch.Size(run())
+            if _thread.operator_seconds:  # else a wait was reported, which has its own account
+                _thread.wrapper_seconds += time.perf_counter() - ended
         finally:
             _thread.operator_seconds = 0.0
         return results[0]
@@ -195,6 +201,7 @@ class _DebugMode:
 
 def _watch(original: Callable[..., Any], judge: Judge, report: Report) -> Callable[..., Any]:
     def watched(*args: Any, **kwargs: Any) -> Any:
+        began = time.perf_counter()
         outer, _thread.warned = _thread.warned, False
         was_running = torch.cuda._initialized
         start = time.perf_counter()
@@ -208,7 +215,7 @@ def _watch(original: Callable[..., Any], judge: Judge, report: Report) -> Callab
         if kind := judge(args, kwargs, result, warned):
             report(sys._getframe().f_back, kind, seconds, "around", end)
         else:
-            _thread.judging_seconds += time.perf_counter() - end
+            _thread.wrapper_seconds += time.perf_counter() - end + start - began
         return result
 
     return wrapper_of(original, watched)
