@@ -178,7 +178,7 @@ PROGRAMS = [
         ).split(),
         edits={},
         make_data=stand_ins.modelnet,
-        steps=90,
+        steps=64,
         held_out=True,
     ),
 ]

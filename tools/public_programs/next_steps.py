@@ -14,6 +14,7 @@ def before(anchor, *lines):
 
 
 GRAPH = "make_graphed_callables"
+INDICES = {f"arange({size})": f"arange({size}, device=0)" for size in "BH"}
 NEXT_STEPS = {
     "mnist": NextStep(
         "More workers",
@@ -98,6 +99,50 @@ NEXT_STEPS = {
                 "        batch_shape = [len(tensor_list)] + max_size",
                 "        max_size[1:] = [-(-side // 448) * 448 for side in max_size[1:]]",
             )
+        },
+    ),
+    "nanogpt": NextStep(
+        "A CUDA graph",
+        [GRAPH],
+        {
+            "train.py": before(
+                "local_iter_num = 0 ",
+                "with torch.autocast('cuda', ptdtype, cache_enabled=False):",
+                f"    torch.cuda.{GRAPH}(model, (X, Y))",
+            )
+        },
+    ),
+    "informer": NextStep(
+        "A CUDA graph, and the waits that block it",
+        [GRAPH, "torch.arange(B)"],
+        {
+            "models/attn.py": {
+                **INDICES,
+                "(L_Q, sample_k))": "(L_Q, sample_k), device=0)",
+                "arange(L_Q)": "arange(L_Q, device=0)",
+            },
+            "utils/masking.py": {
+                **INDICES,
+                "dtype=torch.bool)": "dtype=torch.bool, device=device)",
+            },
+            "exp/exp_informer.py": {
+                ".float().to(self.device)": ".float().to(self.device, non_blocking=True)",
+                **before(
+                    "        # encoder - decoder",
+                    "        if 'forward' not in vars(self.model):",
+                    "            inputs = batch_x, batch_x_mark, dec_inp, batch_y_mark",
+                    f"            torch.cuda.{GRAPH}(self.model, inputs, allow_unused_input=True)",
+                ),
+            },
+        },
+    ),
+    "pointnet": NextStep(
+        "No mask in a loop",
+        ["distance[mask] = dist[mask]"],
+        {
+            "models/pointnet2_utils.py": {
+                "distance[mask] = dist[mask]": "distance = torch.where(mask, dist, distance)"
+            }
         },
     ),
 }

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Sequence
 
-from flake8_torchsync.runtime.replay.play import play
+from flake8_torchsync.runtime.replay.play import is_large, play
 from flake8_torchsync.runtime.replay.timeline import HostCall, Step
 
 _TYPICAL = 3
@@ -27,7 +27,7 @@ def calibrated(steps: Sequence[Step], seconds: float) -> list[Step]:
     typical = [steps[index] for index in sorted(nearest[:_TYPICAL])]
 
     def misfit(cost: int) -> float:
-        error = play(_without(typical, cost)) / seconds - 1
+        error = play(_without(typical[:1] if is_large(typical) else typical, cost)) / seconds - 1
         return (error / _TIMING_SPREAD) ** 2 + ((cost - _USUAL) / _USUAL_SPREAD) ** 2
 
     return _without(typical, min(_COSTS, key=misfit))

@@ -11,7 +11,7 @@ from flake8_torchsync.runtime.replay import loading, parts, ranks
 from flake8_torchsync.runtime.replay.calibration import calibrated
 from flake8_torchsync.runtime.replay.pace import Pace
 from flake8_torchsync.runtime.replay.parts import Part
-from flake8_torchsync.runtime.replay.play import Lanes, busy_times, gpu_seconds, play
+from flake8_torchsync.runtime.replay.play import Lanes, busy_times, gpu_seconds, is_large, play
 from flake8_torchsync.runtime.replay.timeline import HostCall, Step
 
 
@@ -38,7 +38,10 @@ class Forecast:
                 self.own_parts = dict(self.parts)
         self.stacks = [process.outcome.stacks for process in processes]
         self.steps = ranks.without_peers(self.steps)
-        self._compact = [list(map(parts.compacted, steps)) for steps in self.steps]
+        self._compact = [
+            list(map(parts.compacted, steps[:1] if is_large(steps) else steps))
+            for steps in self.steps
+        ]
         self.scale = self.pace.ordinary / ranks.slowest(self._compact)
         self._played = functools.cache(lambda gone: ranks.slowest(self._compact, gone) * self.scale)
         self.loader, self.model = (self._numbers.get((kind,)) for kind in ("loader", "model"))
@@ -92,7 +95,7 @@ class Forecast:
 
     @functools.cached_property
     def gpu_seconds(self) -> float:
-        return min(max(map(gpu_seconds, self._compact)) * self.scale, self._played(self.sites))
+        return min(max(map(gpu_seconds, self.steps)) * self.scale, self._played(self.sites))
 
     def idle(self, lines: Sequence[frozenset[int]]) -> tuple[list[float], dict[int | None, float]]:
         """The GPU's idle time in a step for each of these sets of sites, and by part.

@@ -8,6 +8,7 @@ from flake8_torchsync.runtime.replay.timeline import QUEUE_DEPTH, HostCall, Need
 
 # Played first, so that the queues are as full as in the middle of a run.
 _LEAD_IN = 3
+_LARGE = 4 * QUEUE_DEPTH  # calls
 # From a launch to its kernel on an idle GPU, and between two kernels on a busy one.
 _LATENCY = 8e-6
 _GAP = 1.5e-6
@@ -31,6 +32,11 @@ class Lanes(NamedTuple):
         return cls([], [], [])
 
 
+def is_large(steps: Sequence[Step]) -> bool:
+    """Such a step fills the queues by itself, and can stand for the others in a search."""
+    return len(steps[0]) > _LARGE
+
+
 def play(
     steps: Sequence[Step], removed: Container[int | None] = (), lanes: Lanes | None = None
 ) -> float:
@@ -43,10 +49,10 @@ def play(
                 time = max(time, ends[stream][-1 - back])
         return time
 
-    host = 0.0
+    host, lead_in = 0.0, 1 if is_large(steps) else _LEAD_IN
     through: list[float] = []
     done: list[float] = []
-    for index in range(-_LEAD_IN, len(steps)):
+    for index in range(-lead_in, len(steps)):
         if len(done) > 1:
             host = max(host, done[-2])  # further ahead, the host would gain nothing
         began = host
@@ -76,7 +82,7 @@ def play(
         done.append(max([queue[-1] for queue in ends.values() if queue], default=0.0))
         if lanes and index >= 0:
             lanes.steps.append((began, host))
-    return max(each[-1] - each[_LEAD_IN - 1] for each in (through, done)) / len(steps)
+    return max(each[-1] - each[lead_in - 1] for each in (through, done)) / len(steps)
 
 
 def host_seconds(steps: Sequence[Step]) -> float:

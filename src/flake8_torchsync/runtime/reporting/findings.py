@@ -80,10 +80,9 @@ def _covers(finding: Finding, sync: Sync) -> bool:
 def advice_for(wait: ReportedWait, uploads: bool) -> str:
     """For a wait that the linter does not know. `uploads` is what the profile shows of it."""
     if wait.forward:
-        return "; ".join(
-            f"the derivative {name} waits: {remedies.for_derivative(name)}"
-            for name in dict.fromkeys(each.derivative for each in wait.forward)
-        )
+        names = list(dict.fromkeys(each.derivative for each in wait.forward))
+        cures = "; ".join(dict.fromkeys(map(remedies.for_derivative, names)))
+        return f"the wait is in {' and '.join(names)}: {cures}"
     if wait.kind in _BY_KIND:
         return _BY_KIND[wait.kind]
     source = wait.library.source if wait.library else wait.source
