@@ -27,6 +27,7 @@ def main():
         [outcome] = collected.outcomes
         text = msgspec.json.encode(outcome).decode().replace(f"{Path.cwd()}/", "")
         text = re.sub(r'"/[^"]*/(site-packages|python3\.\d+)/', r'"/\1/', text)
+        text = text.replace(f"{Path(__file__).resolve().parents[1]}/", "")
         file = destination / f"{options.save.stem}.json.gz"
         file.write_bytes(gzip.compress(text.encode(), mtime=0))
         return render(collected, seconds, options, settings)

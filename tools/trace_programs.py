@@ -48,7 +48,9 @@ def measure(program, folder, scratch, rounds, before_steps):
     runs = [
         (name, Run(kind, program, where, f"{name}{number}"))
         for number in range(rounds)
-        for name, (kind, where) in kinds.items()
+        for name, (kind, where) in list(kinds.items())[
+            :: -1 if number % 2 else 1
+        ]  # so that drift cancels
     ]
     runs.append(("paired", Run(paired, program, root, "paired")))
     for _, run in runs:

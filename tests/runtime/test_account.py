@@ -78,6 +78,24 @@ def test_with_changing_shapes_planning_is_ranked_and_a_cuda_graph_is_not(sizes, 
     assert [each.what[: len(first)] for each in merged.costs if each.group is not None] == [first]
 
 
+def test_the_kernels_that_list_a_mask_go_with_its_wait():
+    listing = [*launches(1, 4, name="cub::DeviceSelect"), *launches(1, 1, name="index_elementwise")]
+    turn = [step("w0")[0]._replace(stack=1), *listing, *launches(2, 5)]
+    seen = outcome([turn * 50] * 3, ["x[mask]"])
+    seen.stacks = [(), (at(7),), (at(8),)]
+    merged, _ = merge(seen)
+    assert merged.prediction.seconds == pytest.approx(50 * 6 * 20e-6, rel=0.02)
+
+
+@pytest.mark.parametrize(("source", "together"), [("torch.ones(n)", True), ("print(n)", False)])
+def test_a_tensor_that_is_filled_on_the_host_is_cured_with_its_upload(source, together):
+    upload = HostCall(0, 0, (GpuWork(0, 0.002, "Memcpy HtoD", (), 0.0),), ((0, 0),), 0, 0, 2)
+    seen = outcome([[HostCall(0.03, 0, stack=1), upload, *launches(2, 5)]] * 3, ["x.cuda()"])
+    seen.stacks = [(), (at(7)._replace(source=source),), (at(8),)]
+    merged, _ = merge(seen)
+    assert (merged.costs[0].group, merged.syncs[0].group) == (0, 0 if together else 1)
+
+
 def test_a_forward_in_an_optimizers_closure_is_the_models():
     stepping = at(3), at(1, "torch.optim.optimizer.wrapper", "optimizer")
     seen = outcome([[*launches(1, 100), *launches(2, 500)]] * 3, [])

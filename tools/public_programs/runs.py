@@ -6,6 +6,7 @@ import json
 import multiprocessing
 import os
 import runpy
+import statistics
 import sys
 import time
 import traceback
@@ -147,7 +148,7 @@ def traced(program, result, pipe):
 
 
 def paired(program, result, pipe):
-    """Gives the `excess` of the reported step over the untraced one, and its `error`."""
+    """Gives the untraced `step`, the `excess` of the reported one over it, and its `error`."""
     pairing = Pairing(STRETCH)
 
     def on_step(number):
@@ -159,4 +160,6 @@ def paired(program, result, pipe):
     _on_each_step(pipe, on_step)
     _run(program)
     excess, error = pairing.excess(pairing.reported)
-    result.write_text(json.dumps({"excess": excess, "error": error}))
+    result.write_text(
+        json.dumps({"step": statistics.fmean(pairing.plain), "excess": excess, "error": error})
+    )

@@ -26,6 +26,9 @@ FLOAT32_PRODUCT = r"sgemm|gemm_f32f32_f32f32"
 
 # The layers and kernels for which cuDNN makes a plan, once for each shape.
 PLANNED = re.compile(r"cudnn|\.conv\.|fprop|dgrad|wgrad|cutlass|xmma")
+# The kernels that list a mask's elements and gather them, which a form at full shape does without.
+LISTING_A_MASK = re.compile(r"DeviceSelect|write_indices")
+UNDER_A_MASK = re.compile(r"cub::|write_indices|index_elementwise")
 FIXED_SHAPES = "pad the inputs to a few fixed sizes; until then, leave `cudnn.benchmark` off"
 
 # By the library function that runs, or else by the line's text. The first that matches is taken.
@@ -80,6 +83,12 @@ _HOST_WORK = (
     ),
     (r"\.zero_grad\(", "dropping the gradients", JOIN_GRAPH),
     (r"\b(eval\w*|test\w*|valid\w*)\(", "evaluation", "do it less often, or on fewer batches"),
+)
+# Their cures put the result on the GPU, so its upload goes too.
+MAKING_VALUES = (
+    "drawing numbers with NumPy",
+    "NumPy or a library built on it",
+    "filling a tensor on the host",
 )
 _OTHER_WORK = "work on the host", "do it once or less often, or move it to a loader's workers"
 

@@ -69,7 +69,8 @@ class Forecast:
             cured = call.seconds * left[id(part)]
             return call._replace(part=self._number(part), cured_seconds=cured)
 
-        return [list(map(charge, *pair)) for pair in zip(steps, found, strict=True)]
+        pairs = zip(steps, found, strict=True)
+        return [parts.with_masks(list(map(charge, *pair))) for pair in pairs]
 
     def _add_what_the_profile_lacks(self) -> None:
         stacks = self.outcome.stacks

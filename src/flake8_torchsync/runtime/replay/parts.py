@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Literal
 
 from flake8_torchsync.knowledge import remedies
@@ -35,6 +36,7 @@ class Part:
     runs: float = 0.0
     varies: bool = False  # its kernels or their grids differ between steps
     waits: set[int | None] = field(default_factory=set)  # the sites in it
+    feeds: set[int] = field(default_factory=set)  # the uploads that follow it at once
 
     @property
     def key(self) -> tuple[object, ...]:
@@ -89,11 +91,17 @@ def sort(steps: Sequence[Step], outcome: Outcome) -> list[list[Part | None]]:
     sorted_steps = [list(map(part_of, step)) for step in steps]
     for step, found in zip(steps, sorted_steps, strict=True):
         before: Stack = ()
+        making: list[Part] = []
         for call, part in zip(step, found, strict=True):
             stack = outcome.stacks[call.stack]
             if part:
                 returns = before[: len(stack)] == stack
                 _add(part, call, stack[-1].role == "user" and not returns, 1 / len(steps))
+            making += [part] if part and part.kind == "host" else []
+            if call.work:
+                for each in making if "HtoD" in call.work[0].name else ():
+                    each.feeds.update([] if call.site is None else [call.site])
+                making = []
             before = stack
     for part in filter(None, (model, parts.get(("planning",)))):
         part.at = _caller_of_model(part, outcome.stacks) or part.at
@@ -189,6 +197,24 @@ def left_when_cured(part: Part, outcome: Outcome) -> float:
         ]
         return 1.0 if optimizers and all(each.fused for each in optimizers) else _FUSED
     return _GRAPHED if part.kind in ("model", "launches") else 0.0
+
+
+def with_masks(step: Step) -> Step:
+    """Gives the launches that go with a mask to its wait, all but one for each run of the line."""
+    tied: Step = []
+    for _, grouped in groupby(step, lambda call: call.stack):
+        stay = list(grouped)
+        site = next((call.site for call in stay if call.site is not None), None)
+        names = [call.work[0].name if call.work else "" for call in stay]
+        if site is not None and any(map(remedies.LISTING_A_MASK.search, names)):
+            going = [i for i, name in enumerate(names) if remedies.UNDER_A_MASK.search(name)][:-1]
+            for index in going + [i for i, call in enumerate(stay) if call.site == site]:
+                work = tuple(each._replace(cured_seconds=0.0) for each in stay[index].work)
+                stay[index] = stay[index]._replace(
+                    site=site, part=site, cured_seconds=0.0, work=work
+                )
+        tied += stay
+    return tied
 
 
 def compacted(step: Iterable[HostCall]) -> Step:

@@ -56,7 +56,8 @@ def _lanes(when: str, lanes: Lanes, view: ProcessReplay) -> Iterator[tuple[str, 
         cost = None if call.part is None else view.costs.get(call.part)
         line = users_line(view.stacks[call.stack])
         name = f"{place(line)}: {line.source}" if line else "outside your code"
-        host.append((start, end, cost.cause if cost else "unexplained", name))
+        other = "unexplained" if call.site is None else "waits"
+        host.append((start, end, cost.cause if cost else other, name))
     streams: dict[int, list[Piece]] = {}
     for start, end, stream, name, site in lanes.spans:
         if stream is not None:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from flake8_torchsync.knowledge.remedies import MAKING_VALUES
 from flake8_torchsync.runtime.outcome import Stack
 from flake8_torchsync.runtime.replay import gains
 from flake8_torchsync.runtime.replay.forecast import Forecast
@@ -75,13 +76,15 @@ def predict(report: TraceReport, forecast: Forecast, order: Sequence[int]) -> li
                 cost.details.append(f"once that is cleared, it would save {most} a step")
                 cost.saves_alone = 0.0
             else:
-                likely[frozenset([number])] = now if is_loader else cost.idle_seconds
+                feeds = forecast.parts[number].feeds if cost.what in MAKING_VALUES else set()
+                unit = frozenset([number]).union(*(line for line in lines if line & feeds))
+                likely[unit] = now if is_loader else cost.idle_seconds
 
     units = sorted(likely, key=lambda unit: (-likely[unit], -max(blocked.get(n, 0) for n in unit)))
     groups = gains.groups(
         range(len(units)), lambda gone: saves(frozenset().union(*(units[n] for n in gone))) / now
     )
-    for index, group in enumerate(groups):
+    for index, group in reversed(list(enumerate(groups))):  # a wait may be in several units
         for number in (number for unit in group.sites for number in units[unit]):
             (found.get(number) or entries[number]).group = index
 
