@@ -15,9 +15,9 @@ from timelines import recorded
 from flake8_torchsync.cli.main import main
 from flake8_torchsync.runtime import command
 from flake8_torchsync.runtime.delivery import Delivery
-from flake8_torchsync.runtime.reporting import merging, perfetto, report, text
+from flake8_torchsync.runtime.reporting import merging, page, perfetto, report, text
 
-OPTIONS = ["--output", "--save", "--timeline"]
+OPTIONS = ["--output", "--save", "--timeline", "--html"]
 FILES = {
     "train.py": "print('training')",
     "empty.py": "",
@@ -56,6 +56,8 @@ def output_of(option, name):
 def rendered(option, crash=None):
     merged, views = merging.merge([recorded("small_perceptron")], 0, 9.0, lambda sync: None)
     merged.crash = crash
+    if option == "--html":
+        return page.as_html(merged, views)
     if option == "--timeline":
         return perfetto.as_json(merged, views)
     return report.as_json(merged) if option == "--save" else text.as_text(merged, views)
@@ -126,7 +128,7 @@ def test_a_rank_is_judged_by_the_name_that_it_writes(refusal, monkeypatch):
 @pytest.mark.parametrize("stored", sorted(FOLDER.glob("stored/*-1*")), ids=lambda file: file.name)
 def test_an_option_replaces_its_own_kind_from_any_release_and_no_other(refusal, option, stored):
     shutil.copy(stored, "earlier")
-    if stored.name.startswith("timeline" if option == "--timeline" else "trace"):
+    if stored.name.startswith({"--timeline": "timeline", "--html": "page"}.get(option, "trace")):
         output_of(option, "earlier").write(b"later")
         assert Path("earlier").read_text() == "later"
     else:

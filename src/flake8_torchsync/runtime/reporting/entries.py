@@ -94,7 +94,7 @@ def _of_cost(cost: Cost, alone: bool) -> Entry:
     title = f"{place(cost)}: {cost.what}"
     if cost.seconds_per_step:
         title += f", {duration(cost.seconds_per_step)} a step"
-        title += " in `next`" if cost.cause == "loader" else " on the host"
+        title += {"loader": " in `next`", "host": ""}.get(cost.cause, " on the host")
     if alone and cost.saves_alone is not None:
         title += f", alone saves {duration(cost.saves_alone)}"
     return Entry(cost.cause, title, cost.source, [*cost.details, f"cure: {cost.cure}"])

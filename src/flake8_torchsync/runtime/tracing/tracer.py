@@ -1,5 +1,6 @@
 """Watches one process: its waits, its steps, and a profile of a few of those."""
 
+import gc
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -146,6 +147,9 @@ class Tracer:
         self._time_step(number >= warm, counts)
         if timed is None:
             return
+        if number == 2:
+            # Start-up leaves a full collection due, which our notes would set off in a timed step.
+            gc.collect()
         if self._profile and counts and number > timed + 1:
             self._profile.notes.steps.append((self._began, time.perf_counter()))
         if number == timed and not self._outcome.obstacle:
