@@ -8,7 +8,8 @@ import pytest
 from payoff.slow import SLOW
 from timelines import handed_in, outcome, step
 
-from flake8_torchsync.runtime.outcome import Caller, OptimizerFacts
+from flake8_torchsync.knowledge import remedies
+from flake8_torchsync.runtime.replay.outcome import Caller, OptimizerFacts
 from flake8_torchsync.runtime.replay.timeline import GpuWork, HostCall
 from flake8_torchsync.runtime.reporting import merging, page, report, text
 
@@ -104,6 +105,21 @@ def test_a_forward_in_an_optimizers_closure_is_the_models():
     model, optimizer = merge(seen)[0].costs
     assert (model.line, model.what[:22]) == (20, "the model launches 500")
     assert optimizer.what.startswith("RMSprop launches 100") and "foreach=True" in optimizer.cure
+
+
+@pytest.mark.parametrize(
+    ("inside", "source", "what"),
+    [
+        (["lightning.pytorch.trainer.Trainer.fit"], "fit(torch.rand(9))", "the framework's"),
+        (["tqdm.std.tqdm.update", "transformers.trainer.Trainer.train"], "train()", "logging"),
+        (["copy.deepcopy"], "self.log('loss', loss)", "logging"),
+        ([], "y = np.exp(x).log()", "NumPy"),
+        (["queue.Queue.get"], "batch = ready.get()", "waiting for another"),
+        ([], "update(table)", "work on the host"),
+    ],
+)
+def test_host_work_is_named_by_what_runs_and_then_by_the_lines_text(inside, source, what):
+    assert remedies.for_host_work(inside, source)[0].startswith(what)
 
 
 PROGRAM = """\

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from flake8_torchsync.runtime.outcome import Caller, Fetch, LoaderFacts, Outcome, TimedStep
 from flake8_torchsync.runtime.replay import loading, pace
+from flake8_torchsync.runtime.replay.outcome import Caller, Fetch, LoaderFacts, Outcome, TimedStep
 
 
 def with_workers(workers, steps, work=0.24, step=0.01, warm=10):

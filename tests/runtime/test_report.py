@@ -9,8 +9,8 @@ from timelines import outcome, recorded, step
 
 from flake8_torchsync.config import Settings
 from flake8_torchsync.runtime import Sync, wording
-from flake8_torchsync.runtime.outcome import Caller, Outcome
 from flake8_torchsync.runtime.records import LibraryLine
+from flake8_torchsync.runtime.replay.outcome import Caller, Outcome
 from flake8_torchsync.runtime.replay.timeline import HostCall
 from flake8_torchsync.runtime.reporting import merging, perfetto, report, text
 from flake8_torchsync.runtime.reporting.findings import Linter

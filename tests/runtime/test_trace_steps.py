@@ -164,3 +164,38 @@ finally:
 def test_a_loop_that_catches_everything_is_stopped(traced, body):
     report, result = traced(CATCHING.format(body), "--steps=5")
     assert (report["steps"]["seen"], report["crash"], result.stdout) == (5, None, "cleaned\nup\n")
+
+
+CLEANING = """\
+import contextlib, torch
+torch.cuda.init()
+optimizer = torch.optim.SGD(torch.nn.Linear(2, 2).parameters())
+with contextlib.ExitStack() as outer, contextlib.ExitStack() as inner:
+    outer.callback(print, "outer"), inner.callback(print, "inner")
+    try:
+        while True:
+            with contextlib.ExitStack() as turn:
+                turn.callback(print, "turn")
+                try:
+                    optimizer.step()
+                {}:
+                    pass
+                finally:
+                    print("step")
+    finally:
+        for word in ("all", "done"):
+            print(word)
+"""
+
+
+@pytest.mark.parametrize("handler", ["except", "except ValueError"])
+def test_a_stop_skips_no_clean_up(traced, handler):
+    _, result = traced(CLEANING.format(handler), "--steps=2")
+    assert result.stdout.split() == ["step", "turn"] * 2 + ["all", "done", "inner", "outer"]
+
+
+def test_a_named_line_is_followed_in_a_fork(traced):
+    source = "import multiprocessing, torch\ndef work():\n    torch.cuda.init()\n"
+    source += "    for _ in range(9):\n        torch.wait()\n"
+    source += "multiprocessing.get_context('fork').Process(target=work).start()"
+    assert traced(source, "--step=program.py:5")[0]["steps"]["seen"] == 9

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 import pytest
 import torch
 
-from flake8_torchsync.runtime.outcome import users_line
+from flake8_torchsync.runtime.replay.outcome import users_line
 from flake8_torchsync.runtime.replay.timeline import Notes
 from flake8_torchsync.runtime.tracing.whereabouts import Sampler, Stacks, Trail
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import msgspec
 
-from flake8_torchsync.runtime.outcome import Outcome, TimedStep
 from flake8_torchsync.runtime.records import Sync
 from flake8_torchsync.runtime.replay import kineto
+from flake8_torchsync.runtime.replay.outcome import Outcome, TimedStep
 from flake8_torchsync.runtime.replay.play import play
 from flake8_torchsync.runtime.replay.timeline import GpuWork, HostCall, Notes, WaitMark
 

@@ -39,7 +39,7 @@ _HOST_WORK = (
         "save less often, or copy to the host and write the file on another thread",
     ),
     (
-        r"\bprint\(|logging\.|logger\.|tqdm|wandb|tensorboard|mlflow|\.add_scalars?\(|\.write\(",
+        r"\bprint\(|logging\.|logger\.|tqdm|wandb|tensorboard|mlflow|\.add_scalars?\(|\bself\.log(_dict)?\(|\.write\(",
         "logging",
         "do it every N steps",
     ),
@@ -93,13 +93,24 @@ MAKING_VALUES = (
 _OTHER_WORK = "work on the host", "do it once or less often, or move it to a loader's workers"
 
 
-def for_host_work(texts: Sequence[str]) -> tuple[str, str]:
-    """What a slow line does, and its cure, by the first of these texts that tells."""
-    for text in texts:
+# These run the whole loop under one line of the user's, whose text then says nothing.
+_FRAMEWORK = re.compile(
+    r"(lightning|transformers\.trainer|ignite|mmengine|fastai)\b.*\.(fit|train|run)$"
+)
+_FRAMEWORKS_WORK = (
+    "the framework's own work",
+    "it is the same for any batch, so use larger ones, or fewer callbacks and progress bars",
+)
+
+
+def for_host_work(inside: Sequence[str], source: str) -> tuple[str, str]:
+    """What a slow line does, and its cure. `inside` are its costliest functions of libraries."""
+    is_framework = any(map(_FRAMEWORK.search, inside))
+    for text in inside[:1] if is_framework else [*inside, source]:
         for pattern, what, cure in _HOST_WORK:
             if re.search(pattern, text):
                 return what, cure
-    return _OTHER_WORK
+    return _FRAMEWORKS_WORK if is_framework else _OTHER_WORK
 
 
 def for_break(reason: str) -> str:

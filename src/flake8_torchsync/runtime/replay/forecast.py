@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from flake8_torchsync.runtime.outcome import Outcome, users_line
 from flake8_torchsync.runtime.replay import loading, parts, ranks
 from flake8_torchsync.runtime.replay.calibration import calibrated
+from flake8_torchsync.runtime.replay.outcome import Outcome, users_line
 from flake8_torchsync.runtime.replay.pace import Pace
 from flake8_torchsync.runtime.replay.parts import Part
 from flake8_torchsync.runtime.replay.play import Lanes, busy_times, gpu_seconds, is_large, play

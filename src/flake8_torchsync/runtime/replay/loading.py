@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from flake8_torchsync.runtime.outcome import LoaderFacts, Outcome
+from flake8_torchsync.runtime.replay.outcome import LoaderFacts, Outcome
 from flake8_torchsync.runtime.replay.pace import Pace
 
 # Enough for a step that later cures make twice as fast.

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from flake8_torchsync.runtime.outcome import Outcome, Stack, TimedStep
+from flake8_torchsync.runtime.replay.outcome import Outcome, Stack, TimedStep
 
 # Student's t for 95%, by the number of batches that the steps are cut into.
 _T = {2: 12.71, 3: 4.30, 4: 3.18, 5: 2.78, 6: 2.57, 7: 2.45, 8: 2.36, 9: 2.31, 10: 2.26}

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Literal
 
 from flake8_torchsync.knowledge import remedies
-from flake8_torchsync.runtime.outcome import Caller, Outcome, Stack, users_line
+from flake8_torchsync.runtime.replay.outcome import Caller, Outcome, Stack, users_line
 from flake8_torchsync.runtime.replay.timeline import HostCall, Step
 
 Kind = Literal["loader", "model", "optimizer", "launches", "host", "planning", "pause", "break"]

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from flake8_torchsync.knowledge import remedies
-from flake8_torchsync.runtime.outcome import Caller, Compilation, Outcome, Stack, users_line
 from flake8_torchsync.runtime.records import Sync
 from flake8_torchsync.runtime.replay import parts
 from flake8_torchsync.runtime.replay.forecast import Forecast
+from flake8_torchsync.runtime.replay.outcome import Caller, Compilation, Outcome, Stack, users_line
 from flake8_torchsync.runtime.replay.parts import Part
 from flake8_torchsync.runtime.reporting.report import Cause, Cost
 from flake8_torchsync.runtime.wording import duration, place
@@ -150,7 +150,7 @@ def _library_of(stack: Stack) -> str | None:
 def _host(part: Part, outcome: Outcome) -> Words:
     inside = [name for name, _ in _most(part.seconds, outcome.stacks, _library_of)]
     details = [f"most of it in {', '.join(inside)}"] if inside else []
-    what, cure = remedies.for_host_work([*inside, part.at.source])
+    what, cure = remedies.for_host_work(inside, part.at.source)
     return f"{what}, now and then" if part.kind == "pause" else what, details, cure
 
 

@@ -4,9 +4,9 @@ import dataclasses
 import statistics
 from collections.abc import Callable, Sequence
 
-from flake8_torchsync.runtime.outcome import Outcome, Stack, users_line
 from flake8_torchsync.runtime.replay import pace
 from flake8_torchsync.runtime.replay.forecast import Forecast, Profiled
+from flake8_torchsync.runtime.replay.outcome import Outcome, Stack, users_line
 from flake8_torchsync.runtime.replay.pace import Pace
 from flake8_torchsync.runtime.replay.play import gpu_seconds
 from flake8_torchsync.runtime.reporting import costs, findings

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from flake8_torchsync.runtime.outcome import users_line
+from flake8_torchsync.runtime.replay.outcome import users_line
 from flake8_torchsync.runtime.replay.play import Lanes
 from flake8_torchsync.runtime.reporting import entries, summary
 from flake8_torchsync.runtime.reporting.predicting import ProcessReplay

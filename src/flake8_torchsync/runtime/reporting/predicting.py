@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from flake8_torchsync.knowledge.remedies import MAKING_VALUES
-from flake8_torchsync.runtime.outcome import Stack
 from flake8_torchsync.runtime.replay import gains
 from flake8_torchsync.runtime.replay.forecast import Forecast
+from flake8_torchsync.runtime.replay.outcome import Stack
 from flake8_torchsync.runtime.replay.play import Lanes, host_seconds, play
 from flake8_torchsync.runtime.replay.timeline import Step
 from flake8_torchsync.runtime.reporting import costs

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from flake8_torchsync.runtime.outcome import Caller, Compilation
+from flake8_torchsync.runtime.replay.outcome import Caller, Compilation
 from flake8_torchsync.runtime.watching import frames
 from flake8_torchsync.runtime.watching.patches import compiler
 

@@ -1,6 +1,5 @@
 """Tells when this thread enters and leaves chosen functions, and runs their lines."""
 
-import os
 import sys
 import threading
 from collections.abc import Callable
@@ -39,15 +38,9 @@ class Follower:
             self._chosen[id(code)] = self._choose(frame), code
         return self._chosen[id(code)][0]
 
-    def follow(self, undo: ExitStack) -> None:
-        stop = undo.enter_context(ExitStack())
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=stop.close)
-        self._install(stop)
-
     if sys.version_info >= (3, 12):
 
-        def _install(self, undo: ExitStack) -> None:
+        def follow(self, undo: ExitStack) -> None:
             monitoring, events = sys.monitoring, sys.monitoring.events
 
             def line(_: CodeType, number: int) -> object:
@@ -92,7 +85,7 @@ class Follower:
 
     else:
 
-        def _install(self, undo: ExitStack) -> None:
+        def follow(self, undo: ExitStack) -> None:
             """A thread has one trace function, so that of another follower is called from ours."""
             earlier = sys.gettrace()
             following = threading.Event()

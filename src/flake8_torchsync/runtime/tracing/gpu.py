@@ -13,8 +13,8 @@ from typing import Any
 
 import torch
 
-from flake8_torchsync.runtime.outcome import TimedStep
 from flake8_torchsync.runtime.replay import kineto
+from flake8_torchsync.runtime.replay.outcome import TimedStep
 from flake8_torchsync.runtime.replay.timeline import Notes
 from flake8_torchsync.runtime.watching.patches import replace, wrapper_of
 from flake8_torchsync.runtime.watching.watcher import unwatched

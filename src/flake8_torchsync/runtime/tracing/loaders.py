@@ -15,7 +15,7 @@ from weakref import WeakKeyDictionary
 from torch.utils.data._utils import worker
 from torch.utils.data.dataloader import DataLoader, _BaseDataLoaderIter
 
-from flake8_torchsync.runtime.outcome import Fetch, LoaderFacts, Stack, users_line
+from flake8_torchsync.runtime.replay.outcome import Fetch, LoaderFacts, Stack, users_line
 from flake8_torchsync.runtime.tracing.whereabouts import Stacks
 from flake8_torchsync.runtime.watching.patches import replace, wrapper_of
 

@@ -17,7 +17,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from flake8_torchsync.runtime.outcome import Outcome
+from flake8_torchsync.runtime.replay.outcome import Outcome
 from flake8_torchsync.runtime.tracing import ending, program
 from flake8_torchsync.runtime.tracing.stopping import Stopped
 from flake8_torchsync.runtime.watching import watcher

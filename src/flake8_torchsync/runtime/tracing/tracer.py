@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from flake8_torchsync.runtime.outcome import Outcome, TimedStep
 from flake8_torchsync.runtime.records import Recording, Site
+from flake8_torchsync.runtime.replay.outcome import Outcome, TimedStep
 from flake8_torchsync.runtime.replay.timeline import WARNING_SECONDS, WaitMark
 from flake8_torchsync.runtime.tracing import compilations, gpu, loaders, sources, steps, whereabouts
 from flake8_torchsync.runtime.tracing.steps import Finder, Schedule, StepSignal

@@ -3,6 +3,7 @@
 import gc
 import linecache
 import math
+import os
 import sys
 import threading
 from bisect import bisect_right
@@ -13,7 +14,7 @@ from typing import Any
 
 import torch
 
-from flake8_torchsync.runtime.outcome import Caller, OptimizerFacts, Role, Stack
+from flake8_torchsync.runtime.replay.outcome import Caller, OptimizerFacts, Role, Stack
 from flake8_torchsync.runtime.replay.timeline import Derivative, Move, Notes
 from flake8_torchsync.runtime.tracing.following import Detail, Follower
 from flake8_torchsync.runtime.watching import frames, patches
@@ -152,7 +153,10 @@ class Trail:
         self._short_runs: dict[object, int] = {}
         # The number that autograd was to give its next node, at each move.
         self._numbered: list[tuple[int, int]] | None = None
-        Follower(self._detail, self._on_line, self._on_enter, self._on_leave).follow(undo)
+        following = undo.enter_context(ExitStack())
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=following.close)
+        Follower(self._detail, self._on_line, self._on_enter, self._on_leave).follow(following)
 
     def follow_derivatives(self, undo: ExitStack) -> None:
         """Also note which line made each node that `backward()` runs. That slows it down."""
