@@ -3,7 +3,6 @@
 import os
 import sys
 import time
-import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TextIO, TypeVar
@@ -21,6 +20,8 @@ _UNSAFE = frozenset(("Cc", "Cf", "Cs", "Zl", "Zp"))
 def printable(text: str) -> str:
     """Text from a user's files as one line that neither a terminal nor a CI runner obeys."""
     if not text.isprintable():
+        import unicodedata  # only now, since it would hide a traced program's module of that name
+
         text = "".join(ascii(c)[1:-1] if unicodedata.category(c) in _UNSAFE else c for c in text)
     # GitHub's runner obeys `##[command]` anywhere in a line and `::command` at its start.
     text = text.replace("##[", "##\\x5b")

@@ -158,7 +158,7 @@ for x, is_hooked in batches():
 def test_the_recorder_finds_each_line(traced, options):
     found, _ = traced(PROGRAM.replace("WORKERS", "0"), "--steps=24", *options)
     costs = {each["line"]: each for each in found["costs"] if each["saves_alone"] is not None}
-    assert costs[20]["cause"] == "loader" and "most of it in program.py:9" in costs[20]["details"]
+    assert costs[20]["cause"] == "loader" and "program.py:9" in costs[20]["details"][1]
     assert costs[26]["what"] == "sleeping"
     assert found["steps"]["loader_seconds"] >= 0.01 and found["prediction"]["kernels"] == 50
     assert [each["line"] for each in found["syncs"][0]["callers"]] == [25]

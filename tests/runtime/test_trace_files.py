@@ -150,7 +150,7 @@ def test_devices_and_pipes_are_written_under_their_own_names(trace):
         result = trace("--output=/dev/stdout", "--save=pipe", "train.py", RANK="0")
         assert json.load(pipe)["rank"] == 0
     assert result.stdout.startswith("training\ntorchsync trace, rank 0: ") and not result.stderr
-    assert len(command.parse([*(f"{each}=/dev/null" for each in OPTIONS), "train.py"]).outputs) == 3
+    assert len(command.parse([*(f"{each}=/dev/null" for each in OPTIONS), "train.py"]).outputs) == 4
 
 
 @posix

@@ -19,7 +19,7 @@ from flake8_torchsync.config import Settings
 from flake8_torchsync.runtime import delivery
 from flake8_torchsync.runtime.tracing import processes, program, steps
 from flake8_torchsync.runtime.watching import watcher
-from flake8_torchsync.runtime.wording import printable
+from flake8_torchsync.terminal import printable
 
 _ASK_OBSTACLE = f"from {watcher.__name__} import obstacle; print('\\n', obstacle() or '')"
 

@@ -23,8 +23,8 @@ from flake8_torchsync.runtime.reporting.comparison import (
 )
 from flake8_torchsync.runtime.reporting.report import ReportedWait, TraceReport
 from flake8_torchsync.runtime.reporting.speed import Change
-from flake8_torchsync.runtime.wording import describe, duration, frequency, printable, times
-from flake8_torchsync.terminal import counted, tell
+from flake8_torchsync.runtime.wording import describe, duration, frequency, times
+from flake8_torchsync.terminal import counted, printable, tell
 
 _MEASURES = {
     "steps": "steps",

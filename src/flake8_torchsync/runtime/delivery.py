@@ -11,8 +11,7 @@ from pathlib import Path
 
 from flake8_torchsync.config import ConfigError, decode
 from flake8_torchsync.outputs import Output
-from flake8_torchsync.runtime.wording import printable
-from flake8_torchsync.terminal import shown
+from flake8_torchsync.terminal import printable, shown
 
 CRASHED = "crashed"  # the tag of the file that a crashed run writes beside a good one
 

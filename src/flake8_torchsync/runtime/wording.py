@@ -4,6 +4,7 @@ import os
 from typing import Protocol
 
 from flake8_torchsync.runtime.records import Sync
+from flake8_torchsync.terminal import printable
 
 
 class Located(Protocol):
@@ -53,11 +54,6 @@ def duration(seconds: float) -> str:
     if 0 < seconds < 1e-4:
         return f"{seconds * 1e6:.0f} us"
     return f"{seconds * 1000:.{1 if seconds >= 0.01 else 2}f} ms"
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, so that source and file names cannot drive the terminal."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def short(file: str) -> str:

@@ -9,7 +9,8 @@ from flake8_torchsync.runtime.replay.play import Lanes
 from flake8_torchsync.runtime.reporting import entries, summary
 from flake8_torchsync.runtime.reporting.predicting import ProcessReplay
 from flake8_torchsync.runtime.reporting.report import TraceReport
-from flake8_torchsync.runtime.wording import duration, label, place, printable
+from flake8_torchsync.runtime.wording import duration, label, place
+from flake8_torchsync.terminal import printable
 
 _LONGEST_NAME = 160
 

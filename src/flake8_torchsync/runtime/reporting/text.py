@@ -7,7 +7,8 @@ from flake8_torchsync.runtime.reporting import entries, picture, summary
 from flake8_torchsync.runtime.reporting.entries import Entry
 from flake8_torchsync.runtime.reporting.predicting import ProcessReplay
 from flake8_torchsync.runtime.reporting.report import TraceReport
-from flake8_torchsync.runtime.wording import duration, printable
+from flake8_torchsync.runtime.wording import duration
+from flake8_torchsync.terminal import printable
 
 _BAR = 48
 
