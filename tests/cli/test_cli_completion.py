@@ -14,6 +14,7 @@ from cli_samples import put
         ("check tr", ["train.py"]),
         ("explain TSY11", ["TSY110", "TSY111"]),
         ("trace --steps 3 tr", ["train.py"]),
+        ("trace --html tr", ["train.py"]),
     ],
 )
 def test_bash_completes(torchsync, typed, offered):

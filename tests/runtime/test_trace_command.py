@@ -28,6 +28,7 @@ PROGRAMS = {
     "late work": "import atexit, pickle, threading\nclass Mine: pass\n"
     "atexit.register(lambda: print(pickle.dumps(Mine())))\n"
     "threading.Timer(0.2, print, ['thread']).start()",
+    "finalizer": "class Log:\n    def __del__(self): print('flushed')\nlog = Log()\nlog.own = log",
     "fork": "import os, sys\nif os.fork():\n    os.wait()\nelse:\n    sys.exit()",
     "spawn": "import multiprocessing\ndef work(): print('worker')\nif __name__ == '__main__':\n"
     "    multiprocessing.get_context('spawn').Process(target=work).start()",

@@ -10,7 +10,7 @@ from flake8_torchsync.findings import CODES
 
 _SHELLS = ("bash", "fish", "tcsh", "zsh")
 _FILES = ("paths", "baseline", "write_baseline", "stdin_filename")
-_FILES_OF_TRACES = ("program", "output", "save", "timeline", "old", "new")
+_FILES_OF_TRACES = ("program", "output", "save", "timeline", "html", "old", "new")
 
 
 def make_parser() -> argparse.ArgumentParser:

@@ -3,7 +3,6 @@
 import argparse
 import atexit
 import contextlib
-import gc
 import os
 import shutil
 import subprocess
@@ -154,7 +153,6 @@ class _Run:
         seconds, options = time.perf_counter() - self._start, self._options
         collected = self.collect()
         self._imports.restore()
-        gc.freeze()  # or each collection would go through all that the program has left
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the program's filters may turn them into errors
             # Not before now, or what this imports would hide the program's modules of those names.
