@@ -85,7 +85,8 @@ class Plugin:
         decisions = DecisionEngine(options)
         cls.selected = any(decisions.decision_for(code) is Decision.Selected for code in CODES)
         if cls.selected:
-            from flake8_torchsync.engine import Engine, cores
+            from flake8_torchsync.engine import Engine
+            from flake8_torchsync.machine import cores
             from flake8_torchsync.project.discovery import working_in
 
             jobs = cores() if options.jobs.is_auto else max(options.jobs.n_jobs, 1)

@@ -4,7 +4,7 @@ import argparse
 
 from flake8_torchsync.cli.formats import FORMATS
 from flake8_torchsync.config import code_prefixes
-from flake8_torchsync.engine import cores
+from flake8_torchsync.machine import cores
 from flake8_torchsync.selection import unused
 
 

@@ -20,7 +20,7 @@ from flake8_torchsync.syntax.reading import room_to_work
 from flake8_torchsync.syntax.text import Content, spells_torch
 from flake8_torchsync.terminal import shown, tell
 
-__all__ = ["Document", "Engine", "check", "cores"]
+__all__ = ["Document", "Engine", "check"]
 
 _FINDINGS_KEPT = 64  # by an editor
 
@@ -29,12 +29,6 @@ def check(source: str, settings: Settings) -> list[Finding]:
     """The findings in a source by itself."""
     document = Document(absolute("source.py"), source, settings._replace(single_file=True))
     return Engine(jobs=0, cached=False).check([document])[0]
-
-
-def cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 class Engine:

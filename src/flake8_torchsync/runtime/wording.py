@@ -6,6 +6,8 @@ from typing import Protocol
 from flake8_torchsync.runtime.records import Sync
 from flake8_torchsync.terminal import printable
 
+UNANNOUNCED = "a wait that torch does not announce"
+
 
 class Located(Protocol):
     @property

@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from functools import cached_property
 
 from flake8_torchsync.findings import Finding, Stop
-from flake8_torchsync.selection.comments import comments_in
+from flake8_torchsync.selection.comments import Comment, comments_in
 from flake8_torchsync.selection.policy import Policy
 from flake8_torchsync.selection.reports import Report
 from flake8_torchsync.syntax.notebook import NotANotebook, Notebook, is_notebook
@@ -29,8 +29,12 @@ class ChangedFile:
 
     def silences(self, stop: Stop, code: str) -> bool:
         number = self._written[stop.cell, stop.line][0]
-        comments = comments_in(self._parsed(self._after)[0])
-        return code not in self._policy.codes or any(c.silences(number, code) for c in comments)
+        is_silenced = any(comment.silences(number, code) for comment in self._comments)
+        return is_silenced or code not in self._policy.codes
+
+    @cached_property
+    def _comments(self) -> list[Comment]:
+        return comments_in(self._parsed(self._after)[0])
 
     @cached_property
     def _written(self) -> dict[tuple[int | None, int], tuple[int, str]]:

@@ -8,7 +8,8 @@ from typing import Any
 
 from lsprotocol import types
 
-from flake8_torchsync.engine import Engine, cores
+from flake8_torchsync.engine import Engine
+from flake8_torchsync.machine import cores
 from flake8_torchsync.selection.reports import Report
 from flake8_torchsync.server import insights
 from flake8_torchsync.server.actions import Actions, Refusal

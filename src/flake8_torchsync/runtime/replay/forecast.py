@@ -1,7 +1,6 @@
 """The mean step of a program, split by cause, and as it would be with causes removed."""
 
 import functools
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from flake8_torchsync.runtime.replay.outcome import Outcome, users_line
 from flake8_torchsync.runtime.replay.pace import Pace
 from flake8_torchsync.runtime.replay.parts import Part
 from flake8_torchsync.runtime.replay.play import Lanes, busy_times, gpu_seconds, is_large, play
-from flake8_torchsync.runtime.replay.timeline import HostCall, Step
+from flake8_torchsync.runtime.replay.timeline import HostCall, Step, Stretches
 
 
 class Profiled(NamedTuple):
@@ -29,13 +28,17 @@ class Forecast:
         self.sites = frozenset(range(sites))
         self.parts: dict[int, Part] = {}
         self._numbers: dict[object, int] = {}
-        self._pauses: dict[int, float] = defaultdict(float)
         self.steps: list[list[Step]] = []
         for process in processes:
             self.steps.append(self._charged(process))
             if len(self.steps) == 1:
                 self._add_what_the_profile_lacks()
                 self.own_parts = dict(self.parts)
+        self._pauses = {
+            number: sum(part.seconds.values())
+            for number, part in self.own_parts.items()
+            if part.kind == "pause"
+        }
         self.stacks = [process.outcome.stacks for process in processes]
         self.steps = ranks.without_peers(self.steps)
         self._compact = [
@@ -78,7 +81,6 @@ class Forecast:
             if line := users_line(stacks[stack]):
                 number = self._number(Part("pause", line))
                 self.parts[number].seconds[stack] += seconds
-                self._pauses[number] += seconds
         for loader in self.pace.in_loader:
             if line := users_line(stacks[self.outcome.loaders[loader].stack]):
                 self._number(Part("loader", line))
@@ -130,19 +132,13 @@ def _shared(weights: dict[int, float], total: float) -> dict[int, float]:
 
 def _idle_by_part(lanes: Lanes) -> dict[int, float]:
     """-1 stands for time without a part."""
-    busy = busy_times(lanes.spans)
-    starts, before = [start for start, _ in busy], [0.0]
-    for start, end in busy:
-        before.append(before[-1] + end - start)
-
-    def idle_until(time: float) -> float:
-        begun = bisect_right(starts, time)
-        return time - before[begun] + (max(0.0, busy[begun - 1][1] - time) if begun else 0.0)
-
+    idle_until = Stretches(busy_times(lanes.spans)).outside
     stays = [(start, end, call.part) for start, end, call in lanes.stays]
     stays += [(span.start, span.end, None) for span in lanes.spans if span.stream is None]
     idle: dict[int, float] = defaultdict(float)
     for start, end, part in stays:
         if start >= lanes.steps[0][0]:
-            idle[-1 if part is None else part] += max(0.0, idle_until(end) - idle_until(start))
+            # To the picosecond, or rounding errors would give a busy GPU's time a part.
+            seconds = round(idle_until(end) - idle_until(start), 12)
+            idle[-1 if part is None else part] += max(0.0, seconds)
     return idle

@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from flake8_torchsync.runtime.replay.timeline import (
@@ -20,6 +20,7 @@ from flake8_torchsync.runtime.replay.timeline import (
     Notes,
     Origin,
     Step,
+    Stretches,
     WaitMark,
 )
 
@@ -149,25 +150,20 @@ class _Whereabouts:
         self._moves = [Move(-math.inf, 0.0, 0), *moves]
         self._times = [move.at for move in self._moves]
         heard = [(each.at - WARNING_SECONDS * (each.heard == "after"), each.end) for each in marks]
-        self._own = sorted([*heard, *((move.at, move.at + move.own) for move in moves)])
-        self._own_before = [0.0, *accumulate(end - start for start, end in self._own)]
+        self._own = Stretches([*heard, *((move.at, move.at + move.own) for move in moves)])
 
     def between(self, start: float, end: float) -> list[HostCall]:
         """One for each stack. The last is where the host is at the end."""
         start = min(start, end)
         first, last = bisect_right(self._times, start), bisect_right(self._times, end)
         times = [start, *self._times[first:last], end]
-        clean = [time - self._own_until(time) for time in times]
+        clean = map(self._own.outside, times)
         return [
             HostCall(max(0.0, then - now), 0, stack=move.stack, arrives=bool(index))
             for index, ((now, then), move) in enumerate(
                 zip(pairwise(clean), self._moves[first - 1 : last], strict=True)
             )
         ]
-
-    def _own_until(self, time: float) -> float:
-        begun = bisect_left(self._own, (time,))
-        return self._own_before[begun] - max(0.0, self._own[begun - 1][1] - time) if begun else 0.0
 
 
 class _Builder:

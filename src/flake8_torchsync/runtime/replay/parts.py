@@ -7,7 +7,13 @@ from itertools import groupby
 from typing import Literal
 
 from flake8_torchsync.knowledge import remedies
-from flake8_torchsync.runtime.replay.outcome import Caller, Outcome, Stack, users_line
+from flake8_torchsync.runtime.replay.outcome import (
+    Caller,
+    OptimizerFacts,
+    Outcome,
+    Stack,
+    users_line,
+)
 from flake8_torchsync.runtime.replay.timeline import HostCall, Step
 
 Kind = Literal["loader", "model", "optimizer", "launches", "host", "planning", "pause", "break"]
@@ -187,14 +193,16 @@ def _caller_of_model(model: Part, stacks: Sequence[Stack]) -> Caller | None:
     return max(seconds, key=seconds.__getitem__, default=None)
 
 
+def optimizers_of(part: Part, outcome: Outcome) -> list[OptimizerFacts]:
+    return [outcome.optimizers[each] for each in part.seconds if each in outcome.optimizers]
+
+
 def left_when_cured(part: Part, outcome: Outcome) -> float:
     """The share of a part's time that its cure leaves."""
     if part.kind == "loader":
         return min(1.0, _HANDOVER / (sum(part.seconds.values()) or _HANDOVER))
     if part.kind == "optimizer":
-        optimizers = [
-            outcome.optimizers[each] for each in part.seconds if each in outcome.optimizers
-        ]
+        optimizers = optimizers_of(part, outcome)
         return 1.0 if optimizers and all(each.fused for each in optimizers) else _FUSED
     return _GRAPHED if part.kind in ("model", "launches") else 0.0
 

@@ -1,5 +1,8 @@
 """Profiled steps, reduced to what the host did and made the GPU do. Times are in seconds."""
 
+from bisect import bisect_left
+from collections.abc import Iterable
+from itertools import accumulate
 from typing import Literal, NamedTuple
 
 # When a hook learned of a wait: by timing the call around it, or by a warning after or before it.
@@ -83,3 +86,17 @@ class HostCall(NamedTuple):
 
 
 Step = list[HostCall]
+
+
+class Stretches:
+    """Stretches of time that do not overlap."""
+
+    def __init__(self, stretches: Iterable[tuple[float, float]]) -> None:
+        self._stretches = sorted(stretches)
+        self._before = [0.0, *accumulate(end - start for start, end in self._stretches)]
+
+    def outside(self, time: float) -> float:
+        """This time by a clock that stands still during them."""
+        begun = bisect_left(self._stretches, (time,))
+        to_come = max(0.0, self._stretches[begun - 1][1] - time) if begun else 0.0
+        return time - (self._before[begun] - to_come)

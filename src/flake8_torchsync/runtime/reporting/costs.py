@@ -11,7 +11,7 @@ from flake8_torchsync.runtime.replay.forecast import Forecast
 from flake8_torchsync.runtime.replay.outcome import Caller, Compilation, Outcome, Stack, users_line
 from flake8_torchsync.runtime.replay.parts import Part
 from flake8_torchsync.runtime.reporting.report import Cause, Cost
-from flake8_torchsync.runtime.wording import duration, place
+from flake8_torchsync.runtime.wording import UNANNOUNCED, duration, place
 from flake8_torchsync.terminal import counted
 
 _LISTED = 3
@@ -97,7 +97,7 @@ def _model(part: Part, forecast: Forecast, waits: Sequence[Sync]) -> Words:
     ]
     lines = dict.fromkeys(place(wait) for site, wait in enumerate(waits) if site in part.waits)
     blockers = [f"the waits at {_some(list(lines))}"] if lines else []
-    blockers += ["a wait that torch does not announce"] * (None in part.waits)
+    blockers += [UNANNOUNCED] * (None in part.waits)
     blockers += ["shapes or branches that differ between steps"] * part.varies
     if blockers:
         details.append(f"a CUDA graph is blocked by {', and by '.join(blockers)}")
@@ -118,7 +118,7 @@ def _module_of(stack: Stack) -> str | None:
 
 
 def _optimizer(part: Part, outcome: Outcome) -> Words:
-    facts = next(filter(None, map(outcome.optimizers.get, part.seconds)), None)
+    facts = next(iter(parts.optimizers_of(part, outcome)), None)
     if facts and facts.fused is False:
         cure = remedies.FUSE
     elif facts and facts.foreach is False and not facts.fused:
@@ -183,7 +183,7 @@ def on_gpu(forecast: Forecast) -> Iterator[str]:
     if exact >= least:
         yield f"float32 matrix products without TF32 take {duration(exact)}; {remedies.TF32}"
     for part in (each for each in own if each.kind == "optimizer"):
-        facts = next(filter(None, map(forecast.outcome.optimizers.get, part.seconds)), None)
+        facts = next(iter(parts.optimizers_of(part, forecast.outcome)), None)
         seconds = sum(part.gpu_seconds.values())
         if facts and facts.fused is False and seconds >= least:
             yield f"the unfused {facts.name} takes {duration(seconds)}; {remedies.FUSE}"
@@ -197,7 +197,7 @@ def _most(
 ) -> list[tuple[str, float]]:
     totals: dict[str, float] = defaultdict(float)
     for number, amount in amounts.items():
-        if number < len(stacks) and (name := name_of(stacks[number])):
+        if name := name_of(stacks[number]):
             totals[name] += amount
     notable = (pair for pair in totals.items() if pair[1] > least * sum(amounts.values()))
     return sorted(notable, key=lambda pair: -pair[1])[:_LISTED]

@@ -9,7 +9,7 @@ from flake8_torchsync.runtime.replay.play import Lanes
 from flake8_torchsync.runtime.reporting import entries, summary
 from flake8_torchsync.runtime.reporting.predicting import ProcessReplay
 from flake8_torchsync.runtime.reporting.report import TraceReport
-from flake8_torchsync.runtime.wording import duration, label, place
+from flake8_torchsync.runtime.wording import UNANNOUNCED, duration, label, place
 from flake8_torchsync.terminal import printable
 
 _LONGEST_NAME = 160
@@ -64,7 +64,7 @@ def _lanes(when: str, lanes: Lanes, view: ProcessReplay) -> Iterator[tuple[str, 
         if stream is not None:
             streams.setdefault(stream, []).append((start, end, "gpu", name[:_LONGEST_NAME]))
         elif site is None:
-            host.append((start, end, "unexplained", "a wait that torch does not announce"))
+            host.append((start, end, "unexplained", UNANNOUNCED))
         else:
             host.append((start, end, "waits", label(view.entries[site])))
     yield f"{when}: host", sorted(host)

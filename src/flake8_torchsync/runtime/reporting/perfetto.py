@@ -9,7 +9,7 @@ from flake8_torchsync.runtime.replay.timeline import ONE_OPERATION
 from flake8_torchsync.runtime.reporting.entries import process_name
 from flake8_torchsync.runtime.reporting.predicting import ProcessReplay
 from flake8_torchsync.runtime.reporting.report import ReportedWait, TraceReport
-from flake8_torchsync.runtime.wording import describe, label
+from flake8_torchsync.runtime.wording import UNANNOUNCED, describe, label
 
 _HOST = 1
 
@@ -47,7 +47,7 @@ def _events(lanes: Lanes, entries: Sequence[ReportedWait]) -> Iterator[dict[str,
         if on is not None:
             yield piece(_HOST + 1 + streams.index(on), name, start, end)
         elif site is None:
-            yield piece(_HOST, "a wait that torch does not announce", start, end, cat="wait")
+            yield piece(_HOST, UNANNOUNCED, start, end, cat="wait")
         else:
             details = {"wait": describe(entries[site])}
             yield piece(_HOST, label(entries[site]), start, end, cat="wait", args=details)

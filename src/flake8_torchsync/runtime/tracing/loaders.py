@@ -15,6 +15,7 @@ from weakref import WeakKeyDictionary
 from torch.utils.data._utils import worker
 from torch.utils.data.dataloader import DataLoader, _BaseDataLoaderIter
 
+from flake8_torchsync import machine
 from flake8_torchsync.runtime.replay.outcome import Fetch, LoaderFacts, Stack, users_line
 from flake8_torchsync.runtime.tracing.whereabouts import Stacks
 from flake8_torchsync.runtime.watching.patches import replace, wrapper_of
@@ -132,7 +133,7 @@ def _cpu_seconds(pid: int) -> float:
 
 def cores() -> int:
     """Those that this process may use, also in a container."""
-    count = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    count = machine.cores()
     with contextlib.suppress(OSError, ValueError):  # no quota
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
         return max(1, min(count, quota // period))

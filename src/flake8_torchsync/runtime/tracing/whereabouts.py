@@ -58,10 +58,14 @@ class Stacks:
     def leading_to(self, frame: FrameType) -> list[int]:
         numbers = [0]
         for each in reversed(list(frames.callers(frame))):
-            if role := self.role(each):
-                line = each.f_lineno if role == "user" else each.f_code.co_firstlineno
-                numbers.append(self.below(numbers[-1], each, line or 0))
+            if self.role(each):
+                numbers.append(self.entered(numbers[-1], each))
         return numbers
+
+    def entered(self, outer: int, frame: FrameType) -> int:
+        """A user's frame is at its present line, and a library's at its first."""
+        line = frame.f_lineno if self.role(frame) == "user" else None
+        return self.below(outer, frame, line or frame.f_code.co_firstlineno)
 
     def below(self, outer: int, frame: FrameType, line: int) -> int:
         key = outer, id(frame.f_code), line
@@ -199,9 +203,7 @@ class Trail:
         now, path = perf_counter(), self._path
         if threading.get_ident() == self._thread:
             self._leave(now)
-            # A generator goes on where it left off.
-            line = frame.f_lineno if self._stacks.role(frame) == "user" else None
-            path.append(self._stacks.below(path[-1], frame, line or frame.f_code.co_firstlineno))
+            path.append(self._stacks.entered(path[-1], frame))
             self._arrive(now)
 
     def _on_leave(self) -> None:
