@@ -179,6 +179,33 @@ PROGRAMS = [
         edits={},
         make_data=stand_ins.modelnet,
         steps=64,
+    ),
+    Program(
+        name="cifar100",
+        repository="weiaicunzai/pytorch-cifar100",
+        commit="11d8418f415b261e4ae3cb1ffe20d06ec95b98e4",
+        paths=["train.py", "utils.py", "conf", "models/resnet.py"],
+        folder=".",
+        command=["train.py", "-net", "resnet18", "-gpu"],
+        edits={
+            "train.py": {
+                "    #data preprocessing:": (
+                    "    torchvision.datasets.cifar.check_integrity = lambda *_: True"
+                )
+            }
+        },
+        make_data=stand_ins.cifar100,
+        held_out=True,
+    ),
+    Program(
+        name="sasrec",
+        repository="pmixer/SASRec.pytorch",
+        commit="fde8a9c08febc2c898dc269b1d98ab762c50d2be",
+        paths=["python/*.py"],
+        folder="python",
+        command=["main.py", "--dataset=ml-1m", "--train_dir=default"],
+        edits={},
+        make_data=stand_ins.movielens,
         held_out=True,
     ),
 ]

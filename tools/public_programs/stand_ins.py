@@ -45,6 +45,30 @@ def cifar(root):
     (folder / "batches.meta").write_bytes(pickle.dumps({"label_names": list("0123456789")}))
 
 
+def cifar100(root):
+    rng = np.random.default_rng(0)
+    folder = _folder(root, "data/cifar-100-python")
+    for split, count in (("train", 50_000), ("test", 10_000)):
+        batch = {
+            "data": rng.integers(0, 256, (count, 3072), np.uint8),
+            "fine_labels": rng.integers(0, 100, count).tolist(),
+        }
+        (folder / split).write_bytes(pickle.dumps(batch))
+    (folder / "meta").write_bytes(pickle.dumps({"fine_label_names": list(map(str, range(100)))}))
+
+
+def movielens(root):
+    """MovieLens-1M's 6,040 users, who rate about 165 of 3,416 films each."""
+    rng = np.random.default_rng(0)
+    counts = np.minimum(19 + rng.geometric(1 / 146, 6040), 2300)
+    rows = (
+        f"{user} {film + 1}"
+        for user, count in enumerate(counts, 1)
+        for film in rng.choice(3416, count, replace=False).tolist()
+    )
+    _write_lines(_folder(root, "python/data") / "ml-1m.txt", rows)
+
+
 def wikitext(root):
     """WikiText-2's 33,278 words with Zipf frequencies, in a third of its length."""
     rng = np.random.default_rng(0)
