@@ -71,7 +71,7 @@ def score(folders, loops):
         own = [(row["path"], int(row["line"])) for row in loops if row["repository"] == repository]
         texts = {path: (folder / path).read_bytes().splitlines() for path, _ in own}
         before = waits_by_loop(folder)
-        check(folder, "--fix", "--unsafe-fixes")
+        check(folder, "--strict", "--fix", "--unsafe-fixes")
         after = waits_by_loop(folder)
         for path, line in own:
             now = moved(line, texts[path], (folder / path).read_bytes().splitlines())

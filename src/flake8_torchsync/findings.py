@@ -56,6 +56,7 @@ class Edit(NamedTuple):
     end_line: int
     end_column: int
     text: str
+    path: str = ""  # of another file. In a finding, it is relative as that of a `Stop` is.
 
 
 class Stop(NamedTuple):
@@ -101,6 +102,8 @@ class Finding(NamedTuple):
     fix_if_named: str = ""  # what it is if one does
     cost: Cost = Cost.LOW
     ties: tuple[str, ...] = ()  # findings of one file that share one of these are shown as one
+    lull: str = ""  # shared by the waits, in any file, with no GPU work between them; not uploads
+    moves_read: bool = False  # the fix does, which gains nothing while its lull has another wait
 
     def with_other_callers(self) -> "Finding":
         return self._replace(fix=self.fix_if_named, edits=self.edits if self.fix_if_named else ())

@@ -113,16 +113,6 @@ def test_read_only_file(torchsync):
 
 
 @forks
-def test_file_that_libcst_would_change(torchsync, monkeypatch):
-    def refuse(*_):
-        raise fixes.CannotFix("it does not round-trip")
-
-    monkeypatch.setattr(fixes, "rewrite", refuse)
-    put("a.py", UNPINNED)
-    assert_left_alone(torchsync, "it does not round-trip", UNPINNED.encode())
-
-
-@forks
 def test_full_disk(torchsync, monkeypatch):
     def fail(_):
         raise OSError(28, "No space left on device")

@@ -4,33 +4,41 @@ import contextlib
 import io
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
 from flake8_torchsync.config import Settings
-from flake8_torchsync.cures.rounds import Checked, fix
+from flake8_torchsync.cures.plans import Checked
+from flake8_torchsync.cures.rounds import NOT_PYTHON, fix
 from flake8_torchsync.engine import Document, Engine
+
+
+class Outcome(NamedTuple):
+    source: str
+    left_out: list  # the reasons
 
 
 def fix_one(source, unsafe=False, wanted=lambda finding: True, beside=None):
     """`beside` is the text of another script in its folder."""
     with tempfile.TemporaryDirectory() as top:
-        folder = Path(top, "scripts")
-        folder.mkdir()
+        path = Path(top, "scripts", "script.py")
+        path.parent.mkdir()
         if beside:
-            Path(folder, "other.py").write_text(beside)
+            path.with_name("other.py").write_text(beside)
 
         def findings(texts):
-            document = Document(Path(folder, "script.py"), texts["a"], Settings(strict=True))
+            document = Document(path, texts.get(path, source), Settings(strict=True))
             found = Engine(0, False).check([document])[0]
-            return {"a": Checked(list(filter(wanted, found)), found)}
+            return {path: Checked(found, list(filter(wanted, found)))}
 
-        return fix({"a": source}, findings, unsafe)["a"]
+        result = fix({path: source}.__getitem__, findings, unsafe)
+        return Outcome(result.texts.get(path, source), [why for _, why in result.left_out])
 
 
 def fixed(source, unsafe=False, beside=None):
     result = fix_one(source, unsafe, beside=beside)
-    assert not result.obstacle
+    assert NOT_PYTHON not in result.left_out
     return result.source
 
 

@@ -4,6 +4,8 @@ import textwrap
 
 from fixing import fix_one, outcome
 
+from flake8_torchsync.cures.layout import wrapped
+
 SCRIPT = """\
 import torch
 {above}
@@ -33,11 +35,12 @@ def mended(source, codes, unsafe, beside=None):
 
     result = fix_one(source, unsafe, is_wanted, beside)
     assert any(code in codes for code in seen)
-    assert not (result.obstacle or result.held_back)
+    assert not result.left_out
     return result.source
 
 
 def assert_rewritten(before, after, codes, safe=False, runs=True):
+    after = wrapped(before, after)
     assert mended(before, codes, unsafe=False) == (after if safe else before)
     if not safe:
         assert mended(before, codes, unsafe=True) == after

@@ -7,9 +7,7 @@ from fixing import fix_one, fixed, outcome
 from samples import lay_out
 
 from flake8_torchsync.config import Settings
-from flake8_torchsync.cures.applying import CannotFix, rewrite
 from flake8_torchsync.engine import Document, Engine, check
-from flake8_torchsync.findings import Edit
 
 cuda = pytest.mark.cuda
 DEVICES = ["cpu", pytest.param("cuda", marks=cuda)]
@@ -85,32 +83,6 @@ UNSAFE = {
         "out = []\nx_values = x.tolist()\nfor i in range(4):\n"
         "    out.append(x_values[i])\nreturn out"
     ),
-    "total = 0.0\nfor i in range(3):\n    total += (x * i).sum().item() * 2\nreturn total / 3": (
-        "total = 0.0\nfor i in range(3):\n"
-        "    total = total + (x * i).sum().detach().double() * 2\n"
-        "total = float(total)\nreturn total / 3"
-    ),
-    "hits = 0\nfor i in range(3):\n    hits += (x > i).sum().item()\nreturn hits": (
-        "hits = 0\nfor i in range(3):\n    hits = hits + (x > i).sum()\n"
-        "hits = int(hits)\nreturn hits"
-    ),
-    "total = 0.0\nfor i in range(9):\n    total += x.sum().item()\n    if i % 4 == 0:\n"
-    "        print(f'{total=}')\n        total = 0.0": (
-        "total = 0.0\nfor i in range(9):\n    total = total + x.sum().detach().double()\n"
-        "    if i % 4 == 0:\n        total = float(total)\n        print(f'{total=}')\n"
-        "        total = 0.0"
-    ),
-    "n = 0\nfor i in range(3):\n    n += x.max().item()\nprint(f'{n:.1f}')\nreturn n / 3": (
-        "n = 0\nfor i in range(3):\n    n = n + x.max().detach().double()\nn = float(n)\n"
-        "print(f'{n:.1f}')\nreturn n / 3"
-    ),
-    "n = 0\nfor i in range(99):\n    n += ids.char().max().item()\nreturn n": (
-        "n = 0\nfor i in range(99):\n    n = n + ids.char().max().long()\nn = int(n)\nreturn n"
-    ),
-    "n = 0.0\nfor i in range(3):\n    n += x.max().item()\n    n += x[:1].item()\nreturn n": (
-        "n = 0.0\nfor i in range(3):\n    n = n + x.max().detach().double()\n"
-        "    n = n + x[:1].detach().double()\nn = float(n)\nreturn n"
-    ),
     "return torch.tensor(\n    [1, 2],\n    device=device,\n    dtype=x.dtype,\n)": (
         "return torch.tensor(\n    [1, 2],\n    dtype=x.dtype,\n).to(device, non_blocking=True)"
     ),
@@ -140,8 +112,6 @@ LEFT_ALONE = [
     "n = 0.0\nfor i in range(3):\n    try:\n        n += 1 / x.sum().item()\n"
     "    except ZeroDivisionError:\n        pass",
     "n = 0.0\nfor i in range(3):\n    n += WEIGHTS[i] * x.sum().item()",
-    "return torch.rand(3).to(device)",
-    "return torch.randint(5, (3,)).to(device)",
     "return sum(x, 1)",
     "return max(x, default=0)",
     "return any(  # why\n    x\n)",
@@ -456,7 +426,7 @@ def test_a_download_that_is_read_at_once_waits_by_itself():
 
 def test_only_wanted_findings_are_rewritten():
     result = fix_one(script("a = any(x)\nreturn all(x)"), wanted=lambda finding: finding.line == 8)
-    assert result == (script("a = any(x)\nreturn bool(x.all())"), 1, "", 0)
+    assert result == (script("a = any(x)\nreturn bool(x.all())"), [])
 
 
 def test_nested_findings_are_mended_in_turn():
@@ -469,10 +439,3 @@ def test_nested_findings_are_mended_in_turn():
 )
 def test_the_rest_of_the_file_stays_as_it_is(prefix):
     assert fixed(prefix + script("return any(x)")) == prefix + script("return bool(x.any())")
-
-
-def test_a_broken_fix_holds_up_no_other():
-    broken, good = [Edit(1, 0, 1, 1, "(")], [Edit(2, 0, 2, 1, "c")]
-    assert rewrite("a\nb\n", [broken, good]) == ("a\nc\n", 1)
-    with pytest.raises(CannotFix):
-        rewrite("a\nb\n", [broken])

@@ -7,6 +7,7 @@ from fixing import fix_one, fixed, outcome
 from samples import check_files, lay_out
 
 from flake8_torchsync.config import Settings
+from flake8_torchsync.cures.plans import WAIT_IS_NEEDED
 from flake8_torchsync.engine import check
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*pin_memory")
@@ -127,7 +128,7 @@ NO_FIX = {
                     if step == 3:
                         return
             finally:
-                print(json.dumps(total))
+                print(json.dumps(total), total)
 
         result = train()
         """,
@@ -160,7 +161,21 @@ NO_FIX = {
         """
         losses, result = [model(row.to(device)) for row in rows], []
         for i in range(8):
-            result.append(losses[i].item())
+            result.append(round(losses[i].item()))
+        """,
+    ),
+    "what one of several modules returns": (
+        "TSY101",
+        """
+        class One(torch.nn.Module):
+            def forward(self, x):
+                return x.abs()
+
+        judges = torch.nn.ModuleList([One(), eval("lambda: torch.nn.Identity()")()])
+        for step in range(9):
+            judge = judges[1]
+            parts = judge([rows[0], rows[1]])
+            result = sum(parts)
         """,
     ),
     "a helper that also takes lists": (
@@ -201,13 +216,6 @@ NO_FIX = {
 
         for step in range(9):
             result = train_step(rows.to(device)), train_step(rows.to(device), eval("[2.0] * 4"))
-        """,
-    ),
-    "random numbers": (
-        "TSY107",
-        """
-        for step in range(9):
-            result = model(torch.randn(4).to(device))
         """,
     ),
 }
@@ -305,19 +313,16 @@ def test_torchscript_is_not_given_what_it_cannot_compile(body):
     assert fixed(source("@torch.jit.script"), unsafe=True) == source("@torch.jit.script")
 
 
-@pytest.mark.parametrize("device", DEVICES)
-def test_a_total_takes_losses_of_several_shapes_and_devices(device):
+def test_a_total_of_losses_with_several_shapes_and_devices_stays():
     source = program("""
         total, x = 0.0, rows.to(device)
         for step in range(4):
             loss = model(x).mean() if step > 1 else torch.tensor(0.0)
-            loss = loss.view(1) if step > 2 else loss
             total += loss.item()
         result = total
         """)
-    after = fixed(source, unsafe=True)
-    assert ".item()" not in after
-    assert outcome(after, device) == outcome(source, device)
+    assert ".item()" in fixed(source, unsafe=True)
+    assert ".item()" not in fixed(source.replace("torch.tensor(0.0)", "x.sum()"), unsafe=True)
 
 
 def test_an_expanded_batch_is_not_pinned():
@@ -462,7 +467,7 @@ def test_a_wait_stays_if_something_relies_on_it(name):
     )
     # Also if the rule that would then report the fault is not selected.
     result = fix_one(before, unsafe=True, wanted=lambda finding: finding.code < "TSY2")
-    assert (result.source, result.rewrites, result.held_back) == (after, 1, 1)
+    assert result == (after, [WAIT_IS_NEEDED])
 
 
 STEPS = """\
@@ -506,9 +511,9 @@ CUDA, MPS, XPU, ANY = (f"torch.{b}.synchronize()" for b in ("cuda", "mps", "xpu"
 def test_a_caller_may_choose_the_backend(tmp_path, marker, elsewhere, written):
     lay_out(tmp_path, {"steps.py": STEPS, "other.py": f"import steps\n{elsewhere}"}, marker)
     findings = check_files(tmp_path, ["steps.py"])["steps.py"]
-    edits = "".join(edit.text for finding in findings for edit in finding.edits)
+    edits = "".join(e.text for f in findings for e in f.edits if not f.moves_read)
     every = ("non_blocking=True", ".double()", ".float()", CUDA, MPS, XPU, ANY)
-    assert {text for text in every if text in edits} == written
+    assert {text for text in every if text in edits} == written - {".double()", ".float()"}
     advice = " ".join(finding.advice for finding in findings)
     assert {text for text in every if text in advice} - {ANY} == written - {ANY}
 

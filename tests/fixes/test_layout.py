@@ -3,6 +3,8 @@
 import pytest
 from stepping import assert_left_alone, assert_rewritten, step
 
+from flake8_torchsync.cures.layout import wrapped
+
 ADDED = {
     "torch.ones(\n    2\n).to(device)": "torch.ones(\n    2, device=device\n)",
     "torch.ones(\n    2,).to(device)": "torch.ones(\n    2, device=device,)",
@@ -72,3 +74,33 @@ def test_a_wait_fits_the_lines_around_it(lines):
 )
 def test_no_place_for_a_wait(lines):
     assert_left_alone(TIMED.format(lines), "TSY301")
+
+
+A, B = "a" * 40, "b" * 40
+BROKEN = {
+    f"y = f({A}, k)": None,
+    f"y = f({A}, {B[:32]})": f"y = f(\n    {A}, {B[:32]}\n)",
+    f"y = f({A}, k={B})": f"y = f(\n    {A},\n    k={B},\n)",
+    f"x, y = f({A}), f({B})": f"x, y = (\n    f({A}),\n    f({B}),\n)",
+    f"y = f(k, {A}, {B[:30]}).to(d)": f"y = f(\n    k, {A}, {B[:30]}\n).to(d)",
+    f"y = f(k,\n      {A}, k={B})": f"y = f(k,\n      {A},\n      k={B})",
+    f"if {A} or {B[:30]}xxx:\n\tk()": f"if (\n\t{A} or {B[:30]}xxx\n):\n\tk()",
+    f"y = f('é, {A}', {B})": f"y = f(\n    'é, {A}',\n    {B},\n)",
+    f"y = f({A}, {B})  # noqa: TSY103": None,
+}
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize(("long", "broken"), BROKEN.items())
+def test_a_line_that_has_grown_too_long_is_broken(long, broken, end):
+    new, expected = (f"{text}\n".replace("\n", end) for text in (long, broken or long))
+    assert wrapped(f"y = 1{end}", new) == expected
+
+
+def test_the_limit_is_the_one_that_the_file_keeps_to():
+    long = f"y = f({A}, {B})\n"
+    wide = f"z = {A}, {B}, 1234567\n"
+    assert wrapped(wide + "y = 1\n", wide + long) == wide + long
+    link = wide + "k = 1\n" * 99
+    assert wrapped(link + "y = 1\n", link + long) == link + f"y = f(\n    {A},\n    {B},\n)\n"
+    assert wrapped(link + long.replace("f(", "g("), link + long) == link + long

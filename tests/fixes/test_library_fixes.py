@@ -107,12 +107,12 @@ def is_wanted(finding):
 
 def assert_found_and_left(source):
     assert any(map(is_wanted, check(source, Settings(strict=True))))
-    assert fix_one(source, unsafe=True, wanted=is_wanted) == (source, 0, "", 0)
+    assert fix_one(source, unsafe=True, wanted=is_wanted) == (source, [])
 
 
 @pytest.mark.parametrize("source", FIXED.values(), ids=FIXED)
 def test_a_fix_is_offered(source):
-    assert fix_one(source, unsafe=True, wanted=is_wanted).rewrites
+    assert fix_one(source, unsafe=True, wanted=is_wanted).source != source
 
 
 @pytest.mark.parametrize("source", LEFT.values(), ids=LEFT)

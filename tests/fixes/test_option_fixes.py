@@ -1,12 +1,14 @@
 """Which call gets the argument that ends its wait, and how several rewrites go together."""
 
 import textwrap
+from pathlib import Path
 
 import pytest
 from fixing import fix_one, fixed, outcome
 
 from flake8_torchsync.config import Settings
-from flake8_torchsync.cures.rounds import Checked, fix
+from flake8_torchsync.cures.plans import Checked
+from flake8_torchsync.cures.rounds import NOT_PYTHON, fix
 from flake8_torchsync.engine import check
 from flake8_torchsync.findings import Edit
 
@@ -48,7 +50,7 @@ def test_a_value_leaves_the_bar(lines):
     "lines",
     [
         'hits = torchmetrics.Recall("binary"{})\nhits.update(loss, loss)',
-        'hits = torchmetrics.Recall("binary"{}).to(self.device)\nhits(loss, loss)',
+        'hits = torchmetrics.Recall("binary"{}).cuda()\nhits(loss, loss)',
     ],
 )
 def test_a_metric_stops_validating(lines):
@@ -88,7 +90,7 @@ def train_step(x: torch.Tensor):
 )
 def test_a_call_stays_as_it_is(source):
     assert any(map(is_wanted, check(source, Settings(strict=True))))
-    assert fix_one(source, unsafe=True, wanted=is_wanted) == (source, 0, "", 0)
+    assert fix_one(source, unsafe=True, wanted=is_wanted) == (source, [])
 
 
 def test_two_rewrites_share_an_edit():
@@ -100,7 +102,7 @@ for step in range(9):
     total += x.min().item() + x.max().item()
 result = total
 """
-    kept = "total = total + x.min().detach().double() + x.max().detach().double()"
+    kept = "total += x.min().detach() + x.max().detach()"
     after = source.replace("total += x.min().item() + x.max().item()", kept)
     after = after.replace("result", "total = float(total)\nresult")
     assert fixed(source, unsafe=True) == after
@@ -121,7 +123,7 @@ def evaluate(model, loader):
         total += {read}
 """
     assert [finding.code for finding in check(source, Settings())] == ["TSY103"]
-    line = f"total = total + {kept}.detach().double()" if kept else f"total += {read}"
+    line = f"total += {kept}.detach()" if kept else f"total += {read}"
     assert fixed(source, unsafe=True) == source.replace(f"total += {read}", line)
 
 
@@ -129,12 +131,14 @@ def test_a_file_that_cannot_be_rewritten_holds_up_no_other():
     head = "import time, torch\nx = torch.ones(3, device='cuda')\n"
     timer = "torch.cuda.synchronize()\nstart = time.time()\nx @ x\nprint(time.time() - start)\n"
 
-    def findings(texts):
-        found = {name: check(text, Settings()) for name, text in texts.items()}
-        found["timer"] = [f._replace(edits=(Edit(1, 0, 1, 0, "("),)) for f in found["timer"]]
-        return {name: Checked(each, each) for name, each in found.items()}
+    sources = {Path("timer"): head + timer, Path("walk"): head + "any(x)\n"}
+    broken = (Edit(1, 0, 1, 0, "("),)
 
-    files = fix({"timer": head + timer, "walk": head + "any(x)\n"}, findings, unsafe=True)
-    assert files["timer"].source == head + timer
-    assert "not be valid" in files["timer"].obstacle
-    assert files["walk"].source == head + "bool(x.any())\n"
+    def findings(texts):
+        found = {path: check(text, Settings()) for path, text in {**sources, **texts}.items()}
+        found[Path("timer")] = [f._replace(edits=broken) for f in found[Path("timer")]]
+        return {path: Checked(each, each) for path, each in found.items()}
+
+    result = fix(sources.__getitem__, findings, unsafe=True)
+    assert result.texts == {Path("walk"): head + "bool(x.any())\n"}
+    assert [why for _, why in result.left_out] == [NOT_PYTHON]

@@ -151,4 +151,5 @@ def test_device(device, safe):
 def test_backend(lines, is_cuda):
     made = "torch.tensor([1, 2], device=where)", "torch.tensor([1, 2]).to(where, non_blocking=True)"
     before, after = (step(f"return {each}", f"fallback = 'mps'\n{lines}") for each in made)
-    assert_rewritten(before, after if is_cuda else before, "TSY107", runs=False)
+    after = after if is_cuda else after.replace("=True", "=torch.cuda.is_available()")
+    assert_rewritten(before, after, "TSY107", runs=False)

@@ -79,7 +79,7 @@ def assert_rewritten(before, after, is_safe):
 
 def assert_left(source, code):
     assert code in [finding.code for finding in check(source, Settings(strict=True))]
-    assert fix_one(source, unsafe=True, wanted=lambda f: f.code == code) == (source, 0, "", 0)
+    assert fix_one(source, unsafe=True, wanted=lambda f: f.code == code) == (source, [])
 
 
 @pytest.mark.parametrize(("before", "after"), (SAFE | UNSAFE).items())
@@ -180,7 +180,6 @@ def test_a_batch_that_may_be_on_the_gpu_is_only_hurried_towards_it():
         ("pass", "large.cuda()"),
         ("host = torch.mm(rows, rows).cpu()", "host.cuda()"),
         ("pass", "staging.cuda()"),
-        ("pass", "bias.type(torch.cuda.FloatTensor)"),
         ("torch.zeros(9, device=device)[:3] = bias", ""),
         ("state = rows.to('cpu', non_blocking=True); torch.cuda.synchronize()", "state.cuda()"),
     ],
@@ -197,12 +196,13 @@ def test_a_small_tensor_needs_no_pinning():
 
 
 @pytest.mark.parametrize(("option", "code"), [("", "TSY108"), ("non_blocking=True", "TSY203")])
-def test_a_loader_in_another_file_is_not_pinned(tmp_path, option, code):
+def test_a_loader_in_another_file_is_pinned(tmp_path, option, code):
     data = "import torch\ndef batches(rows):\n    return torch.utils.data.DataLoader(rows, 4)\n"
     train = LOADING.format("data.batches(rows)", "pass", f"batch.cuda({option})")
     lay_out(tmp_path, {"data.py": data, "train.py": f"import data\n{train}"})
     (finding,) = check_files(tmp_path, ["train.py"], strict=True)["train.py"]
-    assert (finding.code, finding.edits) == (code, ())
+    assert finding.code == code
+    assert finding.edits[-1][-2:] == (", pin_memory=True", "data.py")
     assert finding.advice.endswith("give the loader `pin_memory=True`")
 
 
@@ -211,3 +211,10 @@ def test_a_notebook_is_not_rewritten(tmp_path):
     lay_out(tmp_path, {"a.ipynb": json.dumps({"cells": [cell], "nbformat": 4, "metadata": {}})})
     (finding,) = check_files(tmp_path, ["a.ipynb"])["a.ipynb"]
     assert (finding.code, finding.edits) == ("TSY107", ())
+
+
+def test_a_batch_that_is_sent_by_its_type_is_pinned_too():
+    source = LOADING.format("DataLoader(rows, 4)", "pass", "batch.type(torch.cuda.FloatTensor)")
+    after = fixed(source, unsafe=True)
+    assert "FloatTensor, non_blocking=True)" in after
+    assert "DataLoader(rows, 4, pin_memory=True)" in after

@@ -108,3 +108,34 @@ def test_a_plain_client_gets_the_edits_at_once(project):
         assert all("changes" in action["edit"] for action in offered.values())
         assert applied(editor, offered[FIX_ALL], FIXABLE) == by_the_command(path)
         assert not [message for message in editor.log if {"id", "method"} <= message.keys()]
+
+
+DATA = "import torch\n\nloader = torch.utils.data.DataLoader(rows, 4)\n"
+TRAIN = """\
+from data import loader
+
+total = 0.0
+for x in loader:
+    loss = model(x.cuda())
+    loss.backward()
+    total += loss.item()
+"""
+CURE = "Cure the loop at line 4 (unsafe: it may change behaviour)"
+
+
+@pytest.mark.parametrize("line", [4, 7])
+def test_a_loop_is_cured_in_one_action_across_files(editor, project, line):
+    train, data = project(train=TRAIN, data=DATA)
+    editor.open(train)
+    before = codes(editor, train)
+    assert CURE not in actions(editor, train, 1)
+    action = editor.request("codeAction/resolve", actions(editor, train, line)[CURE])
+    changes = {each["textDocument"]["uri"]: each for each in action["edit"]["documentChanges"]}
+    assert changes[data.as_uri()]["textDocument"].get("version") is None
+    edited = [
+        applied(editor, {"edit": {"documentChanges": [changes[path.as_uri()]]}}, path.read_text())
+        for path in (train, data)
+    ]
+    assert codes(editor, train) == before
+    assert edited == [by_the_command(train, "--unsafe-fixes", data), data.read_text()]
+    assert "pin_memory=True" in edited[1]

@@ -191,7 +191,10 @@ PROGRAMS = [
             "train.py": {
                 "    #data preprocessing:": (
                     "    torchvision.datasets.cifar.check_integrity = lambda *_: True"
-                )
+                ),
+                # Several runs start at once.
+                "os.mkdir(settings.LOG_DIR)": "os.makedirs(settings.LOG_DIR, exist_ok=True)",
+                "os.makedirs(checkpoint_path)": "os.makedirs(checkpoint_path, exist_ok=True)",
             }
         },
         make_data=stand_ins.cifar100,

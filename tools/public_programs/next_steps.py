@@ -136,6 +136,11 @@ NEXT_STEPS = {
             },
         },
     ),
+    "sasrec": NextStep(
+        "More workers of its own",
+        ["result_queue.get()", "more workers"],
+        {"python/main.py": {"n_workers=3": "n_workers=6"}},
+    ),
     "pointnet": NextStep(
         "No mask in a loop",
         ["distance[mask] = dist[mask]"],

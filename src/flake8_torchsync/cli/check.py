@@ -47,11 +47,14 @@ def _check(options: argparse.Namespace) -> int:
         comparison = since.Comparison(engine, policies, change)
         jobs = comparison.jobs(jobs)
     results = run_jobs(engine, jobs)
-    if (options.fix or options.diff) and any(r.finding.fix for x in results for r in x.reports):
-        from flake8_torchsync.cli.fixing import fix  # it needs LibCST
+    findings = [report.finding for result in results for report in result.reports]
+    # A loop may have strict findings with a fix.
+    may_mend = any(f.fix or (options.unsafe_fixes and f.loops) for f in findings)
+    if (options.fix or options.diff) and may_mend:
+        from flake8_torchsync.cli.fixing import Fixer  # it needs LibCST
 
         write = options.paths != ["-"] and not options.diff
-        results = fix(engine, jobs, results, options.unsafe_fixes, write)
+        results = Fixer(engine, jobs, results).fix(options.unsafe_fixes, write)
     if options.by_loop:
         results = [r._replace(reports=list(filter(by_loop.is_listed, r.reports))) for r in results]
     outcomes = list(zip(jobs, results, strict=True))
@@ -105,10 +108,7 @@ def _rendered(
     if options.statistics:
         return formats.statistics(reports)
     if options.format == "sarif":
-        contents = {
-            job.name: result.after or (job.path.read_bytes() if result.fixes else result.before)
-            for job, result in outcomes
-        }
+        contents = {job.name: result.after or result.before for job, result in outcomes}
         return ci_formats.sarif(reports, contents)
     return (formats.FORMATS | ci_formats.FORMATS)[options.format](reports)
 

@@ -1,72 +1,122 @@
 """`--fix` and `--diff`: which files are rewritten, and writing them back."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 from flake8_torchsync.cli.jobs import Job, Result, check
 from flake8_torchsync.cures import rounds
-from flake8_torchsync.cures.applying import CannotFix
+from flake8_torchsync.cures.plans import Checked
+from flake8_torchsync.cures.rounds import CannotFix, Fixed
 from flake8_torchsync.engine import Engine
 from flake8_torchsync.outputs import write_atomically
-from flake8_torchsync.syntax.text import Content, DecodedFile, decode
-from flake8_torchsync.terminal import counted
+from flake8_torchsync.syntax.text import Content, decode
+from flake8_torchsync.terminal import counted, shown, tell
+
+_MOST_NAMED = 5  # of the waits that a loop still has
 
 
-def fix(
-    engine: Engine, jobs: Sequence[Job], results: Sequence[Result], unsafe: bool, write: bool
-) -> list[Result]:
-    """The results after the rewrites, which can mend findings in other files too."""
-    levels = ("safe", "unsafe") if unsafe else ("safe",)
-    fixable = {
-        index: decode(result.before)
-        for index, result in enumerate(results)
-        if any(report.finding.fix in levels for report in result.reports)
-    }
+class Fixer:
+    def __init__(self, engine: Engine, jobs: Sequence[Job], results: Sequence[Result]) -> None:
+        self._engine = engine
+        self._jobs = jobs
+        self._results = results
+        self._numbers = {job.path: number for number, job in enumerate(jobs)}
+        self._before = {n: result.before for n, result in enumerate(results) if result.before}
+        self._obstacles: dict[Path, str] = {}
 
-    contents: dict[int, Content] = {i: r.before for i, r in enumerate(results) if r.before}
-
-    def checked(texts: Mapping[int, str]) -> dict[int, rounds.Checked]:
-        # All files, since a wait in one may serve a timer in another.
-        now = check(engine, jobs, {**contents, **texts}).items()
-        return {i: rounds.Checked([each.finding for each in r.reports], r.found) for i, r in now}
-
-    fixed = rounds.fix({index: source.text for index, source in fixable.items()}, checked, unsafe)
-    outcomes = list(results)
-    for index, source in fixable.items():
-        job, result = jobs[index], results[index]
-        try:
-            after = _save(job, result.before, source, fixed[index], write)
-        except (CannotFix, UnicodeError, OSError) as error:
-            reason = error.strerror if isinstance(error, OSError) else error
-            outcomes[index] = result._replace(warning=f"{job.name} was not fixed: {reason}")
-        else:
-            contents[index] = after
-            unwritten = after if after != result.before and not write else b""
-            outcomes[index] = result._replace(
-                fixes=fixed[index].rewrites, after=unwritten, warning=_held_back(job, fixed[index])
+    def fix(self, unsafe: bool, write: bool) -> list[Result]:
+        """The results after the rewrites, which can mend findings in other files too."""
+        while True:  # a file that cannot be written may share a plan with others
+            fixed = rounds.fix(self._read, self._checked, unsafe)
+            after = self._encoded(fixed.texts)
+            if after is not None and (not write or self._write(after)):
+                break
+        outcomes = list(self._results)
+        for number, now in check(self._engine, self._jobs, {**self._before, **after}).items():
+            path = self._jobs[number].path
+            outcomes[number] = now._replace(
+                before=self._before[number],
+                after=after.get(number, b""),
+                fixes=fixed.mended[path],
+                warning=self._warning(path, fixed),
             )
-    for index, now in check(engine, jobs, contents).items():
-        outcomes[index] = outcomes[index]._replace(
-            reports=now.reports, accepted=now.accepted, unmatched=now.unmatched
+        for note in _of_loops(fixed) if unsafe else ():
+            tell(f"note: {note}")
+        return outcomes
+
+    def _read(self, path: Path) -> str:
+        if self._numbers.get(path) not in self._before:
+            raise CannotFix(f"{shown(path)} would have to change too, and is not being checked")
+        before = self._before[self._numbers[path]]
+        source = decode(before)
+        if source.encode(source.text) != before:
+            self._obstacles[path] = f"its bytes would change when written as {source.encoding}"
+        if path in self._obstacles:
+            raise CannotFix(f"{shown(path)} would have to change too")
+        return source.text
+
+    def _checked(self, texts: rounds.Texts) -> dict[Path, Checked]:
+        """All files, since a wait in one may serve a timer in another."""
+        contents: dict[int, Content] = {**self._before}
+        contents.update((self._numbers[path], text) for path, text in texts.items())
+        results = check(self._engine, self._jobs, contents, strict=True).items()
+        return {
+            self._jobs[number].path: Checked(
+                result.found,
+                [report.finding for report in result.reports],
+                result.unmatched.strict_only(self._jobs[number].policy),
+            )
+            for number, result in results
+        }
+
+    def _encoded(self, texts: rounds.Texts) -> dict[int, bytes] | None:
+        after = {}
+        for path, text in texts.items():
+            number = self._numbers[path]
+            try:
+                after[number] = decode(self._before[number]).encode(text)
+            except UnicodeError as error:
+                self._obstacles[path] = str(error)
+                return None
+        return after
+
+    def _write(self, after: Mapping[int, bytes]) -> bool:
+        """All files or none, also after Ctrl-C."""
+        with contextlib.ExitStack() as undo:
+            for number, content in after.items():
+                path, before = self._jobs[number].path, self._before[number]
+                try:
+                    if path.read_bytes() != before:
+                        raise CannotFix("it changed during the run")
+                    write_atomically(path, content)
+                except (CannotFix, OSError) as error:
+                    self._obstacles[path] = getattr(error, "strerror", None) or str(error)
+                    return False
+                undo.callback(write_atomically, path, before)
+            undo.pop_all()
+        return True
+
+    def _warning(self, path: Path, fixed: Fixed) -> str:
+        name = self._jobs[self._numbers[path]].name
+        if path in self._obstacles:
+            return f"{name} was not fixed: {self._obstacles[path]}"
+        reasons = Counter(reason for placed, reason in fixed.left_out if placed.path == path)
+        parts = [f"{counted(n, 'rewrite')} left out, since {why}" for why, n in reasons.items()]
+        return f"{name}: {'; '.join(parts)}" if parts else ""
+
+
+def _of_loops(fixed: Fixed) -> Iterator[str]:
+    for (path, line), waits in fixed.loops.items():
+        if waits:
+            places = list(dict.fromkeys(f"{shown(p)}:{f.line} ({f.code})" for p, f in waits))
+            more = f" and {len(places) - _MOST_NAMED} more" * (len(places) > _MOST_NAMED)
+            named = ", ".join(places[:_MOST_NAMED]) + more
+            yield f"the loop at {shown(path)}:{line} still waits at {named}"
+    if fixed.loops:
+        cleared = sum(not waits for waits in fixed.loops.values())
+        yield (
+            f"no wait is left in {cleared} of {counted(len(fixed.loops), 'changed loop')}"
+            + "; `--by-loop` has advice for the rest" * (cleared < len(fixed.loops))
         )
-    return outcomes
-
-
-def _held_back(job: Job, fixed: rounds.Fixed) -> str:
-    if not fixed.held_back:
-        return ""
-    return (
-        f"{job.name}: {counted(fixed.held_back, 'rewrite')} left out, since {rounds.WAIT_IS_NEEDED}"
-    )
-
-
-def _save(job: Job, before: bytes, source: DecodedFile, fixed: rounds.Fixed, write: bool) -> bytes:
-    if source.encode(source.text) != before:
-        raise CannotFix(f"its bytes would change when written as {source.encoding}")
-    if fixed.obstacle:
-        raise CannotFix(fixed.obstacle)
-    after = source.encode(fixed.source)
-    if write and after != before:
-        if job.path.read_bytes() != before:
-            raise CannotFix("it changed during the run")
-        write_atomically(job.path, after)
-    return after

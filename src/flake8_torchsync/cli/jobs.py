@@ -35,7 +35,7 @@ class Result(NamedTuple):
     found: Sequence[Finding] = ()  # before any sifting
     before: bytes = b""
     fixes: int = 0
-    after: bytes = b""  # only for fixes that were not written
+    after: bytes = b""  # if fixes have changed it
     warning: str = ""
 
 
@@ -65,11 +65,15 @@ def run(engine: Engine, jobs: Sequence[Job]) -> list[Result]:
 
 
 def check(
-    engine: Engine, jobs: Sequence[Job], contents: Mapping[int, Content]
+    engine: Engine, jobs: Sequence[Job], contents: Mapping[int, Content], strict: bool = False
 ) -> dict[int, Result]:
-    """The results of those jobs whose content is given, by index."""
+    """The results of those jobs whose content is given, by index.
+
+    `strict` finds all, and changes nothing in what is reported.
+    """
     documents = [
-        Document(jobs[i].path, content, jobs[i].policy.widest) for i, content in contents.items()
+        Document(jobs[i].path, content, jobs[i].policy.widest(strict))
+        for i, content in contents.items()
     ]
     found, policies = engine.check(documents), [jobs[index].policy for index in contents]
     sifted = follow_moves(policies, list(map(sift, policies, contents.values(), found)))

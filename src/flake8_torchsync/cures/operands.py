@@ -2,7 +2,7 @@
 
 import ast
 
-from flake8_torchsync.cures.source import method_call, number_in
+from flake8_torchsync.cures.source import LOOPS, method_call, number_in
 from flake8_torchsync.cures.workplace import Workplace
 from flake8_torchsync.knowledge import guesses, operations
 
@@ -32,9 +32,17 @@ def _may_be_other(at: Workplace, node: ast.AST | None, seen: set[object]) -> boo
     return any(
         not (is_shown or _is_declared_tensor(at, binding)) or _has_default(at, binding)
         if isinstance(binding, ast.arg)
-        else _may_be_other(at, at.scopes.value_of(binding), seen)
+        else (not is_shown and _is_from_module(at, binding))
+        or _may_be_other(at, at.scopes.value_of(binding), seen)
         for binding in at.scopes.bindings(variable)
     )
+
+
+def _is_from_module(at: Workplace, binding: ast.AST) -> bool:
+    """One that is taken from a list, whose members may each return something else."""
+    called = getattr(at.scopes.value_of(binding), "func", None)
+    sources = [called, *values_of(at, called)] if called else []
+    return any(isinstance(each, ast.Subscript) for each in sources)
 
 
 def _has_default(at: Workplace, param: ast.arg) -> bool:
@@ -65,6 +73,26 @@ def _needs_tensor(at: Workplace, mention: ast.Name) -> bool:
     return False
 
 
+def is_number(at: Workplace, node: ast.expr | None, depth: int = 4) -> bool:
+    """Or a setting, which is taken for one. With an array or a host tensor, a GPU's would raise."""
+    if isinstance(node, ast.BinOp):
+        return is_number(at, node.left, depth) and is_number(at, node.right, depth)
+    if isinstance(node, ast.UnaryOp):
+        return is_number(at, node.operand, depth)
+    if isinstance(node, ast.Call) and at.scopes.imported(node.func).startswith("math."):
+        return True
+    if isinstance(node, ast.Attribute) or is_always_number(at, node):
+        return True
+    variable = isinstance(node, ast.Name) and depth and at.scopes.variable(node.id, node)
+    bindings = at.scopes.bindings(variable) if variable else []
+    return bool(bindings) and all(
+        isinstance(each, ast.arg)
+        or is_number(at, at.scopes.value_of(each), depth - 1)
+        or _binds_number(at, each, depth)
+        for each in bindings
+    )
+
+
 def is_always_number(at: Workplace, node: ast.expr | None, depth: int = 4) -> bool:
     """Python's. Inference also takes a parameter for one by its default."""
     if node is None or not depth:
@@ -86,6 +114,12 @@ def _binds_number(at: Workplace, binding: ast.AST, depth: int) -> bool:
     loop = next(each for each in at.source.above(binding) if not isinstance(each, ast.Tuple))
     if isinstance(loop, (ast.For, ast.comprehension)):
         return getattr(binding, "id", "") in counters(at, loop.target, loop.iter)
+    if isinstance(loop, ast.AugAssign):
+        return is_always_number(at, loop.value, depth)
+    if isinstance(loop, ast.Assign) and isinstance(at.parent(binding), ast.Tuple):
+        is_shape = getattr(loop.value, "attr", "") == "shape" or method_call(loop.value, "size")
+        if is_shape:
+            return True
     return is_always_number(at, at.scopes.value_of(binding), depth)
 
 
@@ -125,6 +159,48 @@ def values_of(at: Workplace, node: ast.expr) -> list[ast.expr | None]:
     elif isinstance(node, ast.Name) and (variable := at.scopes.variable(node.id, node)):
         bindings = at.scopes.bindings(variable)
     return [at.scopes.value_of(binding) for binding in bindings] or [None]
+
+
+def may_change(at: Workplace, tensor: ast.expr) -> bool:
+    """In place, later on. A new tensor cannot, nor can a variable that is only read."""
+    if isinstance(tensor, (ast.BinOp, ast.Compare, ast.UnaryOp)):
+        return False
+    if isinstance(tensor, ast.Call):
+        operation = operations.lookup(f"Tensor.{getattr(tensor.func, 'attr', '')}")
+        viewed = operation and operation.memory != "copy" and getattr(tensor.func, "value", None)
+        return bool(viewed and may_change(at, viewed))
+    if isinstance(tensor, ast.Subscript) or getattr(tensor, "attr", "") == "data":
+        return may_change(at, getattr(tensor, "value", tensor))
+    variable = isinstance(tensor, ast.Name) and at.scopes.variable(tensor.id, tensor)
+    if not variable or variable[0] is not at.scopes.scope_of(tensor):
+        return True
+    around = [each for each in at.source.above(tensor) if isinstance(each, LOOPS)]
+    bindings = at.scopes.bindings(variable)
+    # What outlasts a turn may be a parameter of a model, or the output of a CUDA graph.
+    is_new = not around or any(around[0] in at.source.above(each) for each in bindings)
+    is_alias = any(isinstance(at.scopes.value_of(b), (ast.Attribute, ast.Name)) for b in bindings)
+    return is_alias or not is_new or any(_is_written(at, m) for m in at.scopes.mentions(variable))
+
+
+def _is_written(at: Workplace, node: ast.AST) -> bool:
+    parent = at.parent(node)
+    if isinstance(parent, ast.AugAssign):
+        return parent.target is node
+    if isinstance(parent, (ast.Attribute, ast.Subscript)) and parent.value is node:
+        name = getattr(parent, "attr", "data")
+        is_part = name == "data" and (isinstance(parent.ctx, ast.Store) or _is_written(at, parent))
+        return is_part or name.endswith("_")
+    called = getattr(at.parent(parent) if isinstance(parent, ast.keyword) else parent, "func", None)
+    name = ast.unparse(called) if called else ""
+    return getattr(parent, "arg", "") == "out" or name.endswith("_") or "reduce" in name
+
+
+def may_be_scripted(at: Workplace, node: ast.expr) -> bool:
+    """In TorchScript a variable keeps its type."""
+    function = at.scopes.scope_of(node)
+    if any("script" in ast.unparse(each) for each in getattr(function, "decorator_list", ())):
+        return True
+    return getattr(function, "name", "") == "forward" and not at.proof.is_never_scripted(node)
 
 
 def needs_gradient(value: ast.expr) -> bool:

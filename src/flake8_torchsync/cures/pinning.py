@@ -81,4 +81,11 @@ def _is_read(at: Workplace, mention: ast.Name) -> bool:
 def pin_batches(at: Workplace, loader: ast.expr) -> Rewrite:
     if not isinstance(loader, ast.Call):
         raise CannotRewrite
-    return Rewrite([at.source.add_keyword(loader, "pin_memory", "True", _PIN_MEMORY_POSITION)])
+    value = true_on_cuda(at, loader, at.backends.keep_source)
+    return Rewrite([at.source.add_keyword(loader, "pin_memory", value, _PIN_MEMORY_POSITION)])
+
+
+def true_on_cuda(at: Workplace, node: ast.expr, is_harmless_elsewhere: bool) -> str:
+    return (
+        "True" if is_harmless_elsewhere else f"{at.scopes.spell('torch', node)}.cuda.is_available()"
+    )

@@ -20,11 +20,11 @@ _MAX_STEPS = 2000
 
 
 class Proof:
-    def __init__(self, scopes: Scopes, site: ast.AST, is_private: bool) -> None:
+    def __init__(self, scopes: Scopes, site: ast.AST | None, is_private: bool) -> None:
         """For the code at `site`. If `is_private`, it assumes that other files name nothing."""
         self._scopes = scopes
         self._is_private = is_private
-        self._site: ast.AST | None = site
+        self._site = site
         self._parents = scopes.source.parents
         self._assumed: dict[Variable, ProvenTensor | None] = {}
         self._open: list[object] = []

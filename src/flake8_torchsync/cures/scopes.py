@@ -92,7 +92,7 @@ class Scopes:
         return (
             []
             if name in self._shared or isinstance(scope, ast.ClassDef)
-            else self._bindings[variable]
+            else self._bindings.get(variable, [])
         )
 
     def _mentions(self, variable: Variable) -> list[ast.Name]:
@@ -145,8 +145,27 @@ class Scopes:
         imports = (self.source.statement(binding) for binding in self.bindings(variable))
         return any(self.source.parents[i] is variable[0] and i.lineno < at.lineno for i in imports)
 
-    def unused_name(self, wanted: str) -> str:
+    def named(self, name: str) -> list[ast.Name]:
+        return self._names.get(name, [])
+
+    def is_reflective_at(self, node: ast.AST) -> bool:
+        """Code that we cannot read may use the variables of its scope."""
+        scope = self.scope_of(node)
+        users = (use for name in _REFLECTION for use in self.named(name))
+        return any(
+            use.id == "globals" if self.scope_of(use) is not scope else self._looks_around(use)
+            for use in users
+            if scope is self.source.tree or self.scope_of(use) is scope
+        )
+
+    def _looks_around(self, use: ast.Name) -> bool:
+        return not (use.id == "vars" and getattr(self.source.parents[use], "args", None))
+
+    def unused_name(self, wanted: str, at: ast.AST | None = None) -> str:
+        """In the whole file, or in the scope of a node."""
         taken = {*self._names, *(name for _, name in self._bindings)}
+        if at and (scope := self.scope_of(at)) is not self.source.tree:
+            taken = {getattr(node, "id", None) or _bound_by(node) or "" for node in ast.walk(scope)}
         return next(name for name in _variants(wanted) if name not in taken)
 
 

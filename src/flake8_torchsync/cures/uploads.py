@@ -1,15 +1,28 @@
 """Tensors that are built on the host, and that can be built on the GPU or sent without a wait."""
 
 import ast
+import re
 
-from flake8_torchsync.cures import operands, pinning
-from flake8_torchsync.cures.source import CannotRewrite, Rewrite, method_call, number_in, require
+from flake8_torchsync.cures import operands
+from flake8_torchsync.cures.pinning import true_on_cuda
+from flake8_torchsync.cures.source import (
+    CannotRewrite,
+    Rewrite,
+    index_parts,
+    method_call,
+    number_in,
+    require,
+)
 from flake8_torchsync.cures.workplace import Workplace
 from flake8_torchsync.findings import Edit
+from flake8_torchsync.knowledge import facts, operations
 
 _EXACT_FACTORIES = frozenset({"arange", "empty", "eye", "full", "ones", "zeros"})
 # Their last bits differ on the GPU. Random factories give other numbers altogether.
 _INEXACT_FACTORIES = frozenset({"hann_window", "linspace"})
+_FACTORIES = {f"torch.{name}" for name in _EXACT_FACTORIES | _INEXACT_FACTORIES}
+_PINNABLE_DRAWS = {f"torch.{name}" for name in facts.RANDOM_FACTORIES - {"normal"}}
+_CASTS = ("bfloat16", "bool", "double", "float", "half", "int", "long")
 _FROM_DATA = ("torch.as_tensor", "torch.tensor")
 _LARGEST_HALF = 65504
 _WIDE_DTYPES = {f"torch.{name}" for name in "double float float32 float64 int64 long".split()}
@@ -24,31 +37,98 @@ def build_on_device(
         raise CannotRewrite
     if at.scopes.imported(call.func) in _FROM_DATA or method_call(call, "new_tensor"):
         require(all(keyword.arg in ("device", "dtype") for keyword in call.keywords))
-        return _fill(at, call) if is_number else _send_ahead(at, call)
-    factory = method_call(call, "cuda", "to")
+        if is_number:
+            return _fill(at, call)
+        return _repeat(at, call) if _repeated(call) else _send_ahead(at, call)
+    built = method_call(call, "cuda", "to")
     require(names_device if method_call(call, "to") else not call.args + call.keywords)
-    name = at.scopes.imported(factory.func) if isinstance(factory, ast.Call) else ""
-    if name.removeprefix("torch.") not in _EXACT_FACTORIES | _INEXACT_FACTORIES:
-        require(is_listed)  # or it may be large, and block all the same
-        return send_without_waiting(at, call)
-    assert isinstance(factory, ast.Call)
-    return _build_there(at, call, factory, name.removeprefix("torch."))
+    if isinstance(built, ast.Call) and at.scopes.imported(built.func) in _PINNABLE_DRAWS:
+        # On the GPU it would draw other numbers.
+        pinned = true_on_cuda(at, call, bool(method_call(call, "cuda")))
+        edit = at.source.add_keyword(built, "pin_memory", pinned, None)
+        return Rewrite([edit, *send_without_waiting(at, call).edits])
+    if built and not is_listed:
+        return _build_there(at, call, built)
+    return send_without_waiting(at, call)
 
 
-def _build_there(at: Workplace, move: ast.Call, factory: ast.Call, name: str) -> Rewrite:
-    """`torch.zeros(n).to(d)` to `torch.zeros(n, device=d)`."""
-    source = at.source
-    require(all(keyword.arg in ("dtype", "size") for keyword in factory.keywords))
-    require(source.start(factory) == source.start(move))  # no brackets of its own
+def _build_there(at: Workplace, move: ast.Call, built: ast.expr) -> Rewrite:
+    """`torch.zeros(n).to(d)` to `torch.zeros(n, device=d)`, also under further operations."""
+    source, factories = at.source, _factories_in(at, built)
+    require(factories and all(k.arg in ("dtype", "size") for f in factories for k in f.keywords))
     given = next(iter([*move.args, *(keyword.value for keyword in move.keywords)]), None)
-    edits = [
-        source.add_keyword(factory, "device", source.argument(given) if given else '"cuda"', None),
-        source.edit(source.end(factory), source.end(move), ""),
-    ]
+    device = source.argument(given) if given else '"cuda"'
+    edits = [source.add_keyword(factory, "device", device, None) for factory in factories]
+    edits += _without_method(at, move, built)
+    if factories != [built]:
+        require(at.backends.have_doubles or not re.search("64|double", ast.unparse(built)))
+        return Rewrite(edits)
+    factory = factories[0]
+    name = at.scopes.imported(factory.func).removeprefix("torch.")
     is_device = not move.args or at.proof.is_device(move.args[0])
     counts = len(factory.args) == 1 or all(type(number_in(arg)) is int for arg in factory.args)
     is_exact = name in _EXACT_FACTORIES and (name != "arange" or (counts and not factory.keywords))
     return Rewrite(edits, is_device and is_exact and not at.scopes.is_open)
+
+
+def _without_method(at: Workplace, call: ast.Call, receiver: ast.expr) -> list[Edit]:
+    """Brackets around the receiver go too, if it is all that a statement assigns or returns."""
+    source = at.source
+    start, end = source.start(receiver), source.end(receiver)
+    if start == source.start(call):
+        return [source.edit(end, source.end(call), "")]
+    require(source.between(source.start(call), start).strip() == "(")
+    if isinstance(at.parent(call), ast.stmt) and call.lineno == call.end_lineno:
+        return [source.edit(source.start(call), start, ""), source.edit(end, source.end(call), "")]
+    require(source.between(end, source.end(call)).startswith(")"))
+    return [source.edit((end[0], end[1] + 1), source.end(call), "")]
+
+
+def _factories_in(at: Workplace, node: ast.expr) -> list[ast.Call]:
+    """All else in the expression must be torch's own operations, and numbers."""
+    parts: list[ast.expr]
+    if isinstance(node, (ast.BinOp, ast.Compare, ast.List, ast.Tuple, ast.UnaryOp)):
+        parts = [each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr)]
+    elif isinstance(node, ast.Subscript) and not operands.is_number(at, node):
+        require(all(isinstance(part, (ast.Constant, ast.Slice)) for part in index_parts(node)))
+        parts = [node.value]
+    elif isinstance(node, ast.Call) and not operands.is_number(at, node):
+        name, parts = at.scopes.imported(node.func), [*node.args, *(k.value for k in node.keywords)]
+        if name in _FACTORIES:
+            return [node]
+        if not name and isinstance(node.func, ast.Attribute):
+            name, parts = f"Tensor.{node.func.attr}", [node.func.value, *parts]
+        operation = operations.lookup(name)
+        is_random = re.search(r"rand|bernoulli|dropout|multinomial|normal|uniform", name)
+        require(operation and operation.result == "tensor" and not operation.factory)
+        require(
+            not (is_random or getattr(operation, "wait", None) or method_call(node, "to", "type"))
+        )
+    else:
+        require(isinstance(node, ast.Constant) or operands.is_number(at, node))
+        parts = []
+    return [factory for part in parts for factory in _factories_in(at, part)]
+
+
+def _repeated(call: ast.Call) -> tuple[ast.expr, ast.expr] | None:
+    """The `x` and the `n` of `torch.tensor([x] * n)`."""
+    match call.args:
+        case [ast.BinOp(ast.List([element]), ast.Mult(), count)] if not method_call(
+            call, "new_tensor"
+        ):
+            return element, count
+    return None
+
+
+def _repeat(at: Workplace, call: ast.Call) -> Rewrite:
+    """`torch.tensor([i] * n, device=d)` to `torch.full((n,), i, device=d)`."""
+    source, (element, count) = at.source, _repeated(call) or (call, call)
+    dtypes = [at.scopes.imported(k.value) for k in call.keywords if k.arg == "dtype"]
+    if not operands.is_always_number(at, element) or set(dtypes) - _WIDE_DTYPES:
+        return _send_ahead(at, call)
+    filled = f"({source.argument(count)},), {source.argument(element)}"
+    name = source.replace(call.func, f"{at.scopes.spell('torch', call)}.full")
+    return Rewrite([name, source.replace(call.args[0], filled)])
 
 
 def _fill(at: Workplace, call: ast.Call) -> Rewrite:
@@ -93,23 +173,35 @@ def _send_ahead(at: Workplace, call: ast.Call) -> Rewrite:
         target = options["device"].value
         device = source.argument(target)
         edits.append(source.remove_keyword(call, options["device"]))
-    require(_keeps_source(at, target))
     end = source.end(call)
-    return Rewrite([*edits, source.edit(end, end, f".to({device}, non_blocking=True)")])
+    return Rewrite([*edits, source.edit(end, end, queued_move(at, call, device, target))])
 
 
-def send_without_waiting(at: Workplace, move: ast.expr, loader: ast.expr | None = None) -> Rewrite:
-    """`loader` has to pin its batches for that."""
-    sent = method_call(move, "cuda", "to")
+def queued_move(at: Workplace, node: ast.expr, device: str, given: ast.expr | None = None) -> str:
+    return f".to({device}, non_blocking={true_on_cuda(at, node, _keeps_source(at, given))})"
+
+
+def send_without_waiting(at: Workplace, move: ast.expr) -> Rewrite:
+    source, sent = at.source, method_call(move, "cuda", "to", "type")
     if not (isinstance(move, ast.Call) and sent):
         raise CannotRewrite
+    is_harmless = True  # `cuda` and `type` cannot lead to MPS
     if method_call(move, "to"):
         # Another caller may use the same helper to download, which would then race.
         require(not operands.is_parameter(at, sent))
         named = (keyword.value for keyword in move.keywords if keyword.arg == "device")
-        require(_keeps_source(at, next(iter([*move.args, *named]), None)))
-    edits = [at.source.add_keyword(move, "non_blocking", "True", 1)]
-    return Rewrite([*edits, *pinning.pin_batches(at, loader).edits] if loader else edits)
+        is_harmless = _keeps_source(at, next(iter([*move.args, *named]), None))
+    elif method_call(move, "type"):
+        require(not operands.is_parameter(at, sent))
+    edits = [source.add_keyword(move, "non_blocking", true_on_cuda(at, move, is_harmless), 1)]
+    batch = method_call(sent, *_CASTS)
+    is_plain = all(keyword.arg == "device" for keyword in move.keywords) and len(move.args) < 2
+    if batch and is_plain and at.backends.have_doubles and not method_call(move, "type"):
+        # On the host, the cast would lose the pin.
+        cast, end = source.between(source.end(batch), source.end(sent)), source.end(move)
+        if re.fullmatch(r"\.\w+\(\)", cast):
+            edits += source.edit(source.end(batch), source.end(sent), ""), Edit(*end, *end, cast)
+    return Rewrite(edits)
 
 
 def _keeps_source(at: Workplace, device: ast.expr | None) -> bool:
@@ -123,7 +215,7 @@ def fill_element(at: Workplace, target: ast.expr) -> Rewrite:
         raise CannotRewrite
     if not (isinstance(target, ast.Subscript) and operands.is_always_tensor(at, target.value)):
         raise CannotRewrite
-    parts = target.slice.elts if isinstance(target.slice, ast.Tuple) else [target.slice]
+    parts = index_parts(target)
     require(all(operands.is_always_number(at, p) for p in parts) and _is_small(statement.value))
     text = f"{source.operand(target)}.fill_({source.argument(statement.value)})"
     return Rewrite([source.replace(statement, text)])

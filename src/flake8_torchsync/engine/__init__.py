@@ -148,13 +148,16 @@ class Engine:
                     state.settle(state.unsettled(names))
             self._warn(state, names)
 
-    def findings(self, path: Path) -> list[Finding]:
+    def findings(self, path: Path, strict: bool = False) -> list[Finding]:
+        """`strict` overrides the document's setting."""
         state, name, document = self._shown[path]
         verdict = state.verdict(name)
         files = state.files() if verdict.occurrences else {}
         return [
             f.with_other_callers() if f.private and state.project.may_call(name, f.private) else f
-            for f in self._reporter.findings(files, name, verdict, document.settings.strict)
+            for f in self._reporter.findings(
+                files, name, verdict, strict or document.settings.strict
+            )
         ]
 
     @property

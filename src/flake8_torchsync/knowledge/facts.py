@@ -59,6 +59,7 @@ FLOAT_FACTORIES = _words("empty eye linspace ones rand randn zeros")
 KEEP_TRUTH = _words("all any item sum")
 
 MODULE_SELF = _words("bfloat16 double eval float half requires_grad_ train")
+MODULE_ATTRIBUTES = _words("buffers children forward modules parameters training type")
 MODULE_TENSORS = _words("buffers parameters")
 MODULE_NAMED_TENSORS = _words("named_buffers named_parameters")
 MODULE_CONTAINERS = _within("torch.nn", "ModuleDict ModuleList Sequential")
@@ -124,9 +125,30 @@ ELEMENTWISE = _words(
     "abs clamp clip clone detach double exp float half log long nan_to_num neg pow relu sigmoid "
     "sqrt square tanh to zeros_like"
 )
+SPACED_ARRAYS = _words("arange geomspace linspace logspace permutation")
+SAME_SIZE_ARRAYS = _words("abs append array clip cos cumprod cumsum exp log maximum sin sqrt")
 MAKES_ARRAY = _words(
     "arange argsort array concatenate flatnonzero hstack linspace ones permutation stack unique "
     "zeros"
+)
+
+# A project that spells none of these computes in float32, casts no model, or streams no data.
+HALF_PRECISION = _words(
+    ".amp .half( 16-mixed 16-true Accelerator autocast bf16 deepspeed float16 fp16 torch.half"
+)
+MODEL_CASTS = _words(".double() .half() 16-true FSDP FullySharded deepspeed float16")
+STREAMED_DATA = _words("IterableDataset streaming webdataset")
+
+BAR_METHODS = _words("set_description set_description_str set_postfix set_postfix_str")
+BAR_TEXTS = _words("desc postfix")
+# To leave out a call of these changes nothing.
+PURE_METHODS = _words(
+    "cpu detach float format get_last_lr item items join ljust max mean min numpy rjust size sum"
+)
+PURE_FUNCTIONS = (
+    _within("builtins", "abs dict float format int len max min range round str sum")
+    | _within("numpy", "exp mean round sqrt")
+    | _words("collections.OrderedDict datetime.timedelta time.perf_counter time.time")
 )
 
 CLOCKS = (

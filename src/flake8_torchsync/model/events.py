@@ -73,6 +73,14 @@ class Traits(NamedTuple):
     def of(cls, value: Value) -> "Traits":
         return cls(value.kind, value.device, value.marks, value.dtype, value.rank, value.pinned)
 
+    @property
+    def needs_no_pinning(self) -> bool:
+        """It is as good as sure to be under 1 MB, so a `non_blocking` upload does not stall."""
+        is_indices = self.rank in (1, 2) and self.dtype == "int"  # or tokens
+        is_flags = self.rank == 1 and self.dtype == "bool"
+        is_marked = bool(self.marks & (Mark.TINY | Mark.SPACED))
+        return is_marked or self.rank == 0 or is_indices or is_flags
+
 
 class Event(Struct, array_like=True, frozen=True, tag=True):
     node: Node

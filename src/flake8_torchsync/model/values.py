@@ -88,6 +88,7 @@ class Mark:
     SIZE = 1 << 7  # a length or a dimension
     COUNTER = 1 << 8  # a loop's index
 
+    SPACED = 1 << 35  # worked out from NumPy's evenly spaced numbers: a schedule, or indices
     STRIDED = 1 << 9  # not contiguous
     STAGING = 1 << 10  # pinned by an explicit request
     UNTIMED = 1 << 11  # an event without `enable_timing`

@@ -134,13 +134,17 @@ class NameIndex:
         naming, moves = self._devices
         several = naming.items() if len(naming) > 1 else ()
         named = [name for name, paths in several if path in self.graph.programs_with(paths)]
-        return ProjectFacts(tuple(sorted(named or naming)), moves, tuple(sorted(naming)))
+        met = [move for move, paths in moves.items() if path in self.graph.programs_with(paths)]
+        return ProjectFacts(
+            tuple(sorted(named or naming)), tuple(sorted(met)), tuple(sorted(naming))
+        )
 
     @cached_property
-    def _devices(self) -> tuple[dict[str, frozenset[str]], tuple[str, ...]]:
+    def _devices(self) -> tuple[dict[str, frozenset[str]], ...]:
+        """The files that name each backend, and those that define each blocking move."""
         naming = inverted({path: names.backends for path, names in self.own.items()})
-        moves = {move for names in self.own.values() for move in names.blocking_moves}
-        return {name: frozenset(paths) for name, paths in naming.items()}, tuple(sorted(moves))
+        moves = inverted({path: names.blocking_moves for path, names in self.own.items()})
+        return tuple({k: frozenset(paths) for k, paths in each.items()} for each in (naming, moves))
 
     def _of(self, path: str) -> FileNames:
         return self.names.get(path) or FileNames()

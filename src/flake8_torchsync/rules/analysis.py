@@ -4,12 +4,11 @@ import copy
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
+from flake8_torchsync.cures.neighbours import Neighbours
 from flake8_torchsync.cures.proof import Proof
-from flake8_torchsync.cures.scopes import Scopes
-from flake8_torchsync.cures.source import CannotRewrite, Rewrite, Source
+from flake8_torchsync.cures.source import CannotRewrite, Rewrite, Source, require
 from flake8_torchsync.cures.workplace import Workplace
 from flake8_torchsync.findings import Cost, Edit, Stop, Way
 from flake8_torchsync.knowledge.backends import Backends, Feature, offer
@@ -17,6 +16,7 @@ from flake8_torchsync.model.events import Cause, Event, Host, Wait
 from flake8_torchsync.model.summaries import Link, Occurrence, ProjectFacts, Site, unpacker
 from flake8_torchsync.rules import worth
 from flake8_torchsync.syntax import nodes
+from flake8_torchsync.syntax.limits import Unanalysable
 from flake8_torchsync.syntax.locator import Locator, one_line
 from flake8_torchsync.syntax.nodes import Node
 from flake8_torchsync.syntax.notebook import Notebook, is_notebook
@@ -31,6 +31,10 @@ class Fix(NamedTuple):
     level: str
     private: tuple[str, ...] = ()  # as in a finding
     level_if_named: str = ""
+    moves_read: bool = False
+
+    def along_with(self, other: "Fix | None") -> "Fix | None":
+        return other and Fix(self.edits + other.edits, "unsafe")
 
 
 class ParsedFile(NamedTuple):
@@ -42,6 +46,16 @@ class ParsedFile(NamedTuple):
         notebook = Notebook(content) if is_notebook(path) else None
         source = notebook.source if notebook else as_text(content)
         return cls(Locator(path, source, top_level), notebook)
+
+
+def source_of(path: str, files: Callable[[str], ParsedFile]) -> Source:
+    """For a rewrite, which can neither change a notebook nor read a broken file."""
+    require(not is_notebook(path))
+    try:
+        locator = files(path).locator
+    except Unanalysable:
+        raise CannotRewrite from None
+    return Source(locator.tree, locator.lines, path)
 
 
 def worth_a_look(
@@ -62,7 +76,9 @@ class Analysis:
         files: Callable[[str], ParsedFile],
         facts: ProjectFacts,
         with_fixes: bool,
+        neighbours: Neighbours,
     ) -> None:
+        self._neighbours = neighbours
         self.with_fixes = with_fixes
         self.strict = False
         self.backends = Backends(facts.backends)
@@ -78,6 +94,7 @@ class Analysis:
 
         self._reached: dict[Node, list[Occurrence]] = {}
         self._costs: dict[Node, Cost] = {}
+        self._lulls: dict[Node, str] = {}
         self._forbidden = defaultdict[int, list[tuple[Event, Occurrence]]](list)
         unpack = unpacker(self._node_at)
         for occurrence in occurrences:
@@ -109,6 +126,7 @@ class Analysis:
         for wait, seen in found:
             self._reached.setdefault(wait.node, []).append(seen)
             self._costs.setdefault(wait.node, worth.cost_of(wait, seen))
+            self._lulls.setdefault(wait.node, "" if wait.is_upload else str(seen.lull))
         for wait, seen in found:
             evidence = ""
             if seen.chain:
@@ -148,6 +166,18 @@ class Analysis:
     def is_nested(self, node: Node) -> bool:
         return self._reached[node][0].is_nested
 
+    def lull_of(self, node: Node) -> str:
+        """Of a wait that a rule was given. An upload has none: its cure is always local."""
+        return self._lulls.get(node, "")
+
+    def all_waits(self) -> list[tuple[Wait, Occurrence]]:
+        """Whichever rule and mode they belong to, for a fix that has to mend them together."""
+        pairs = (pair for listed in self._waits.values() for pair in listed)
+        return [pair for pair in pairs if worth.is_shown(*pair, self._facts, strict=True)]
+
+    def loop_of(self, seen: Occurrence) -> Node | None:
+        return self._node_at(seen.loop.site) if seen.loop and seen.in_loop else None
+
     def ties_of(self, node: Node) -> tuple[str, ...]:
         """Equal in one lull, in one statement, and in the bookkeeping of one evaluation."""
         seen = self._reached[node][0]
@@ -159,47 +189,60 @@ class Analysis:
         locator, notebook = self._files(path)
         line, text = locator.line(node), locator.first_line(node)
         cell, line = notebook.cell_and_line(line) if notebook else (None, line)
-        relative = posixpath.relpath(f"/{path}", posixpath.dirname(f"/{self._path}"))
-        return Stop(relative, line, cell, link.caller, text)
+        return Stop(self._relative(path), line, cell, link.caller, text)
+
+    def _relative(self, path: str) -> str:
+        return posixpath.relpath(f"/{path}", posixpath.dirname(f"/{self._path}"))
 
     def fix(self, rewrite: Callable[..., Rewrite], *arguments: object) -> Fix | None:
         """The edits, if they were asked for."""
         return self.attempt(rewrite, *arguments) if self.with_fixes else None
 
     def attempt(self, rewrite: Callable[..., Rewrite], *arguments: object) -> Fix | None:
-        """Try a rewrite. It gets Python's own node for each of ours, or None for another file's."""
-        if self._files(self._path).notebook:
+        """Try a rewrite, in the file of its first node.
+
+        It gets Python's own node for each of ours, in lists too, or None for another file's.
+        """
+        first = next((each for each in arguments if isinstance(each, Node)), None)
+        home = self._homes.get(first, self._path)
+        if is_notebook(self._path) or is_notebook(home):
             return None
-        given = [self._syntax(each) if isinstance(each, Node) else each for each in arguments]
-        fix = self._rewritten(rewrite, given, is_private=True)
+        given = [self._syntax(each, home) for each in arguments]
+        fix = self._rewritten(rewrite, home, given, is_private=home == self._path)
         if fix and fix.private:
-            public = self._rewritten(rewrite, given, is_private=False)
+            public = self._rewritten(rewrite, home, given, is_private=False)
             level = public.level if public and public.edits == fix.edits else ""
             return public if level == fix.level else fix._replace(level_if_named=level)
         return fix
 
     def _rewritten(
-        self, rewrite: Callable[..., Rewrite], given: list[Any], is_private: bool
+        self, rewrite: Callable[..., Rewrite], home: str, given: list[Any], is_private: bool
     ) -> Fix | None:
-        scopes = self._scopes
-        proof = Proof(scopes, given[0], is_private)
+        scopes = self._neighbours.scopes(home)
+        proof = Proof(scopes, None if isinstance(given[0], list) else given[0], is_private)
+        at = Workplace(scopes.source, scopes, proof, self.backends, self._neighbours)
         try:
-            edits, is_safe = rewrite(Workplace(scopes.source, scopes, proof, self.backends), *given)
+            edits, is_safe, moves_read = rewrite(at, *given)
         except CannotRewrite:
             return None
+        placed = tuple(
+            edit._replace(path="" if edit.path == self._path else self._relative(edit.path))
+            for edit in at.here(edits)
+        )
         private = tuple(sorted(proof.assumed_unnamed)) * is_private
-        return Fix(tuple(edits), "safe" if is_safe else "unsafe", private)
+        return Fix(placed, "safe" if is_safe else "unsafe", private, moves_read=moves_read)
 
-    def _syntax(self, node: Node) -> object:
-        return self.locator.twin(node) if self.is_here(node) else None
+    def _syntax(self, given: object, home: str) -> object:
+        if isinstance(given, list):
+            return [self._syntax(each, home) for each in given]
+        if not isinstance(given, Node):
+            return given
+        is_there = self._homes.get(given, self._path) == home
+        return self._files(home).locator.twin(given) if is_there else None
 
     def is_here(self, node: Node | None) -> bool:
         """Whether it is in this file, if it is anywhere."""
         return self._homes.get(node, self._path) == self._path
-
-    @cached_property
-    def _scopes(self) -> Scopes:
-        return Scopes(Source(self.locator.tree, self.locator.lines))
 
     def modes_at(self, node: Node) -> int:
         """Those that a clock's reading or a read on the host runs in, for some caller."""

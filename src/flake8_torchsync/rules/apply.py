@@ -9,16 +9,20 @@ from flake8_torchsync.rules.rule import Rule, Violation
 
 
 def findings_of(analysis: Analysis, strict: bool) -> list[Finding]:
-    findings: list[Finding] = []
+    findings: dict[object, Finding] = {}
     seen: set[object] = set()
     for analysis.strict in (False, True) if strict else (False,):
         for rule, report in _reports(analysis):
             # One finding for a node, and one for what a statement does several times over.
-            keys = report.node, (analysis.statement(report.node), report.topic or report.problem)
-            if seen.isdisjoint(keys):
-                seen.update(keys)
-                findings.append(_finding(analysis, rule, report))
-    return sorted(findings, key=lambda finding: finding[:8])
+            deed = analysis.statement(report.node), report.topic or report.problem
+            if report.node in seen:
+                continue
+            if deed not in findings:
+                seen.add(report.node)
+                findings[deed] = _finding(analysis, rule, report)
+            elif (fix := report.cure.fix) and fix.level == findings[deed].fix and not fix.private:
+                findings[deed] = findings[deed]._replace(edits=findings[deed].edits + fix.edits)
+    return sorted(findings.values(), key=lambda finding: finding[:8])
 
 
 def _reports(analysis: Analysis) -> Iterator[tuple[Rule, Violation]]:
@@ -31,11 +35,12 @@ def _finding(analysis: Analysis, rule: Rule, report: Violation) -> Finding:
     locator = analysis.locator
     line, column, end_line, end_column, scope, snippet = locator.place(report.node)
     cure = report.cure
-    edits, level, private, if_named = cure.fix or Fix((), "")
+    edits, level, private, if_named, moves_read = cure.fix or Fix((), "")
     span = line, column, end_line, end_column
     text = rule.code, report.problem, report.evidence, cure.words, scope, snippet
     ways = analysis.ways_to(report.node)
     finding = Finding(*span, *text, level, edits, ways, analysis.strict, private, if_named)
+    finding = finding._replace(lull=analysis.lull_of(report.node), moves_read=moves_read)
     cost = analysis.cost_of(report.node)
     if cost is None:
         return finding._replace(cost=Cost.of_fault(rule.code))

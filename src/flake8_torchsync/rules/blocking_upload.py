@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from flake8_torchsync.cures import uploads
+from flake8_torchsync.cures import pinning, uploads
 from flake8_torchsync.knowledge.backends import Feature
 from flake8_torchsync.model.events import Cause, Use, Wait
 from flake8_torchsync.model.values import Device, Kind, Mark
@@ -71,7 +71,7 @@ def _advice(analysis: Analysis, wait: Wait, method: str) -> str:
         advice += ", unless this can also move data to the host"
     if value.marks & Mark.STAGING:
         return f"{advice}, and wait for the copy before you write to its source again"
-    if value.pinned or value.marks & Mark.TINY:
+    if value.pinned or (value.needs_no_pinning and not _loader_of(wait)):
         return advice
     if _loader_of(wait):
         return advice + (", and give the loader `pin_memory=True`" if value.pinned is False else "")
@@ -94,11 +94,15 @@ def _fix(analysis: Analysis, wait: Wait, method: str) -> Fix | None:
         return None
     if (value.device is not Device.HOST and method != "cuda") or value.marks & Mark.STAGING:
         return None
-    if value.pinned or value.marks & Mark.TINY or (loader and value.pinned is None):
-        return analysis.fix(uploads.send_without_waiting, wait.node)
-    if loader and analysis.is_here(loader):
-        return analysis.fix(uploads.send_without_waiting, wait.node, loader)
-    return None
+    fix = analysis.fix(uploads.send_without_waiting, wait.node)
+    # One helper may be given the batches of several loaders.
+    for other in (each for each, _ in analysis.all_waits() if each.node is wait.node):
+        loader, value = _loader_of(other), other.value
+        if loader and value.pinned is False:
+            fix = fix and fix.along_with(analysis.fix(pinning.pin_batches, loader))
+        elif not (loader or value.pinned or value.needs_no_pinning):
+            return None
+    return fix
 
 
 RULE = Rule(

@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
-from flake8_torchsync.cures import uploads
+from flake8_torchsync.cures import buffers, indices, uploads
 from flake8_torchsync.knowledge.backends import Feature
 from flake8_torchsync.model.events import Cause, Use, Wait
-from flake8_torchsync.model.values import Mark
+from flake8_torchsync.model.values import Kind, Mark
 from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis, Fix
 from flake8_torchsync.rules.rule import Cure, Rule, Violation
@@ -83,10 +83,23 @@ def _is_moved_as_it_is(wait: Wait) -> bool:
 def _fix(analysis: Analysis, wait: Wait) -> Fix | None:
     if wait.what == "store one":
         return analysis.fix(uploads.fill_element, wait.node)
+    if wait.what.startswith("index"):
+        return _fix_index(analysis, wait)
     if wait.what != "move":
         return None
+    if wait.use is Use.CONSTANT and (fix := analysis.fix(buffers.register, wait.node, wait.about)):
+        return fix
     is_number, is_listed = wait.value.rank == 0, bool(wait.value.marks & Mark.FROM_NUMBERS)
     return analysis.fix(uploads.build_on_device, wait.node, is_number, is_listed, wait.plain_target)
+
+
+def _fix_index(analysis: Analysis, wait: Wait) -> Fix | None:
+    if not isinstance(wait.subject, nodes.Name):
+        return analysis.fix(indices.write_in_place, wait.node)
+    if wait.value.kind not in (Kind.ARRAY, Kind.TENSOR) or not wait.value.needs_no_pinning:
+        return None
+    uploaded = [each.node for each, _ in analysis.all_waits() if each.what.startswith("index")]
+    return analysis.fix(indices.upload_once, wait.node, uploaded, wait.value.kind is Kind.TENSOR)
 
 
 RULE = Rule(

@@ -1,6 +1,7 @@
 """The cure that fits what a waited-for value is used for."""
 
-from flake8_torchsync.cures import elements, totals
+from flake8_torchsync.cures import elements
+from flake8_torchsync.cures.deferring import reads
 from flake8_torchsync.knowledge import facts
 from flake8_torchsync.knowledge.backends import ANY_DRAIN, XLA_DRAIN
 from flake8_torchsync.knowledge.operations.waits import ASSERT_ASYNC, NUMBER_CURES
@@ -49,6 +50,8 @@ _HINTS: dict[str, str] = {
     "an index": "read all indices once with `.tolist()`, or index a tensor with a 1-D one, which "
     "copies and keeps that dimension",
 }
+_READS = (Cause.READ, Cause.FORMAT)
+_LOCAL = (Cause.CHECK, Cause.LIBRARY, Cause.WALK)  # these may have fixes of their own
 _LAST_RESORTS = {
     Cause.CONDITION: "decide it from what the host knows, or test it less often",
     Cause.FORMAT: _FOR_LOG,
@@ -59,6 +62,28 @@ _LAST_RESORTS = {
 
 def for_wait(analysis: Analysis, wait: Wait) -> Cure:
     """For a tensor that is read, tested, formatted or taken as a number."""
+    cure = _by_use(analysis, wait)
+    return cure if cure.fix else cure._replace(fix=_moved_forward(analysis, wait))
+
+
+def _moved_forward(analysis: Analysis, wait: Wait) -> Fix | None:
+    """Along with the reads beside it, or the first of those would only wait in its place."""
+    if not analysis.with_fixes or wait.cause not in _READS:
+        return None
+    lull = analysis.lull_of(wait.node)
+    beside = [(w, seen) for w, seen in analysis.all_waits() if str(seen.lull) == lull]
+    moved = {w.node: w.value for w, _ in beside if w.cause in _READS} | {wait.node: wait.value}
+    if any(not (w.cause in _READS or w.is_upload or w.cause in _LOCAL) for w, _ in beside):
+        return None
+    order = sorted(moved, key=lambda node: node.id)
+    # NumPy's numbers have an `item` too, and what a model returns may be Python's.
+    values = map(moved.__getitem__, order)
+    inferred = [reads.Inferred(v.kind is Kind.TENSOR, v.dtype, v.rank == 0) for v in values]
+    loops = [analysis.loop_of(seen) for _, seen in beside]
+    return analysis.fix(reads.move_forward, order, inferred, loops)
+
+
+def _by_use(analysis: Analysis, wait: Wait) -> Cure:
     use, about = wait.use, wait.about
     kept = f"{analysis.operand(wait.subject).removesuffix('.detach()')}.detach()"
     name = analysis.quote(about) if about else ""
@@ -69,10 +94,7 @@ def for_wait(analysis: Analysis, wait: Wait) -> Cure:
     if use is Use.ELEMENT and about:
         return _for_elements(analysis, wait, analysis.operand(about))
     if use is Use.TOTAL:
-        # NumPy's numbers have an `item` too, and what a model returns may be Python's.
-        is_tensor = wait.value.kind is Kind.TENSOR
-        fix = analysis.fix(totals.keep_on_gpu, wait.node, is_tensor, wait.value.dtype)
-        return Cure(_for_total(analysis, wait, kept, name), fix)
+        return Cure(_for_total(analysis, wait, kept, name))
     if use in (Use.COLLECTED, Use.STASHED):
         return Cure(_for_list(analysis, wait, kept, name))
     if use is Use.CLAMP and isinstance(about, nodes.Comparison):

@@ -12,8 +12,9 @@ The driver has to stage pageable memory through a buffer of its own. That is slo
 megabytes up the host waits as well. Batches from a `DataLoader` without `pin_memory=True` count. So
 do batches of a class without a `pin_memory` method, which a loader leaves as they are, and pinned
 views with gaps such as `p[:, :n]`. A source that the code shows to be under 1 MB is not reported,
-nor is a scalar, a vector of integers, or one made of Python's numbers. A plain `copy_` counts too
-if it may run on each step and comes from a buffer that an object keeps, as for offloading.
+nor is a scalar, a vector or matrix of integers, or what is made of Python's numbers or of NumPy's
+`linspace` and `arange`. A plain `copy_` counts too if it may run on each step and comes from a
+buffer that an object keeps, as for offloading.
 
 Bad:
 
@@ -42,10 +43,7 @@ def check(analysis: Analysis) -> Iterator[Violation]:
     loaders = set()
     for copy in analysis.events(AsyncCopy):
         host = copy.host
-        if not copy.upload or host.pinned is not False:
-            continue
-        is_index_vector = host.rank == 1 and host.dtype in ("bool", "int")
-        if host.marks & Mark.TINY or host.rank == 0 or is_index_vector:
+        if not copy.upload or host.pinned is not False or host.needs_no_pinning:
             continue
         source = analysis.quote(copy.subject)
         problem = f"`{source}` is not pinned, so this `non_blocking` upload blocks if it is large"

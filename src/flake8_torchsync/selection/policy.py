@@ -40,10 +40,9 @@ class Policy(NamedTuple):
     baseline: Path | None = None
     orphans: Sequence[Entry] = ()  # those of its baseline whose files are gone
 
-    @property
-    def widest(self) -> Settings:
+    def widest(self, strict: bool = False) -> Settings:
         """What finds everything that a baseline entry or a comment may have been written for."""
-        needs_strict = self.accepted or self.report_unused
+        needs_strict = strict or self.accepted or self.report_unused
         return self.settings._replace(strict=True) if needs_strict else self.settings
 
     def shown(self, reports: list[Report]) -> list[Report]:

@@ -29,6 +29,10 @@ class Unmatched(NamedTuple):
     unasked: Sequence[Report] = ()  # findings without an entry that this run does not show
     moved: Mapping[Entry, int] = MappingProxyType({})  # in the whole run, to other files
 
+    def strict_only(self, policy: Policy) -> list[Finding]:
+        """What `--strict` would add to the run."""
+        return [report.finding for report in self.unasked if report.finding.code in policy.codes]
+
 
 class Sifted(NamedTuple):
     reports: list[Report]  # what is shown

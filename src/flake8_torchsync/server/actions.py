@@ -1,21 +1,25 @@
-"""Code actions. A fix is made by running `fixes` on the text, and comparing the two."""
+"""Code actions. A fix is made by trying it out, and comparing the texts."""
 
 import contextlib
 import tokenize
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from flake8.defaults import NOQA_INLINE_REGEXP  # type: ignore[import-untyped]
 from lsprotocol import types
 
-from flake8_torchsync.cures import rounds
+from flake8_torchsync.cures.plans import Loop, Placed
 from flake8_torchsync.findings import UNANALYSED, Finding
-from flake8_torchsync.server.drafts import Draft
-from flake8_torchsync.server.messages import FIX_ALL, Client
+from flake8_torchsync.server.desk import Desk
+from flake8_torchsync.server.drafts import Draft, OpenFile
+from flake8_torchsync.server.messages import FIX_ALL
+from flake8_torchsync.server.trials import Trial, workspace_edit
 from flake8_torchsync.syntax.locator import shortened
 from flake8_torchsync.syntax.text import split_lines
 
 QUICK_FIX = types.CodeActionKind.QuickFix.value
+_UNSAFE = " (unsafe: it may change behaviour)"
 Found = list[tuple[Finding, types.Diagnostic]]
 
 
@@ -26,44 +30,43 @@ class Refusal(Exception):
 class Actions:
     """Those of one version of a file or a cell."""
 
-    def __init__(
-        self, draft: Draft, found: Found, client: Client, check: Callable[[str], list[Finding]]
-    ) -> None:
-        """`check` gives what would be shown if the file held another text."""
+    def __init__(self, desk: Desk, file: OpenFile, draft: Draft) -> None:
+        self._desk = desk
+        self._file = file
         self._draft = draft
-        self._found = found
-        self._client = client
-        self._check = check
+        self._found = desk.found_in(file, draft)
 
     def offered(self, params: types.CodeActionParams, with_fixes: bool) -> list[types.CodeAction]:
         only, actions = params.context.only, []
-        for action in self._all(params.range, with_fixes):
+        for action in list(self._all(params.range, with_fixes)):
             if only and not any(f"{action.kind}.".startswith(f"{_text(kind)}.") for kind in only):
                 continue
             with contextlib.suppress(Refusal):
-                is_ready = action.edit or self._client.resolves_edits
+                is_ready = action.edit or self._desk.client.resolves_edits
                 actions.append(action if is_ready else self.resolved(action))
         return actions
 
     def resolved(self, action: types.CodeAction) -> types.CodeAction:
         data: Any = action.data
-        source = self._draft.text.source
         chosen = [finding for finding, _ in self._found if _key(finding) == data["finding"]]
         if data["version"] != self._draft.part.version or (data["finding"] and not chosen):
             raise Refusal("the code has changed since the fix was offered")
-
-        def checked(texts: Mapping[int, str]) -> dict[int, rounds.Checked]:
-            if texts[0] == source:
-                found = [finding for finding, _ in self._found]
-                return {0: rounds.Checked(chosen[:1] or found, found)}
-            found = self._check(texts[0])
-            return {0: rounds.Checked([] if chosen else found, found)}
-
-        fixed = rounds.fix({0: source}, checked, unsafe=bool(chosen))[0]
-        if fixed.source == source:
-            cause = rounds.WAIT_IS_NEEDED if fixed.held_back else "no rewrite applies"
-            raise Refusal(f"the file cannot be fixed: {fixed.obstacle or cause}")
-        action.edit = self._edit(self._draft.text.edits_to(fixed.source))
+        path = self._file.path
+        if data["loop"]:
+            loop = Path(data["loop"][0]), data["loop"][1]
+            trial = Trial(self._desk, path, [loop[0]])
+            fixed = trial.cure(loop)
+        elif chosen:
+            starts = [file for file, _ in Placed(path, chosen[0]).loops if chosen[0].moves_read]
+            trial = Trial(self._desk, path, starts)
+            fixed = trial.mend(chosen[0])
+        else:
+            trial = Trial(self._desk, path, [])
+            fixed = trial.mend_safely()
+        if not fixed.texts:
+            cause = fixed.left_out[0][1] if fixed.left_out else "no rewrite applies"
+            raise Refusal(f"the file cannot be fixed: {cause}")
+        action.edit = trial.edit_for(fixed)
         return action
 
     def _all(self, span: types.Range, with_fixes: bool) -> Iterator[types.CodeAction]:
@@ -75,7 +78,7 @@ class Actions:
         ]
         for finding, diagnostic in near:
             if finding.fix and with_fixes:
-                label = "" if finding.fix == "safe" else " (unsafe: it may change behaviour)"
+                label = "" if finding.fix == "safe" else _UNSAFE
                 yield types.CodeAction(
                     f"Fix {finding.code} in {shortened(finding.snippet)}{label}",
                     QUICK_FIX,
@@ -83,6 +86,8 @@ class Actions:
                     is_preferred=finding.fix == "safe",
                     data=self._data(_key(finding)),
                 )
+        if with_fixes and not self._file.is_notebook:
+            yield from self._plans(near, span)
         if with_fixes and any(finding.fix == "safe" for finding, _ in self._found):
             yield types.CodeAction(
                 "Fix all that torchsync can fix safely", FIX_ALL, data=self._data("")
@@ -93,9 +98,26 @@ class Actions:
                 title = f"Silence {code} on line {line} with a noqa comment"
                 yield types.CodeAction(title, QUICK_FIX, [diagnostic], edit=self._edit([edit]))
 
-    def _data(self, finding: str) -> dict[str, object]:
+    def _plans(self, near: Found, span: types.Range) -> Iterator[types.CodeAction]:
+        """For the loops of the findings there, and for one whose head is there."""
+        path = self._file.path
+        heads = {(path, line + 1) for line in range(span.start.line, span.end.line + 1)}
+        wanted = heads.union(*(Placed(path, finding).loops for finding, _ in near))
+        curable = set[Loop]().union(
+            *(Placed(path, f).loops for f in self._desk.mendable(self._file))
+        )
+        for file, line in sorted(wanted & curable):
+            where = f"line {line}" + f" of {file.name}" * (file != path)
+            yield types.CodeAction(
+                f"Cure the loop at {where}{_UNSAFE}",
+                QUICK_FIX,
+                [each for finding, each in near if (file, line) in Placed(path, finding).loops],
+                data=self._data("", [str(file), line]),
+            )
+
+    def _data(self, finding: str, loop: object = None) -> dict[str, object]:
         part = self._draft.part
-        return {"uri": part.uri, "version": part.version, "finding": finding}
+        return {"uri": part.uri, "version": part.version, "finding": finding, "loop": loop}
 
     def _noqa(self, line: int, code: str) -> types.TextEdit | None:
         end = _next_comment(self._draft.python(), line)
@@ -114,10 +136,7 @@ class Actions:
 
     def _edit(self, edits: list[types.TextEdit]) -> types.WorkspaceEdit:
         part = self._draft.part
-        if not self._client.has_versioned_edits:
-            return types.WorkspaceEdit(changes={part.uri: edits})
-        document = types.OptionalVersionedTextDocumentIdentifier(part.uri, part.version)
-        return types.WorkspaceEdit(document_changes=[types.TextDocumentEdit(document, edits)])
+        return workspace_edit(self._desk, {(part.uri, part.version): edits})
 
 
 def _text(kind: types.CodeActionKind | str) -> str:

@@ -14,7 +14,7 @@ from flake8_torchsync.selection.reports import Report
 from flake8_torchsync.server import insights
 from flake8_torchsync.server.actions import Actions, Refusal
 from flake8_torchsync.server.desk import Desk
-from flake8_torchsync.server.drafts import Draft, OpenFile
+from flake8_torchsync.server.drafts import OpenFile
 from flake8_torchsync.server.inbox import Inbox, Interrupted
 from flake8_torchsync.server.messages import SETTLE, Answer, Request, Settled
 from flake8_torchsync.syntax.outlining import failure_of
@@ -158,7 +158,7 @@ class Analyst:
             if not (found and found[0].policy):
                 raise Refusal("the file has been closed or excluded since the fix was offered")
             self._publish(found[0], settled=True)
-            return self._actions(*found).resolved(params)
+            return Actions(self._desk, *found).resolved(params)
         found = self._desk.find(params.text_document.uri)
         if found is None:
             return None
@@ -184,13 +184,7 @@ class Analyst:
             self._publish(file, settled=False)
         if was_settled and any(report.finding.fix for report in file.reports or ()):
             self._publish(file, settled=True)
-        return self._actions(file, draft).offered(params, with_fixes=was_settled)
-
-    def _actions(self, file: OpenFile, draft: Draft) -> Actions:
-        desk = self._desk
-        return Actions(
-            draft, desk.found_in(file, draft), desk.client, partial(desk.findings_if, file)
-        )
+        return Actions(self._desk, file, draft).offered(params, with_fixes=was_settled)
 
     def _reply(self, request: Request, result: object, error: str = "") -> None:
         self._inbox.requests = [r for r in self._inbox.requests if r.number != request.number]

@@ -1,22 +1,24 @@
 """The open files, with the configuration that applies to each, before the engine."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from urllib.parse import unquote
 
 from lsprotocol import types
 
 from flake8_torchsync.config import ConfigError
+from flake8_torchsync.cures.plans import Checked
 from flake8_torchsync.engine import Document, Engine
 from flake8_torchsync.findings import UNANALYSED, Finding
 from flake8_torchsync.ide.views import Viewer
 from flake8_torchsync.project.discovery import SKIPPED_FOLDERS
 from flake8_torchsync.selection.policy import Policies, Policy
 from flake8_torchsync.selection.reports import Report
-from flake8_torchsync.selection.sifting import sift_alone
+from flake8_torchsync.selection.sifting import follow_moves, sift, sift_alone
 from flake8_torchsync.server import diagnostics
 from flake8_torchsync.server.drafts import Draft, OpenFile
 from flake8_torchsync.server.messages import Buffer, Client, Closed
+from flake8_torchsync.syntax.text import Content
 
 
 class Desk:
@@ -110,17 +112,57 @@ class Desk:
         made = [(r, diagnostics.diagnostic_of(r, draft, file, self.files)) for r in shown]
         return [(part.finding, diagnostic) for report, diagnostic in made for part in report.each]
 
-    def findings_if(self, file: OpenFile, content: str) -> list[Finding]:
-        """What would be shown in the end, if a file held another text."""
+    def mendable(self, file: OpenFile) -> list[Finding]:
+        """Those with a fix that a plan for their loop would make, which takes in strict ones."""
         assert file.policy
-        documents = self._documents()
+        _, *kinds = self._checked(file.policy, file.content)
+        return [finding for kind in kinds for finding in kind if finding.fix]
+
+    def is_checked(self, path: Path) -> bool:
+        if file := self.files.get(path):
+            return bool(file.policy and file.policy.codes)
+        return not self._policies.excludes(path, self._top_of(path))
+
+    def reached_from(self, path: Path) -> set[Path]:
+        """The files in which this one makes something happen."""
+        self._show_with({path}, {})
+        state, name = self._engine.locate(path)
+        return {path, *(state.project.key.root.base / each for each, _ in state.effects([name]))}
+
+    def findings_if(self, paths: set[Path], texts: Mapping[Path, str]) -> dict[Path, Checked]:
+        """What would be found in the end in these files, if some files held other texts."""
+        documents = self._show_with({*paths, *texts}, texts)
+        self._engine.settle(paths)
+        return {
+            path: self._checked(self._policy_at(path), documents[path].content)
+            for path in sorted(paths)
+        }
+
+    def _checked(self, policy: Policy, content: Content) -> Checked:
+        found = self._engine.findings(policy.path, strict=True)
+        (sifted,) = follow_moves([policy], [sift(policy, content, found)])
+        if not self.is_checked(policy.path):
+            return Checked(found, ())
+        shown = [report.finding for report in sifted.reports]
+        return Checked(found, shown, sifted.unmatched.strict_only(policy))
+
+    def _show_with(self, paths: set[Path], texts: Mapping[Path, str]) -> dict[Path, Document]:
+        """The open files, and these too."""
+        documents = {document.path: document for document in self._documents()}
+        for path in paths - documents.keys():
+            documents[path] = Document(path, path.read_bytes(), self._policy_at(path).settings)
+        for path, text in texts.items():
+            documents[path] = documents[path]._replace(content=text)
         self._is_shown = False
-        self._engine.show(
-            [d._replace(content=content) if d.path == file.path else d for d in documents]
-        )
-        self._engine.settle([file.path])
-        reports = sift_alone(file.policy, content, self._engine.findings(file.path))
-        return [report.finding for report in reports]
+        self._engine.show(list(documents.values()))
+        return documents
+
+    def _policy_at(self, path: Path) -> Policy:
+        file = self.files.get(path)
+        return (file and file.policy) or self._policies.of(path)
+
+    def _top_of(self, path: Path) -> Path:
+        return max(filter(path.is_relative_to, self.client.folders), default=path.parent)
 
     def _documents(self) -> list[Document]:
         return [
@@ -141,13 +183,13 @@ class Desk:
             self._problems[file.path] = str(error)
 
     def _policy_of(self, file: OpenFile) -> Policy | None:
-        path = file.path
-        folders = [folder for folder in self.client.folders if path.is_relative_to(folder)]
-        top = max(folders, default=path.parent)
+        path, top = file.path, self._top_of(file.path)
         if file.is_alone:
             policy = self._policies.of(path)
             return policy._replace(settings=policy.settings._replace(single_file=True))
-        if SKIPPED_FOLDERS.intersection((path.relative_to(top) if folders else path).parts):
+        if SKIPPED_FOLDERS.intersection(
+            (path.relative_to(top) if top in self.client.folders else path).parts
+        ):
             return None
         policy = self._policies.of(path)
         # What is not saved of an excluded file still counts where it is imported.

@@ -105,6 +105,8 @@ def to_number(frame: Frame, name: str, arguments: Arguments) -> Value:
     for value, node in arguments.positional:
         if value.is_device_tensor or (value.is_device_data and name != "bool"):
             frame.wait(Cause.READ, arguments.node, node, value, f"`{name}()`")
+        elif name == "float" and _is_kept_by_object(frame, node) and value.const is None:
+            frame.steps.append(Signal.MAY_WAIT)  # a meter may have been given tensors
         frame.doubt(value)
         read_on_host(frame, arguments.node, node, value)
         value_taken(frame, arguments.node, node, value)
@@ -119,6 +121,11 @@ def to_number(frame: Frame, name: str, arguments: Arguments) -> Value:
     if first.kind is Kind.CLOCK or (first.kind is Kind.NUMBER and name == "bool"):
         return first
     return Value(Kind.NUMBER, marks=first.marks if first.kind is Kind.NUMBER else 0, origin=read)
+
+
+def _is_kept_by_object(frame: Frame, node: nodes.Expression) -> bool:
+    owner = node.value if isinstance(node, nodes.Attribute) else None
+    return isinstance(owner, nodes.Name) and frame.lookup(owner.value).kind is Kind.INSTANCE
 
 
 def _same_number(frame: Frame, name: str, arguments: Arguments) -> Value:

@@ -179,7 +179,7 @@ def _host_source(frame: Frame, name: str, node: nodes.Call, source: Argument, ho
         pinned = bool(value.pinned) if value.kind is Kind.ARRAY else value.pinned
         may_be_large = Mark.LARGE * (value.kind is Kind.ARRAY and host.dtype != "int")
         return host.but(pinned=pinned, sites=value.sites).marked(
-            value.marks & Mark.PART | may_be_large
+            value.marks & (Mark.PART | Mark.SPACED) | may_be_large
         )
     if is_memory:
         read_on_host(frame, node, source.node, value)

@@ -19,6 +19,7 @@ from flake8_torchsync.interpreter.core.effects import (
     device_of,
     new_on_host,
     read_on_host,
+    spaced_mark,
 )
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.interpreter.core.functions import call_function, construct
@@ -76,9 +77,16 @@ def call_library(frame: Frame, name: str, arguments: Arguments) -> Value | None:
         for value, node in arguments.all():
             read_on_host(frame, arguments.node, node, value)
         write_on_host(frame, arguments.node, [out] if out else [])
-        if package == "numpy" and (last in facts.MAKES_ARRAY or "size" in arguments.keywords):
-            return ARRAY.but(rank=1)  # at least: it is no scalar
-        return ARRAY if package == "numpy" else Value(Kind.UNKNOWN, Device.HOST, Mark.NUMPY)
+        if package != "numpy":
+            return Value(Kind.UNKNOWN, Device.HOST, Mark.NUMPY)
+        operands = [argument.value for argument in arguments.positional]
+        array = ARRAY.marked(
+            Mark.SPACED * (last in facts.SPACED_ARRAYS)
+            | spaced_mark(operands) * (last in facts.SAME_SIZE_ARRAYS)
+        )
+        if last in facts.MAKES_ARRAY or "size" in arguments.keywords:
+            return array.but(rank=1)  # at least: it is no scalar
+        return array
     if package == "random" or name in facts.HOST_READERS:
         return Value(Kind.UNKNOWN, Device.HOST)
     if name.startswith(signs.MODEL_MAKERS):

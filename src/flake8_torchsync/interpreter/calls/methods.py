@@ -201,7 +201,9 @@ def _call_tensor_method(
         proves = op.tensor_only and name not in facts.MOVING_METHODS | guesses.MATH_METHODS
         if proves or (name == "backward" and not arguments.all()):
             base = frame.prove(receiver.node, base, TENSOR)
-        elif name in facts.MOVING_METHODS:
+        elif name in facts.MOVING_METHODS or (
+            name == "type" and transfers.type_named(arguments.first)
+        ):
             pass  # modules and batches have these too, and each handler allows for that
         elif _is_used_as_tensor(frame, name, base):
             base = refine(TENSOR, base)

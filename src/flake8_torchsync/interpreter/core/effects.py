@@ -125,6 +125,11 @@ def row_mark(operands: Iterable[Value]) -> int:
     return Mark.ROW if tensors and all(value.marks & Mark.ROW for value in tensors) else 0
 
 
+def spaced_mark(operands: Iterable[Value]) -> int:
+    others = [value for value in operands if value.kind is not Kind.NUMBER]
+    return Mark.SPACED if others and all(value.marks & Mark.SPACED for value in others) else 0
+
+
 def new_on_host(node: Node, result: Value, operands: Iterable[Value]) -> Value:
     """An operation's fresh host tensor: pageable, whatever it was made from."""
     lost = built_in = None

@@ -145,7 +145,9 @@ def _python_item(base: Value, index: Index, first: Value) -> Value:
     if base.kind is Kind.ARRAY:
         if base.sites and not index.on_host:
             return base.marked(index.covers)
-        return ARRAY.but(rank=base.rank) if not index.plain or index.on_host else ARRAY
+        if index.plain and not index.on_host:
+            return ARRAY
+        return ARRAY.but(rank=base.rank).marked(base.marks & Mark.SPACED * (index.slices == 1))
     if index.slices:
         if base.kind not in SEQUENCES:
             return base.but(const=None)

@@ -13,6 +13,7 @@ from flake8_torchsync.interpreter.core.effects import (
     new_on_host,
     read_on_host,
     row_mark,
+    spaced_mark,
 )
 from flake8_torchsync.interpreter.core.frame import Frame
 from flake8_torchsync.interpreter.core.iteration import dict_of, entries_of
@@ -144,7 +145,7 @@ def _elementwise(
         read_on_host(frame, node, *second)
     if not (left.is_data or right.is_data):
         if left.kind is Kind.ARRAY or right.kind is Kind.ARRAY:
-            return ARRAY.but(dtype=dtype)
+            return ARRAY.but(dtype=dtype).marked(spaced_mark((left, right)))
         marks = (left.marks | right.marks) & (Mark.TORCH | Mark.NUMPY | Mark.SIZE | Mark.COUNTER)
         return Value(Kind.UNKNOWN, max(left.device, right.device), marks, dtype)
     ranks = [0 if v.kind is Kind.NUMBER else v.rank for v in (left, right)]
