@@ -169,9 +169,10 @@ NO_FIX = {
         """
         class One(torch.nn.Module):
             def forward(self, x):
-                return x.abs()
+                return torch.abs(x)
 
-        judges = torch.nn.ModuleList([One(), eval("lambda: torch.nn.Identity()")()])
+        judges = torch.nn.ModuleList([One()])
+        judges.append(getattr(torch.nn, "identity".title())())
         for step in range(9):
             judge = judges[1]
             parts = judge([rows[0], rows[1]])

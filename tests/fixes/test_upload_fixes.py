@@ -214,7 +214,9 @@ def test_a_notebook_is_not_rewritten(tmp_path):
 
 
 def test_a_batch_that_is_sent_by_its_type_is_pinned_too():
-    source = LOADING.format("DataLoader(rows, 4)", "pass", "batch.type(torch.cuda.FloatTensor)")
+    source = LOADING.format(
+        "torch.utils.data.DataLoader(rows, 4)", "pass", "batch.type(torch.cuda.FloatTensor)"
+    )
     after = fixed(source, unsafe=True)
     assert "FloatTensor, non_blocking=True)" in after
     assert "DataLoader(rows, 4, pin_memory=True)" in after

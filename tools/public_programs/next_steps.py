@@ -42,29 +42,12 @@ NEXT_STEPS = {
         },
     ),
     "acgan": NextStep(
-        "CUDA graphs",
-        [GRAPH],
+        "Workers",
+        ["`num_workers="],
         {
-            "implementations/acgan/acgan.py": {
-                **before(
-                    "def sample_image(",
-                    "shape = opt.batch_size, opt.channels, opt.img_size, opt.img_size",
-                    "noise = torch.ones(opt.batch_size, opt.latent_dim).cuda()",
-                    "judges = [",
-                    f"    torch.cuda.{GRAPH}(",
-                    "        nn.Sequential(discriminator),",
-                    "        (torch.ones(shape, device='cuda', requires_grad=not turn),),",
-                    "    )",
-                    "    for turn in range(3)",
-                    "]",
-                    "draw = generator.forward",
-                    f"torch.cuda.{GRAPH}(generator, (noise, noise[:, 0].long()))",
-                ),
-                "discriminator(gen_imgs)": "judges[0](gen_imgs)",
-                "discriminator(real_imgs)": "judges[1](real_imgs)",
-                "discriminator(gen_imgs.detach())": "judges[2](gen_imgs.detach())",
-                "generator(z, labels)": "draw(z, labels)",
-            }
+            "implementations/acgan/acgan.py": before(
+                "    shuffle=True,", "    num_workers=2, pin_memory=True, persistent_workers=True,"
+            )
         },
     ),
     "adder": NextStep(
@@ -134,6 +117,16 @@ NEXT_STEPS = {
                     f"            torch.cuda.{GRAPH}(self.model, inputs, allow_unused_input=True)",
                 ),
             },
+        },
+    ),
+    "cifar100": NextStep(
+        "A CUDA graph",
+        [GRAPH],
+        {
+            "train.py": before(
+                "    #create checkpoint folder",
+                f"    torch.cuda.{GRAPH}(net, (torch.ones(128, 3, 32, 32).cuda(),))",
+            )
         },
     ),
     "sasrec": NextStep(

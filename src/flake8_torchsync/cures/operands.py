@@ -39,10 +39,11 @@ def _may_be_other(at: Workplace, node: ast.AST | None, seen: set[object]) -> boo
 
 
 def _is_from_module(at: Workplace, binding: ast.AST) -> bool:
-    """One that is taken from a list, whose members may each return something else."""
+    """One that is passed in or taken from a list, where each may return something else."""
     called = getattr(at.scopes.value_of(binding), "func", None)
     sources = [called, *values_of(at, called)] if called else []
-    return any(isinstance(each, ast.Subscript) for each in sources)
+    is_listed = any(isinstance(each, ast.Subscript) for each in sources)
+    return is_listed or bool(called and is_parameter(at, called))
 
 
 def _has_default(at: Workplace, param: ast.arg) -> bool:
