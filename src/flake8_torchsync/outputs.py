@@ -4,7 +4,7 @@ import contextlib
 import errno
 import os
 import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -108,6 +108,26 @@ def write_atomically(path: Path, data: bytes) -> None:
         temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+class NotWritten(Exception):
+    def __init__(self, path: Path, reason: str) -> None:
+        super().__init__(reason)
+        self.path = path
+
+
+def write_together(changes: Mapping[Path, tuple[bytes, bytes]]) -> None:
+    """From each file's old content to its new one: all or none, also after Ctrl-C."""
+    with contextlib.ExitStack() as undo:
+        for path, (before, after) in changes.items():
+            try:
+                if path.read_bytes() != before:
+                    raise NotWritten(path, "it changed during the run")
+                write_atomically(path, after)
+            except OSError as error:
+                raise NotWritten(path, error.strerror or str(error)) from None
+            undo.callback(write_atomically, path, before)
+        undo.pop_all()
 
 
 def _is_read_only(file: Path) -> bool:

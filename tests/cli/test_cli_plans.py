@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from cli_samples import put
 
-from flake8_torchsync.cli import fixing
+from flake8_torchsync import outputs
 
 TRAIN = """\
 from data import batches
@@ -100,7 +100,7 @@ def test_half_a_cure_is_never_left(torchsync, stuck):
 
 
 def test_an_interrupt_between_two_files_undoes_the_first(torchsync, monkeypatch):
-    write, calls = fixing.write_atomically, []
+    write, calls = outputs.write_atomically, []
 
     def interrupted(path, data):
         calls.append(path)
@@ -108,7 +108,7 @@ def test_an_interrupt_between_two_files_undoes_the_first(torchsync, monkeypatch)
             raise KeyboardInterrupt
         write(path, data)
 
-    monkeypatch.setattr(fixing, "write_atomically", interrupted)
+    monkeypatch.setattr(outputs, "write_atomically", interrupted)
     torchsync(*FIX)
     assert (len(calls), texts()) == (3, (TRAIN, DATA))
 

@@ -117,7 +117,7 @@ CURED = {
     "a bar with neither counter nor length": (
         script(f"{BAR}for x in bar:", "bar.desc = f'{loss:.1f}'", "return bar.desc"),
         "for step, x in enumerate(bar):",
-        "if step % 10 == 0 or step + 1 == bar.total:",
+        "if step % 10 == 0 or step + 1 >= (bar.total or 0):",
         "bar.desc = f'{loss:.1f}'",
     ),
     "a bar over a range, with its text prepared": (
@@ -131,6 +131,40 @@ CURED = {
         "logs = {'loss': loss.item()}",
         "bar.set_postfix(",
         "**logs",
+        ")",
+    ),
+    "a bar over nested targets": (
+        script(
+            "bar = tqdm(pair_loader, file=io.StringIO())\nfor _, (x, y) in bar:",
+            "bar.desc = f'{loss:.1f}'",
+            "return bar.desc, len(pair_loader)",
+            "pair_loader = [(0, (row, row)) for row in rows]",
+        ),
+        "for step, (_, (x, y)) in enumerate(bar):",
+        "if step % 10 == 0 or step == len(pair_loader) - 1:",
+        "bar.desc = f'{loss:.1f}'",
+    ),
+    "ratios of counts": (
+        script(
+            "found = []\nfor x in loader:", "found.append((x > 2).sum().item() / 5)", "return found"
+        ),
+        "found.append((x > 2).sum().double() / 5)",
+        "if found:",
+        "found = torch.stack(found).tolist()",
+    ),
+    "a tensor that changes under another name": (
+        metered("whole = loss\nwhole += 1", "return losses.val"),
+        "losses.update(loss.detach().clone(), len(x))",
+        "return float(losses.val)",
+    ),
+    "shapes repeated": (
+        changed("y = torch.tensor([x.shape[-2:]] * 2, device=device)"),
+        "y = torch.tensor([x.shape[-2:]] * 2).to(device, non_blocking=True)",
+    ),
+    "a list as the index of a transpose": (
+        changed("y = rows.transpose(0, 2)[:, :, [0, 1]]"),
+        "y = rows.transpose(0, 2)[:, :, :2].clone(",
+        "memory_format=torch.contiguous_format",
         ")",
     ),
     "a line that is drawn over": (
@@ -198,8 +232,8 @@ CURED = {
         "y = x.to(device)[:, -1:].clone()",
     ),
     "a list as the index of an operand": (
-        changed("z = model(x).expand(2, 4)\n    y = z[:, [0, 2]] * 2"),
-        "y = z[:, :3:2] * 2",
+        changed("z = model(x).expand(2, 4)\n    y = z[:, [0, 1]] * 2"),
+        "y = z[:, :2] * 2",
     ),
     "a range as an index": (
         changed("y = rows[torch.arange(2), 0]"),
@@ -239,6 +273,38 @@ LEFT_ALONE = {
     "a line in two parts": script(
         "for i in range(43):\n    x = rows[i]", "print(f'\\r{loss}', end='')\nprint('.', end='')"
     ),
+    "a line that is left standing now and then": script(
+        "for i in range(43):\n    x = rows[i]",
+        "print(f'\\r{loss}', end='')\nif i % 9 == 8:\n    print()",
+    ),
+    "a bar over one of two loaders": script(
+        "if len(rows) > 9:\n    bar = tqdm(loader)\nelse:\n    bar = tqdm(other_loader)\n"
+        "print(len(other_loader))\nfor x in bar:",
+        SHOW,
+    ),
+    "a bar over a loader that may have been cut": script(
+        f"print(len(loader))\nif short:\n    loader = islice(loader, 9)\n{BAR}for x in bar:", SHOW
+    ),
+    "a bar over a generator": script(
+        f"loader = batches()\n{BAR}for x in bar:", SHOW, above="def batches():\n    yield from rows"
+    ),
+    "a meter whose text needs a number": metered(
+        "", meter=METER.replace('"{val:.1f} ({avg:.2f})".format(**self.__dict__)', "self.rounded()")
+    ),
+    "a meter that hands out its attributes": metered(
+        "",
+        "return losses.mean()",
+        METER.replace("return self.sum / self.count", "return vars(self)"),
+    ),
+    "a function that promises a number": script(
+        "total = 0\nfor x in loader:", "total += hits(x)", "", HITS.replace("):", ") -> int:")
+    ),
+    "a table among averaged buffers": layered(
+        "self.table = torch.rand(len(rows))", "return x * self.table.to(x.device), self.buffers()"
+    ),
+    "a table of a class that is no module": layered(
+        "self.table = torch.rand(len(rows))", "return x * self.table.to(x.device)"
+    ).replace("Net(nn.Module)", "Net(Base)"),
     "a line without a known end": script("for x in stream():", "print(f'\\r{loss}', end='')"),
     "a function that also logs": script(
         "for i in range(43):\n    x = rows[i]",

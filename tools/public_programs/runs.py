@@ -5,6 +5,7 @@ import contextlib
 import json
 import multiprocessing
 import os
+import random
 import runpy
 import statistics
 import sys
@@ -13,6 +14,7 @@ import traceback
 import types
 from pathlib import Path
 
+import numpy
 import torch
 from payoff.pairing import Pairing
 from torch.utils.data.dataloader import _BaseDataLoaderIter
@@ -94,7 +96,7 @@ def _on_each_step(pipe, action=None):
                 pipe.send("ready")
                 pipe.recv()
             if action:
-                action(calls[line])
+                action(calls[line], args[0])
         return original(*args, **kwargs)
 
     # The tracer is to take it for a part of torch.
@@ -111,8 +113,10 @@ def _run(program):
 
 
 def untraced(program, result, pipe):
-    """Gives the mean `step`, and the time in the `loader`."""
-    steps = program.steps
+    """Gives the mean `step`, the time in the `loader`, and the first `losses`."""
+    steps, losses = program.steps, []
+    for seed in (random.seed, numpy.random.seed, torch.manual_seed):
+        seed(0)
     fetch, loading, marks = _BaseDataLoaderIter.__next__, [0.0], []
 
     def timed_fetch(batches):
@@ -121,7 +125,9 @@ def untraced(program, result, pipe):
         loading[0] += time.perf_counter() - start
         return batch
 
-    def on_step(number):
+    def on_step(number, loss):
+        if number < steps // 3:
+            losses.append(loss.detach().clone())
         if number in (steps // 3, steps):
             marks.append((torch.cuda.Event(enable_timing=True), loading[0]))
             marks[-1][0].record()
@@ -135,7 +141,8 @@ def untraced(program, result, pipe):
     end.synchronize()
     count = steps - steps // 3
     step, loader = start.elapsed_time(end) / 1000 / count, (after - before) / count
-    result.write_text(json.dumps({"step": step, "loader": loader}))
+    figures = {"step": step, "loader": loader, "losses": list(map(float, losses))}
+    result.write_text(json.dumps(figures))
 
 
 def traced(program, result, pipe):
@@ -151,7 +158,7 @@ def paired(program, result, pipe):
     """Gives the untraced `step`, the `excess` of the reported one over it, and its `error`."""
     pairing = Pairing(STRETCH)
 
-    def on_step(number):
+    def on_step(number, _):
         if number > FIRST_PAIRED:
             pairing.step()
         if len(pairing.reported) == program.steps // STEPS_FOR_A_PAIR:

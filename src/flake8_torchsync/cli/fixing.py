@@ -1,6 +1,5 @@
 """`--fix` and `--diff`: which files are rewritten, and writing them back."""
 
-import contextlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -10,7 +9,7 @@ from flake8_torchsync.cures import rounds
 from flake8_torchsync.cures.plans import Checked
 from flake8_torchsync.cures.rounds import CannotFix, Fixed
 from flake8_torchsync.engine import Engine
-from flake8_torchsync.outputs import write_atomically
+from flake8_torchsync.outputs import NotWritten, write_together
 from flake8_torchsync.syntax.text import Content, decode
 from flake8_torchsync.terminal import counted, shown, tell
 
@@ -83,19 +82,11 @@ class Fixer:
         return after
 
     def _write(self, after: Mapping[int, bytes]) -> bool:
-        """All files or none, also after Ctrl-C."""
-        with contextlib.ExitStack() as undo:
-            for number, content in after.items():
-                path, before = self._jobs[number].path, self._before[number]
-                try:
-                    if path.read_bytes() != before:
-                        raise CannotFix("it changed during the run")
-                    write_atomically(path, content)
-                except (CannotFix, OSError) as error:
-                    self._obstacles[path] = getattr(error, "strerror", None) or str(error)
-                    return False
-                undo.callback(write_atomically, path, before)
-            undo.pop_all()
+        try:
+            write_together({self._jobs[n].path: (self._before[n], new) for n, new in after.items()})
+        except NotWritten as error:
+            self._obstacles[error.path] = str(error)
+            return False
         return True
 
     def _warning(self, path: Path, fixed: Fixed) -> str:

@@ -11,8 +11,8 @@ from flake8_torchsync.cures.source import CannotRewrite, Rewrite, method_call, r
 from flake8_torchsync.cures.workplace import Workplace
 from flake8_torchsync.knowledge import facts
 
-# A buffer would follow such a cast of its model, and DDP would broadcast it on each step.
-_OBSTACLES = (*facts.MODEL_CASTS, "DistributedDataParallel", "jit.script")
+# A buffer follows a cast of its model, is broadcast by DDP, and is averaged with the others.
+_OBSTACLES = (*facts.MODEL_CASTS, "DistributedDataParallel", "jit.script", "buffers(")
 _CONSTRUCTORS = ("torch.FloatTensor", "torch.LongTensor", "torch.Tensor", "torch.tensor")
 
 
@@ -26,9 +26,17 @@ def register(at: Workplace, move: ast.expr, constant: ast.expr | None) -> Rewrit
         raise CannotRewrite
     require(all([p.arg for p in each.args.args[:1]] == ["self"] for each in (method, setup)))
     require(not at.neighbours.spell(*_OBSTACLES) and _is_only_read(at, move))
+    require([at.scopes.imported(base) for base in owner.bases] == ["torch.nn.Module"])
+    start = next((each for each in setup.body if ".__init__(" in ast.unparse(each)), None)
+    if not isinstance(start, ast.Expr):
+        raise CannotRewrite
     if isinstance(constant, ast.Attribute):
+        require(
+            all(start.lineno < getattr(s, "lineno", 0) for s in at.scopes.stores[constant.attr])
+        )
+        require(not at.scopes.is_member(constant.attr))
         return _for_attribute(at, constant, setup)
-    return _for_numbers(at, sent, move, setup)
+    return _for_numbers(at, sent, move, start)
 
 
 def _has_layers(at: Workplace, setup: ast.FunctionDef) -> bool:
@@ -112,7 +120,7 @@ def _is_moved(at: Workplace, node: ast.AST) -> bool:
     )
 
 
-def _for_numbers(at: Workplace, sent: ast.expr, move: ast.expr, setup: ast.FunctionDef) -> Rewrite:
+def _for_numbers(at: Workplace, sent: ast.expr, move: ast.expr, start: ast.stmt) -> Rewrite:
     """`scale = torch.tensor([1.0, 2.0]).to(x.device)`, whose variable gives the buffer its name."""
     statement, source = at.parent(move), at.source
     names = [node for node in ast.walk(sent) if isinstance(node, ast.Name)]
@@ -122,8 +130,11 @@ def _for_numbers(at: Workplace, sent: ast.expr, move: ast.expr, setup: ast.Funct
     if not isinstance(statement, ast.Assign) or sent.lineno != sent.end_lineno:
         raise CannotRewrite
     name = ast.unparse(statement.targets[0])
-    require(not at.neighbours.spell(f"self.{name}") and name not in facts.MODULE_ATTRIBUTES)
-    require(not any(isinstance(node, ast.Return) for node in ast.walk(setup)))
+    require(
+        not at.neighbours.spell(f"self.{name}", f"def {name}(")
+        and name not in facts.MODULE_ATTRIBUTES
+    )
+    require(not at.scopes.is_member(name))
     require(
         not any(
             at.scopes.scope_of(other) is not at.scopes.scope_of(move)
@@ -131,6 +142,4 @@ def _for_numbers(at: Workplace, sent: ast.expr, move: ast.expr, setup: ast.Funct
         )
     )
     line = f"self.register_buffer({source.quoted(name)}, {source.text(sent)}, persistent=False)"
-    return Rewrite(
-        [source.insert_after(setup.body[-1], line), source.replace(sent, f"self.{name}")]
-    )
+    return Rewrite([source.insert_after(start, line), source.replace(sent, f"self.{name}")])

@@ -30,12 +30,11 @@ def _as_slice(at: Workplace, index: ast.List, indexed: ast.Subscript) -> Rewrite
     """`v[:, [-1]]` to `v[:, -1:]`."""
     numbers = [n for n in map(number_in, index.elts) if type(n) is int]
     require(numbers and len(numbers) == len(index.elts) and len({n < 0 for n in numbers}) == 1)
-    step, *others = {later - earlier for earlier, later in pairwise(numbers)} or {1}
-    require(step > 0 and not others)
+    require(all(later == earlier + 1 for earlier, later in pairwise(numbers)))
     for part in index_parts(indexed):
         is_dots = isinstance(part, ast.Constant) and part.value in (..., None)
         require(part is index or is_dots or isinstance(part, ast.Slice))
-    text = f"{numbers[0] or ''}:{numbers[-1] + 1 or ''}" + f":{step}" * (step > 1)
+    text = f"{numbers[0] or ''}:{numbers[-1] + 1 or ''}"
     edits = [at.source.replace(index, text)]
     if not isinstance(indexed.ctx, ast.Load):
         # What is stored may be a view of the same memory.
@@ -44,7 +43,9 @@ def _as_slice(at: Workplace, index: ast.List, indexed: ast.Subscript) -> Rewrite
     elif operands.may_change(at, indexed.value) or not isinstance(at.parent(indexed), _COMPUTED):
         # A view would change along with its base, and has gaps.
         end = at.source.end(indexed)
-        edits.append(Edit(*end, *end, ".clone()"))
+        dense = f"memory_format={at.scopes.spell('torch', index)}.contiguous_format"
+        is_permuted = at.source.mentions(r"permute|transpose|channels_last|\.m?[tT]\b")
+        edits.append(Edit(*end, *end, f".clone({dense * is_permuted})"))
     return Rewrite(edits)
 
 

@@ -104,7 +104,9 @@ def is_always_number(at: Workplace, node: ast.expr | None, depth: int = 4) -> bo
         bindings = at.scopes.bindings(variable)
         return bool(bindings) and all(_binds_number(at, each, depth - 1) for each in bindings)
     is_size = isinstance(node, ast.Subscript) and getattr(node.value, "attr", "") == "shape"
-    is_made = at.calls(node, "float", "int", "len") or method_call(node, "item", "numel", "size")
+    is_size &= not isinstance(getattr(node, "slice", None), ast.Slice)
+    is_made = at.calls(node, "float", "int", "len") or method_call(node, "item", "numel")
+    is_made = is_made or (method_call(node, "size") and not ast.unparse(node).endswith("()"))
     return bool(is_size or is_made) or number_in(node) is not None
 
 
@@ -187,6 +189,8 @@ def _is_written(at: Workplace, node: ast.AST) -> bool:
     parent = at.parent(node)
     if isinstance(parent, ast.AugAssign):
         return parent.target is node
+    if isinstance(parent, ast.Assign):
+        return parent.value is node  # then it has another name
     if isinstance(parent, (ast.Attribute, ast.Subscript)) and parent.value is node:
         name = getattr(parent, "attr", "data")
         is_part = name == "data" and (isinstance(parent.ctx, ast.Store) or _is_written(at, parent))

@@ -148,6 +148,12 @@ class Scopes:
     def named(self, name: str) -> list[ast.Name]:
         return self._names.get(name, [])
 
+    def is_member(self, name: str) -> bool:
+        """Whether the body of any class defines it."""
+        return any(
+            isinstance(scope, ast.ClassDef) and each == name for scope, each in self._bindings
+        )
+
     def is_reflective_at(self, node: ast.AST) -> bool:
         """Code that we cannot read may use the variables of its scope."""
         scope = self.scope_of(node)

@@ -25,8 +25,8 @@ _ASK_OBSTACLE = f"from {watcher.__name__} import obstacle; print('\\n', obstacle
 
 def run(argv: list[str]) -> int:
     options = parse(argv)
-    if obstacle := _obstacle():
-        return _refuse(f"tracing needs torch and a CUDA GPU, but {obstacle}")
+    if cause := obstacle():
+        return _refuse(f"tracing needs torch and a CUDA GPU, but {cause}")
     return trace(options)
 
 
@@ -40,24 +40,15 @@ def make_parser() -> argparse.ArgumentParser:
         "processes are followed, so a launcher can be traced: torchsync trace torchrun ... SCRIPT",
         allow_abbrev=False,
     )
+    add_program_options(parser)
     parser.add_argument(
-        "-m", dest="is_module", action="store_true", help="run a module, as `python -m` does"
-    )
-    parser.add_argument(
-        "--seconds", type=_positive, metavar="N", help="stop the program after N seconds"
+        "--seconds", type=positive, metavar="N", help="stop the program after N seconds"
     )
     parser.add_argument(
         "--steps",
-        type=_count,
+        type=count,
         metavar="N",
         help=f"stop the program after N steps; a prediction needs {steps.ENOUGH} or more",
-    )
-    parser.add_argument(
-        "--step",
-        type=_line,
-        metavar="FILE:LINE",
-        help="a line that runs once in each step (default: an optimizer's step, or else a call "
-        "of the outermost module)",
     )
     parser.add_argument("--format", choices=("text", "json"), default="text", help="default: text")
     parser.add_argument(
@@ -84,20 +75,41 @@ def make_parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help="also write the report to FILE as one page, with a timeline",
     )
-    parser.add_argument("program", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     return parser
+
+
+def add_program_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-m", dest="is_module", action="store_true", help="run a module, as `python -m` does"
+    )
+    parser.add_argument(
+        "--step",
+        type=_line,
+        metavar="FILE:LINE",
+        help="a line that runs once in each step (default: an optimizer's step, or else a call "
+        "of the outermost module)",
+    )
+    parser.add_argument("program", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
 
 def parse(argv: list[str]) -> argparse.Namespace:
     parser = make_parser()
     options = parser.parse_args(argv)
-    if options.program[:1] == ["--"]:
-        del options.program[0]
     options.rank = processes.rank_from_environment()
     try:
         options.outputs = delivery.outputs_of(options, options.rank)
     except config.ConfigError as error:
         parser.error(printable(str(error)))
+    find_program(parser, options)
+    if options.seconds and os.name != "posix":
+        parser.error("--seconds needs POSIX signals; stop the program with Ctrl-C")
+    return options
+
+
+def find_program(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
+    """Gives a launcher its path."""
+    if options.program[:1] == ["--"]:
+        del options.program[0]
     if not options.program:
         parser.error("name the script to run, or a module after -m")
     if not options.is_module and not os.path.isfile(options.program[0]):
@@ -107,9 +119,6 @@ def parse(argv: list[str]) -> argparse.Namespace:
         if not _is_python(launcher):
             parser.error(f"{options.program[0]!r} is not a Python script; name the script itself")
         options.program[0] = launcher
-    if options.seconds and os.name != "posix":
-        parser.error("--seconds needs POSIX signals; stop the program with Ctrl-C")
-    return options
 
 
 def trace(options: argparse.Namespace) -> int:
@@ -163,7 +172,7 @@ class _Run:
                 self._delivery.send(content, output, crashed=bool(collected.crash))
 
 
-def _obstacle() -> str | None:
+def obstacle() -> str | None:
     if "torch" in sys.modules:
         return watcher.obstacle()
     # Asked in another process. Here it would fix CUDA_VISIBLE_DEVICES before the program can
@@ -182,14 +191,14 @@ def _obstacle() -> str | None:
     return answer.stdout.splitlines()[-1].strip() or None
 
 
-def _positive(text: str) -> float:
+def positive(text: str) -> float:
     with contextlib.suppress(ValueError):
         if 0 < float(text) < threading.TIMEOUT_MAX:
             return float(text)
     raise argparse.ArgumentTypeError(f"must be a number above 0, not {text!r}")
 
 
-def _count(text: str) -> int:
+def count(text: str) -> int:
     if text.isdecimal() and int(text):
         return int(text)
     raise argparse.ArgumentTypeError(f"must be a whole number above 0, not {text!r}")

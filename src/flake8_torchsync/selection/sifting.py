@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
+from flake8_torchsync.cures.plans import Checked
 from flake8_torchsync.findings import UNANALYSED, Finding, unanalysed
 from flake8_torchsync.selection.comments import comments_in
 from flake8_torchsync.selection.entries import (
@@ -68,6 +69,13 @@ def sift(policy: Policy, content: Content, findings: list[Finding]) -> Sifted:
 def sift_alone(policy: Policy, content: Content, findings: list[Finding]) -> list[Report]:
     """What is shown of a document when no other is looked at."""
     return follow_moves([policy], [sift(policy, content, findings)])[0].reports
+
+
+def to_mend(policy: Policy, content: Content, findings: list[Finding]) -> Checked:
+    """The same for a fix, which needs the findings of strict mode."""
+    (sifted,) = follow_moves([policy], [sift(policy, content, findings)])
+    shown = [report.finding for report in sifted.reports]
+    return Checked(findings, shown, sifted.unmatched.strict_only(policy))
 
 
 def follow_moves(policies: Sequence[Policy], sifted: Sequence[Sifted]) -> list[Sifted]:

@@ -14,7 +14,7 @@ from flake8_torchsync.ide.views import Viewer
 from flake8_torchsync.project.discovery import SKIPPED_FOLDERS
 from flake8_torchsync.selection.policy import Policies, Policy
 from flake8_torchsync.selection.reports import Report
-from flake8_torchsync.selection.sifting import follow_moves, sift, sift_alone
+from flake8_torchsync.selection.sifting import sift_alone, to_mend
 from flake8_torchsync.server import diagnostics
 from flake8_torchsync.server.drafts import Draft, OpenFile
 from flake8_torchsync.server.messages import Buffer, Client, Closed
@@ -140,11 +140,9 @@ class Desk:
 
     def _checked(self, policy: Policy, content: Content) -> Checked:
         found = self._engine.findings(policy.path, strict=True)
-        (sifted,) = follow_moves([policy], [sift(policy, content, found)])
-        if not self.is_checked(policy.path):
-            return Checked(found, ())
-        shown = [report.finding for report in sifted.reports]
-        return Checked(found, shown, sifted.unmatched.strict_only(policy))
+        return (
+            to_mend(policy, content, found) if self.is_checked(policy.path) else Checked(found, ())
+        )
 
     def _show_with(self, paths: set[Path], texts: Mapping[Path, str]) -> dict[Path, Document]:
         """The open files, and these too."""

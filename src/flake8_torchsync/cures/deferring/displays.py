@@ -52,7 +52,13 @@ def _redraws_line(at: Workplace, call: ast.Call) -> bool:
     is_print = at.calls(call, "print") and ends and all(k.arg != "file" for k in call.keywords)
     text = _text_in(call)
     is_write = is_print or at.scopes.imported(call.func) in _WRITES
-    return bool(is_write) and "\r" in text and "\n" not in text and all(map(_is_text, ends))
+    goes_on = "\n" not in text and "linesep" not in ast.unparse(call)
+    return bool(is_write) and "\r" in text and goes_on and all(map(_is_text, ends))
+
+
+def _writes(at: Workplace, node: ast.AST) -> bool:
+    is_write = at.scopes.imported(getattr(node, "func", node)) in _WRITES
+    return is_write or at.calls(node, "print") or bool(method_call(node, "info", "warning"))
 
 
 def _is_text(node: ast.AST) -> bool:
@@ -104,6 +110,9 @@ def _message_in(at: Workplace, statement: ast.stmt, node: ast.expr) -> ast.expr 
 def _only_redraws(at: Workplace, function: ast.FunctionDef) -> bool:
     """Neither it nor what it calls can keep the text, as a logger, a file or a `print` would."""
     calls = [each for each in ast.walk(function) if isinstance(each, ast.Call)]
+    for branch in (each for each in ast.walk(function) if isinstance(each, ast.If)):
+        if "\n" in _text_in(branch) and "%" in ast.unparse(branch.test):
+            return False  # it leaves a line standing now and then
     return any(_redraws_line(at, call) for call in calls) and _keeps_nothing(at, function, set())
 
 
@@ -132,12 +141,11 @@ def throttled(at: Workplace, display: Display, inner: Sequence[Edit]) -> list[Ed
     if not isinstance(loop, ast.For) or at.scopes.scope_of(loop) is not at.scopes.scope_of(first):
         raise CannotRewrite
     require(turns.runs_on_each(at, first, loop))
-    for node in ast.walk(loop):  # the rest of a line would be written again and again
-        if isinstance(node, ast.Call) and not any(is_within(node, s) for s in display.statements):
-            goes_on = at.calls(node, "print") and any(k.arg == "end" for k in node.keywords)
-            is_partial = goes_on or at.scopes.imported(node.func) in _WRITES
-            require(not is_partial or "\n" in _text_in(node))
-    test, counting = turns.now_and_then(at, loop, from_first=bool(display.message))
+    drawn = {node for each in display.statements for node in ast.walk(each)}
+    if display.message or any(isinstance(n, ast.Call) and _redraws_line(at, n) for n in drawn):
+        # Other output would go on in that line, or leave it standing with old numbers.
+        require(not any(_writes(at, node) for node in set(ast.walk(loop)) - drawn))
+    test, counting = turns.now_and_then(at, loop, first, from_first=bool(display.message))
     if display.message is None:
         return [*counting, *source.put_under(f"if {test}:", first, last), *inner]
     name = at.scopes.unused_name("message")

@@ -40,20 +40,21 @@ class Flow:
         self.values: dict[ast.expr, list[ast.expr]] = {}
         self.quotients: set[ast.expr] = set()  # a meter's, which are floats
         self.kept: set[ast.expr] = set()  # they outlive their statement as they are
+        self.metered: list[ast.expr] = []
         self.listed: set[ast.expr] = set()
         self.need_floats: list[ast.expr] = []
         self.need_scalars: list[ast.expr] = []  # a tensor of shape (1,) would not do
         self.mixed: list[list[ast.expr]] = []  # each group is added up in place
         self._step_loops = step_loops
-        self._followed: set[ast.expr] = set()
+        self.followed: set[ast.expr] = set()
         self._operands: list[tuple[Workplace, ast.expr]] = []
         self._holders: dict[tuple[ast.AST, str], list[Holder]] = defaultdict(list)
 
     def follow(self, at: Workplace, node: ast.expr) -> None:
         """The node gives a tensor from now on."""
-        if node in self._followed:
+        if node in self.followed:
             return
-        self._followed.add(node)
+        self.followed.add(node)
         require(not operands.may_be_scripted(at, node))
         match parent := at.parent(node):
             case ast.BinOp(left, op, right) if isinstance(op, (*ARITHMETIC, ast.Pow)):
@@ -83,7 +84,7 @@ class Flow:
     def check_operands(self) -> None:
         """Once all is followed: what a tensor meets must be another, or a number."""
         for at, other in self._operands:
-            require(other in self._followed or operands.is_number(at, other))
+            require(other in self.followed or operands.is_number(at, other))
 
     def behind(self, node: ast.expr, seen: set[ast.expr]) -> Iterator[ast.expr]:
         """All that a value is worked out from."""
@@ -195,6 +196,7 @@ class Flow:
         meter = Meter(found[0], found[1], call, value)
         require(isinstance(at.parent(call), ast.Expr))
         self.kept.add(value)
+        self.metered.append(value)
         self.need_scalars += [value] * meter.formats
         for mention in filter(is_load, mentions):
             parent = at.parent(mention)
@@ -222,7 +224,9 @@ class Flow:
         user = at.parent(user) if isinstance(user, (ast.keyword, ast.List)) else user
         shown = [mention]
         is_text = isinstance(user, ast.FormattedValue) or at.calls(user, "print", "str")
-        if not (is_text or method_call(user, "format")):
+        if template := method_call(user, "format"):
+            require(not any(word in ast.unparse(template) for word in ("!", *meter.unfit)))
+        elif not is_text:
             found = isinstance(user, ast.Call) and at.neighbours.definition(at.scopes, user.func)
             assigned = getattr(at.parent(user), "targets", [user])
             if not (found and isinstance(found[1], ast.ClassDef) and len(assigned) == 1):
@@ -242,6 +246,7 @@ class Flow:
         if not isinstance(function, ast.FunctionDef) or turns.loops_around(at, value):
             raise CannotRewrite
         require(all("no_grad" in ast.unparse(each) for each in function.decorator_list))
+        require(function.returns is None)  # which would no longer be true
         own = [node for node in ast.walk(function) if at.scopes.scope_of(node) is function]
         returns = [node for node in own if isinstance(node, (ast.Return, ast.Yield, ast.YieldFrom))]
         require(returns == [at.source.statement(value)])
@@ -254,6 +259,8 @@ class Flow:
             call = there.parent(name)
             if not (isinstance(call, ast.Call) and call.func is name):
                 raise CannotRewrite
+            if isinstance(there.parent(call), ast.Expr):
+                continue
             loop = self._loop_of(there, call)
             if position is None:
                 self.values[call] = [value]

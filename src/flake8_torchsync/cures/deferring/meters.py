@@ -29,6 +29,7 @@ class Meter:
         require(len(scopes.bindings(variable)) == 1)
         for use in scopes.mentions(variable):
             self._follow(use, method.name)
+        self._spread_unfitness()
         require(method.name not in {*self.unfit, *self.readers})
         require(not any(name.startswith("__") for name in self.unfit))
         for name, values in self.fed.items():
@@ -82,22 +83,33 @@ class Meter:
         self.fed.setdefault(name, []).append(value)
         for method in self._methods.values() if is_new else ():
             for node in ast.walk(method):
-                if not (isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load)):
-                    continue
-                if _is_own(node) and node.attr == name:
+                is_load = isinstance(getattr(node, "ctx", None), ast.Load)
+                if (
+                    isinstance(node, ast.Attribute)
+                    and is_load
+                    and _is_own(node)
+                    and node.attr == name
+                ):
                     self._follow(self.value_at(node, self._source.parents[node]), method.name)
-                elif node.attr == "__dict__":
-                    call = self._source.parents[self._source.parents[node]]
-                    self.formats = True
-                    self.unfit |= set() if method_call(call, "format") else {method.name}
+
+    def _spread_unfitness(self) -> None:
+        """To a method that hands the whole object on, and to one that calls an unfit one."""
+        for _ in self._methods:
+            for name, method in self._methods.items():
+                for node in (n for n in ast.walk(method) if getattr(n, "id", "") == "self"):
+                    user = self._source.parents[node]
+                    asked = getattr(user, "attr", None)
+                    above = self._source.parents.get(self._source.parents[user])
+                    if asked == "__dict__" and method_call(above, "format"):
+                        self.formats = True
+                    elif asked in ("__dict__", *self.unfit) or not (
+                        asked or isinstance(user, ast.Return)
+                    ):
+                        self.unfit.add(name)
 
     def value_at(self, attribute: ast.Attribute, parent: ast.AST) -> ast.expr:
         """The attribute, or the call of it."""
         return parent if isinstance(parent, ast.Call) and parent.func is attribute else attribute
-
-    @property
-    def can_be_shown(self) -> bool:
-        return "__str__" in self._methods or "__repr__" in self._methods
 
 
 def _is_own(node: ast.AST | None) -> bool:

@@ -122,6 +122,8 @@ class _Editor:
         several = (value for group in flow.mixed if group[1:] for value in group)
         needs = (*flow.need_scalars, *several)
         self._scalars = {part for node in needs for part in flow.behind(node, set())}
+        floats = (node for node in (*flow.followed, *flow.values) if self._kind(node) == _FLOAT)
+        self._in_floats = {part for n in (*floats, *flow.metered) for part in flow.behind(n, set())}
 
     def _kind(self, node: ast.expr) -> str:
         """Python's arithmetic makes a float of whatever meets one."""
@@ -155,10 +157,11 @@ class _Editor:
         text = at.source.operand(tensor)
         is_bare = node in self._flow.kept or node in self._flow.listed
         require(not (is_bare and inferred.dtype == "bool"))  # True would become 1
-        if inferred.dtype == "bool" or (inferred.dtype == "int" and not method_call(tensor, "sum")):
-            text += ".float()" if kind == _FLOAT else ".long()"
-        elif inferred.dtype == "int":
-            text += ".float()" * (kind == _FLOAT)
+        if inferred.dtype in ("bool", "int"):
+            # Python's ratio of two counts is a double, where torch's would be a float32.
+            wide = ".double()" if at.backends.have_doubles else ".float()"
+            is_long = method_call(tensor, "argmax", "argmin", "sum")
+            text += wide if node in self._in_floats else "" if is_long else ".long()"
         else:
             text += ".detach()"
             # A sum of half floats would soon stop growing.
@@ -168,7 +171,9 @@ class _Editor:
         text += ".squeeze()" * (node in self._scalars and not inferred.is_scalar)
         # A loss may be a view of a far larger tensor, which a list would keep alive.
         is_shared = node in self._flow.kept and operands.may_change(at, tensor)
-        is_listed = node in self._flow.listed and not method_call(tensor, *facts.REDUCTIONS)
+        is_listed = node in self._flow.listed and not method_call(
+            tensor, "argmax", *facts.REDUCTIONS
+        )
         return at.source.replace(node, text + ".clone()" * (is_shared or is_listed))
 
     def _converter(self, at: Workplace, uses: Sequence[ast.expr], kind: str) -> str:

@@ -4,7 +4,8 @@ import ast
 from collections.abc import Iterator
 from itertools import pairwise
 
-from flake8_torchsync.cures.source import LOOPS, CannotRewrite, is_within, number_in, require
+from flake8_torchsync.cures import operands
+from flake8_torchsync.cures.source import LOOPS, is_within, number_in, require
 from flake8_torchsync.cures.workplace import Workplace
 from flake8_torchsync.findings import Edit
 from flake8_torchsync.knowledge import facts, guesses
@@ -38,6 +39,8 @@ def _is_periodic(at: Workplace, test: ast.expr | None) -> bool:
             return True
         case ast.UnaryOp(ast.Not(), ast.BinOp(op=ast.Mod())):
             return True
+        case ast.Compare(_, [ast.Eq()], [end]):  # the last turn
+            return any(at.calls(node, "len") for node in ast.walk(end))
         case ast.Name():
             value = latest_value(at, test)
             return not isinstance(value, ast.Name) and _is_periodic(at, value)
@@ -67,21 +70,38 @@ def _assigned_in(node: ast.AST) -> list[str]:
 
 
 def latest_value(at: Workplace, node: ast.expr) -> ast.expr | None:
-    """What the last assignment above gives a variable, or what a `with` does."""
+    """What the last assignment or `with` above gives a variable, if that is sure to have run."""
     variable = isinstance(node, ast.Name) and at.scopes.variable(node.id, node)
     bindings = at.scopes.bindings(variable) if variable else []
     above = [each for each in bindings if getattr(each, "lineno", 0) < node.lineno]
     last = max(above, key=lambda each: getattr(each, "lineno", 0), default=None)
-    if last and isinstance(item := at.parent(last), ast.withitem):
+    if last is None or not _runs_with(at, at.source.statement(last), node):
+        return None
+    if isinstance(item := at.parent(last), ast.withitem):
         return item.context_expr
-    return at.scopes.value_of(last) if last else None
+    return at.scopes.value_of(last)
+
+
+def _runs_with(at: Workplace, node: ast.AST, other: ast.AST) -> bool:
+    """No test stands before the node that does not stand before the other too."""
+    way = [other, *at.source.above(other)]
+    for inner, outer in pairwise([node, *at.source.above(node)]):
+        if isinstance(outer, (ast.If, ast.Try)) and isinstance(inner, ast.stmt):
+            is_beside = not set(way).isdisjoint(at.source.block_of(inner))
+            if not (is_beside or _is_periodic(at, getattr(outer, "test", None))):
+                return False
+        elif isinstance(outer, (ast.BoolOp, ast.ExceptHandler, ast.IfExp)) and outer not in way:
+            return _is_periodic(at, outer) if isinstance(outer, ast.BoolOp) else False
+    return True
 
 
 def is_bar(at: Workplace, value: ast.expr | None) -> bool:
     return isinstance(value, ast.Call) and at.scopes.imported(value.func).startswith("tqdm.")
 
 
-def now_and_then(at: Workplace, loop: ast.For, from_first: bool) -> tuple[str, list[Edit]]:
+def now_and_then(
+    at: Workplace, loop: ast.For, statement: ast.stmt, from_first: bool
+) -> tuple[str, list[Edit]]:
     """A test for every tenth turn and the last, and the edits that give the loop a counter."""
     layers = list(_layers(at, loop.iter))
     counting = [each for each in layers if at.calls(each, "enumerate") or _is_range(at, each)]
@@ -89,9 +109,11 @@ def now_and_then(at: Workplace, loop: ast.For, from_first: bool) -> tuple[str, l
     if not counting:
         counter, start = at.scopes.unused_name("step", loop), 0
         target = source.text(loop.target)
-        target = (
-            f"({target})" if isinstance(loop.target, ast.Tuple) and target[-1] != ")" else target
-        )
+        parts = getattr(loop.target, "elts", None)
+        if parts and (
+            source.start(parts[0]) == source.start(loop.target) or target[-1] not in ")]"
+        ):
+            target = f"({target})"
         edits = [
             source.replace(loop.target, f"{counter}, {target}"),
             source.replace(loop.iter, f"enumerate({source.argument(loop.iter)})"),
@@ -103,9 +125,11 @@ def now_and_then(at: Workplace, loop: ast.For, from_first: bool) -> tuple[str, l
     if counting and _is_range(at, counting[0]):
         last = _last_of_range(at, loop, counting[0])
     else:
-        last = _length(at, loop, layers) + ("" if start else " - 1")
-        if last.endswith(".total - 1"):  # which is None if there is no length
-            return f"{counter} % {PERIOD} == 0 or {counter} + 1 == {last[:-4]}", edits
+        last = _length(at, loop, layers, statement)
+        if last.endswith(".total"):  # which is None if there is no length after all
+            done = counter + " + 1" * (not start)
+            return f"{counter} % {PERIOD} == 0 or {done} >= ({last} or 0)", edits
+        last += " - 1" * (not start)
     return f"{counter} % {PERIOD} == 0 or {counter} == {last}", edits
 
 
@@ -153,19 +177,38 @@ def _last_of_range(at: Workplace, loop: ast.For, counting: ast.expr) -> str:
     return f"{at.source.operand(end)} - 1"
 
 
-def _length(at: Workplace, loop: ast.For, layers: list[ast.expr]) -> str:
+def _length(at: Workplace, loop: ast.For, layers: list[ast.expr], statement: ast.stmt) -> str:
     """Not every iterable has one, so the code must show that this one does."""
-    names = [ast.unparse(n) for n in layers if isinstance(n, (ast.Attribute, ast.Name))]
-    names = [name for name in names if name not in _assigned_in(loop)]
-    known = (node for node in ast.walk(at.scopes.scope_of(loop)) if at.calls(node, "len"))
-    if asked := [text for text in map(ast.unparse, known) if text[4:-1] in names]:
-        return asked[0]
-    is_loader = any(name.lower().endswith(guesses.LOADER_ENDING) for name in names)
+    named = [each for each in layers if isinstance(each, (ast.Attribute, ast.Name))]
+    named = [each for each in named if _stays(at, each, each, loop)]
+    for node in ast.walk(at.scopes.scope_of(loop)):
+        if isinstance(node, ast.Call) and at.calls(node, "len") and _runs_with(at, node, statement):
+            same = (each for each in named if ast.unparse(node) == f"len({ast.unparse(each)})")
+            if any(_stays(at, each, node, loop) for each in same):
+                return ast.unparse(node)
+    is_loader = any(ast.unparse(each).lower().endswith(guesses.LOADER_ENDING) for each in named)
     require(is_loader and not at.neighbours.spell(*facts.STREAMED_DATA))
+    made = layers[-1]
+    if isinstance(made, ast.Call) and "DataLoader" not in ast.unparse(made.func):
+        _, maker = at.neighbours.definition(at.scopes, made.func) or (None, made)
+        require("DataLoader" in ast.unparse(maker) and "yield" not in ast.unparse(maker))
+    elif not isinstance(made, ast.Call):  # it comes from outside, unless a branch has replaced it
+        values = filter(None, operands.values_of(at, made))
+        require(all(is_bar(at, value) or "oader(" in ast.unparse(value) for value in values))
     for name, value in pairwise(layers):
-        is_own = isinstance(value, ast.Call) and is_bar(at, value) and isinstance(name, ast.Name)
+        is_own = isinstance(value, ast.Call) and is_bar(at, value) and name in named
         if is_own and "total" not in ast.unparse(value) and "enumerate" not in ast.unparse(value):
             return f"{ast.unparse(name)}.total"
-    if not isinstance(made := layers[-1], ast.Call) or "DataLoader" not in ast.unparse(made.func):
-        raise CannotRewrite
-    return f"len({names[-1]})"
+    require(isinstance(made, ast.Call))
+    return f"len({ast.unparse(named[-1])})"
+
+
+def _stays(at: Workplace, name: ast.expr, since: ast.expr, loop: ast.For) -> bool:
+    """It is not assigned between a place and the loop, nor within that."""
+    first, last = min(since.lineno, loop.lineno), max(since.lineno, loop.end_lineno or 0)
+    nodes = ast.walk(at.scopes.scope_of(loop))
+    stores = (n for n in nodes if isinstance(getattr(n, "ctx", None), ast.Store))
+    return not any(
+        first < getattr(each, "lineno", 0) <= last and ast.unparse(each) == ast.unparse(name)
+        for each in stores
+    )

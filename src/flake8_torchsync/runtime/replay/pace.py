@@ -80,6 +80,11 @@ def measure(outcome: Outcome, gpu_seconds: float = 0.0) -> Pace | None:
     )
 
 
+def student(freedom: int) -> float:
+    """The half width of a 95% interval, in standard errors."""
+    return _T[min(freedom + 1, max(_T))]
+
+
 def _fetching(step: TimedStep, *, restarts: bool) -> float:
     return sum(each.seconds for each in step.fetches if each.restarts == restarts)
 
@@ -135,7 +140,7 @@ def _margin(times: Sequence[float], burst: int) -> float:
     starts = range(0, len(times) - size + 1, size)
     means = [statistics.fmean(times[start : start + size]) for start in starts]
     means[-1] = statistics.fmean(times[starts[-1] :])
-    return _T[min(len(means), max(_T))] * statistics.stdev(means) / math.sqrt(len(means))
+    return student(len(means) - 1) * statistics.stdev(means) / math.sqrt(len(means))
 
 
 def _paused_at(step: TimedStep, stacks: Sequence[Stack]) -> int:

@@ -47,10 +47,15 @@ def _estimate(report: TraceReport, steps: Steps, by_mean: bool) -> tuple[float, 
     seconds, within = steps.seconds or 0.0, _NOTCH * (high - low) / math.sqrt(steps.timed or 1)
     if by_mean:
         seconds, within = steps.mean or 0.0, steps.margin or 0.0
+    return seconds, math.hypot(within, drift(report, seconds) * seconds)
+
+
+def drift(report: TraceReport, seconds: float) -> float:
+    """The 95% margin for another run of a program whose step takes so long, as a share of that."""
     paced = seconds
     if report.prediction and report.prediction.bound_by == "gpu":
         paced -= min(seconds, report.prediction.gpu_seconds)
-    return seconds, math.hypot(within, _HOST_DRIFT * paced, _LEAST_DRIFT * seconds)
+    return math.hypot(_HOST_DRIFT * paced / seconds, _LEAST_DRIFT)
 
 
 def is_harmless(wait: ReportedWait, speed: Change | None) -> bool:

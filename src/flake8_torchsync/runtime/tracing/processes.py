@@ -15,6 +15,7 @@ import tempfile
 import threading
 import time
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple
 
 from flake8_torchsync.runtime.replay.outcome import Outcome
@@ -161,12 +162,17 @@ def begin(plan: Plan) -> tuple[Path, Member]:
     """Start a trace in its first process."""
     folder = Path(tempfile.mkdtemp(prefix="torchsync-"))
     (folder / "plan.json").write_text(json.dumps(plan))
-    shutil.copy(Path(__file__).with_name("site_hook.py"), folder / "sitecustomize.py")
-    paths = filter(None, [str(folder), os.environ.get("PYTHONPATH")])
-    os.environ["PYTHONPATH"] = os.pathsep.join(paths)
+    os.environ["PYTHONPATH"] = hook(folder, sys.modules[__name__])
     member = Member(folder, plan)
     member.start_timer()
     return folder, member
+
+
+def hook(folder: Path, module: ModuleType) -> str:
+    """The PYTHONPATH with which each new interpreter calls the module's `join` with the folder."""
+    text = Path(__file__).with_name("site_hook.py").read_text(encoding="utf-8")
+    (folder / "sitecustomize.py").write_text(text.replace("JOINING_MODULE", module.__name__))
+    return os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
 
 
 def join(folder: str) -> None:

@@ -1,4 +1,4 @@
-"""Copied to a trace's folder as `sitecustomize`, which each new interpreter imports."""
+"""Copied to a run's folder as `sitecustomize`, which each new interpreter imports."""
 
 import contextlib
 import importlib
@@ -17,6 +17,4 @@ if __name__ == "sitecustomize":
         sys.modules.setdefault(__name__, _this)
     # The interpreter may be another environment's, or the trace may be over.
     with contextlib.suppress(ImportError, OSError):
-        from flake8_torchsync.runtime.tracing.processes import join
-
-        join(_folder)
+        importlib.import_module("JOINING_MODULE").join(_folder)

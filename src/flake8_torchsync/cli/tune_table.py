@@ -1,0 +1,41 @@
+"""What `tune` tried and gained, in words."""
+
+import statistics
+from collections.abc import Iterator, Sequence
+
+from flake8_torchsync.runtime.wording import duration
+from flake8_torchsync.terminal import counted
+from flake8_torchsync.tuning.evidence import Gain
+from flake8_torchsync.tuning.search import NO_EDIT, NO_TIME, Outcome
+
+_NOTABLE_SECONDS = 5.0
+
+
+def lines(outcome: Outcome, promising: Sequence[str]) -> Iterator[str]:
+    yield ""
+    cells = [("Edit", "Time saved", "Verdict")]
+    for title, gain, is_kept, words in outcome.rows:
+        verdict = "not tried" if words in (NO_EDIT, NO_TIME) else "kept" if is_kept else "dropped"
+        cells.append((title, _saved(gain) if gain else "", f"{verdict}: {words}"))
+    widths = [max(len(row[column]) for row in cells) for column in (0, 1)]
+    for title, saved, verdict in cells if outcome.rows else ():
+        yield f"{title:{widths[0]}}  {saved:{widths[1]}}  {verdict}"
+    yield from [""] * bool(outcome.rows)
+    if outcome.gain:
+        runs = outcome.before, outcome.after
+        old, new = (duration(statistics.geometric_mean(r.seconds for r in each)) for each in runs)
+        yield (
+            f"With the patch, a step takes {new} in place of {old}, which saves "
+            f"{_saved(outcome.gain)}, by {counted(sum(map(len, runs)), 'run')}."
+        )
+        sooner, later = (statistics.median(run.start_up for run in each) for each in runs)
+        if later - sooner > _NOTABLE_SECONDS:
+            yield f"It takes {later - sooner:.0f} s longer to get going."
+    else:
+        yield "Nothing helped. `torchsync trace` says where the time goes."
+    if promising:
+        yield f"--inexact would also try: {'; '.join(promising)}."
+
+
+def _saved(gain: Gain) -> str:
+    return f"{gain.share:.0%} ({gain.low:.0%} to {gain.high:.0%})"

@@ -1,0 +1,137 @@
+"""Finds what a program trains with, and the lines on which it makes that."""
+
+import inspect
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from contextlib import ExitStack
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+from torch.nn.modules.conv import _ConvNd
+from torch.utils.data import DataLoader, IterableDataset
+from torch.utils.data.dataloader import _BaseDataLoaderIter
+
+from flake8_torchsync.runtime.watching import frames
+from flake8_torchsync.runtime.watching.patches import replace, wrapper_of
+from flake8_torchsync.tuning.records import Loader, Origin, Survey
+
+# Of one convolution: a GAN's judge sees two, and an evaluation or an epoch's last batch add more.
+_FEW_SHAPES = 4
+
+
+class Surveyor:
+    def __init__(self, early: ExitStack, undo: ExitStack) -> None:
+        """What would slow a step down is undone by `early`."""
+        self._survey = Survey()
+        self._origins = WeakKeyDictionary[object, Origin]()
+        self._loaders = WeakKeyDictionary[object, Loader]()
+        self._shapes = defaultdict[int, set[object]](set)
+        self._is_plain = True  # float32, and neither compiled nor under autocast
+        self._is_compiled = False
+        base, kinds = torch.nn.Module, _ConvNd.__subclasses__()
+        for owner in (base, DataLoader, torch.optim.Optimizer):
+            _after(early, owner, "__init__", self._note_made)
+        _after(undo, DataLoader, "_get_iterator", self._note_pass)
+        _after(early, _BaseDataLoaderIter, "__next__", self._note_batch)
+        _after(early, base, "_wrapped_call_impl", self._note_call, also="__call__")
+        for cls in (*kinds, *(each for kind in kinds for each in kind.__subclasses__())):
+            if "forward" in vars(cls):
+                _after(early, cls, "forward", self._note_convolution)
+
+    def _note_made(self, made: Any, *_: object) -> None:
+        origin = _origin(made)
+        if isinstance(made, torch.optim.Optimizer):
+            can_fuse = "fused" in inspect.signature(type(made)).parameters
+            is_torchs = type(made).__module__.startswith("torch.")
+            if can_fuse and is_torchs and not made.defaults.get("fused"):
+                self._survey.unfused.append(origin)
+        elif isinstance(made, Hashable):
+            self._origins[made] = origin
+
+    def _note_pass(self, loader: Any, batches: object) -> None:
+        if loader not in self._loaders:
+            data = loader.dataset
+            is_stream, follows_epoch = isinstance(data, IterableDataset), hasattr(data, "set_epoch")
+            origin = self._origins.get(loader, [])
+            self._loaders[loader] = Loader(origin, loader.num_workers, is_stream, follows_epoch)
+            self._survey.loaders.append(self._loaders[loader])
+        self._loaders[batches] = self._loaders[loader]
+        self._loaders[loader].passes += 1
+
+    def _note_batch(self, batches: object, *_: object) -> None:
+        if batches in self._loaders:
+            self._loaders[batches].batches += 1
+
+    def _note_call(self, module: torch.nn.Module, *_: object) -> None:
+        self._is_compiled |= module._compiled_call_impl is not None or hasattr(module, "_orig_mod")
+        weight = next(torch.nn.Module.parameters(module), None)
+        if weight is None or not torch.is_grad_enabled():
+            return
+        self._is_plain &= weight.dtype is torch.float32 and not torch.is_autocast_enabled()
+        callers = (each.f_locals.get("self") for each in frames.stack_of(sys._getframe(2)))
+        # A wrapper, such as DDP, has no forward pass of its own.
+        if _is_wrapper(module) or any(
+            isinstance(each, torch.nn.Module) and each is not module and not _is_wrapper(each)
+            for each in callers
+            if not hasattr(type(each), "training_step")
+        ):
+            return
+        origin = self._origins.get(module) if isinstance(module, Hashable) else None
+        if origin and origin not in self._survey.models:
+            self._survey.models.append(origin)
+        self._survey.forward += (at for at in _origin(None) if at not in self._survey.forward)
+
+    def _note_convolution(self, module: object, output: object) -> None:
+        self._shapes[id(module)].add(getattr(output, "shape", None))
+
+    def note_backward(self) -> None:
+        self._survey.backward += (at for at in _origin(None) if at not in self._survey.backward)
+
+    def finish(self) -> Survey:
+        survey, cudnn = self._survey, torch.backends.cudnn
+        is_fixed = all(len(shapes) <= _FEW_SHAPES for shapes in self._shapes.values())
+        is_chosen = cudnn.benchmark or cudnn.deterministic
+        survey.could_autotune = bool(self._shapes) and is_fixed and not is_chosen
+        with torch.no_grad():
+            survey.could_tf32 = self._is_plain and _is_at_full_precision()
+        survey.could_autocast = self._is_plain and bool(survey.backward)
+        survey.could_compile = bool(survey.models) and not self._is_compiled
+        return survey
+
+
+def _is_at_full_precision() -> bool:
+    try:
+        return torch.get_float32_matmul_precision() == "highest"
+    except RuntimeError:  # the program has set it in two ways
+        return False
+
+
+def _is_wrapper(module: torch.nn.Module) -> bool:
+    return isinstance(module, (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel))
+
+
+def _origin(made: object) -> Origin:
+    """The user's lines, without those within the object's own constructors."""
+    return [
+        (frame.f_code.co_filename, frame.f_lineno)
+        for frame in frames.stack_of(sys._getframe(1))
+        if frames.is_users(frame.f_code.co_filename, frames.module_of(frame))
+        if frame.f_code.co_name != "__init__" or frame.f_locals.get("self") is not made
+    ]
+
+
+def _after(
+    undo: ExitStack, owner: type, name: str, note: Callable[..., None], also: str = ""
+) -> None:
+    """Tell `note` of each call of a method, with its result."""
+    original = getattr(owner, name)
+
+    def noted(instance: object, *args: Any, **kwargs: Any) -> Any:
+        result = original(instance, *args, **kwargs)
+        if not torch.compiler.is_compiling():
+            note(instance, result)
+        return result
+
+    replace(undo, owner, also or name, wrapper_of(original, noted))

@@ -1,0 +1,63 @@
+"""The copy of a project in which a trial runs. What is large, or lies beside it, is only linked."""
+
+import contextlib
+import os
+import shutil
+from collections import deque
+from collections.abc import Mapping
+from pathlib import Path
+
+from flake8_torchsync.project.discovery import ENVIRONMENT_MARKERS, SKIPPED_FOLDERS
+
+_LARGEST_COPY = 16 * 2**20
+_MOST_BYTES = 256 * 2**20
+_MOST_ENTRIES = 20_000
+_MOST_IN_A_FOLDER = 1000  # one with more holds data
+
+
+def within(tree: Path, path: Path) -> Path:
+    return tree / path.relative_to(path.anchor)
+
+
+def lay_out(project: Path, tree: Path, contents: Mapping[Path, bytes]) -> None:
+    """Paths keep their place under `tree`, so that `../data` still leads to the data."""
+    for inner, folder in zip(
+        reversed((project, *project.parents[:-1])), reversed(project.parents), strict=True
+    ):
+        within(tree, folder).mkdir(parents=True, exist_ok=True)
+        with contextlib.suppress(OSError):  # it cannot be listed
+            for name in set(os.listdir(folder)) - {inner.name}:
+                within(tree, folder / name).symlink_to(folder / name)
+    needed = {folder for path in contents for folder in path.parents}
+    pending, room, entries = deque([project]), _MOST_BYTES, _MOST_ENTRIES
+    while pending:
+        folder = pending.popleft()
+        names = os.listdir(folder) if os.access(folder, os.R_OK | os.X_OK) else []
+        is_foreign = folder.name in SKIPPED_FOLDERS or not ENVIRONMENT_MARKERS.isdisjoint(names)
+        is_data = len(names) > min(entries, _MOST_IN_A_FOLDER) and "__init__.py" not in names
+        if (is_foreign or is_data or not names) and folder != project and folder not in needed:
+            within(tree, folder).symlink_to(folder)
+            continue
+        within(tree, folder).mkdir()
+        entries -= len(names)
+        for path in (folder / name for name in names if name != "__pycache__"):
+            copy = within(tree, path)
+            if path in contents:
+                copy.write_bytes(contents[path])
+            elif path.is_symlink():
+                target = Path(os.path.realpath(path))
+                copy.symlink_to(within(tree, target) if target.is_relative_to(project) else target)
+            elif path.is_dir():
+                pending.append(path)
+            elif _is_copied(path, room):
+                shutil.copy2(path, copy)
+                room -= copy.stat().st_size
+            else:
+                copy.symlink_to(path)
+
+
+def _is_copied(path: Path, room: int) -> bool:
+    """A script is in any case, since its real path decides what it imports."""
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        return False
+    return path.suffix == ".py" or path.stat().st_size <= min(room, _LARGEST_COPY)

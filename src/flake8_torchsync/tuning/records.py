@@ -1,0 +1,55 @@
+"""What `tune` asks of a trial's processes, and what they hand back."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+Line = tuple[str, int]
+Origin = list[Line]  # the user's lines that made something, innermost first
+
+# The first steps, which are never timed, have their losses compared.
+CHECKED_STEPS = 20
+FEWEST_STEPS = 2 * CHECKED_STEPS
+
+
+class Order(NamedTuple):
+    supervisor: int  # its process id
+    scratch: str  # the one folder that may be written to
+    tree: str  # where the file system's root is mirrored
+    project: str
+    steps: int  # 0 in a trace, which counts its own
+    line: Line | None  # that marks a step
+    surveys: bool
+
+
+@dataclass
+class Loader:
+    origin: Origin
+    workers: int
+    is_stream: bool  # each worker would then hand out all the samples
+    follows_epoch: bool  # its data set is told the epoch, which persistent workers would miss
+    passes: int = 0
+    batches: int = 0
+
+
+@dataclass
+class Survey:
+    """The objects that a program trains with, and where it makes them."""
+
+    loaders: list[Loader] = field(default_factory=list)
+    unfused: list[Origin] = field(default_factory=list)  # optimizers that could be fused
+    models: list[Origin] = field(default_factory=list)
+    forward: list[Line] = field(default_factory=list)  # the lines that lead to a model's call
+    backward: list[Line] = field(default_factory=list)
+    could_autotune: bool = False  # it has convolutions, and their shapes stay the same
+    could_tf32: bool = False
+    could_autocast: bool = False
+    could_compile: bool = False
+
+
+@dataclass
+class Measurement:
+    rank: int
+    seconds: float  # of a mean step
+    losses: list[float]
+    survey: Survey | None
+    ready: float  # when the timed steps began, by `time.time`

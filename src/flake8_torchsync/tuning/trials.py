@@ -1,0 +1,171 @@
+"""Runs a program in a copy of its project, and stops it after its steps."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from flake8_torchsync.runtime.reporting import report
+from flake8_torchsync.runtime.tracing import processes
+from flake8_torchsync.tuning import mirror
+from flake8_torchsync.tuning.inside import member
+from flake8_torchsync.tuning.records import Line, Measurement
+
+_POLL_SECONDS = 0.05
+_LAST_WORDS = 200  # characters
+# `trace` without its look for a GPU, which has been had.
+_TRACE = (
+    "import sys; from flake8_torchsync.runtime import command; "
+    "sys.exit(command.trace(command.parse(sys.argv[1:])))"
+)
+# No trial is to show up among the user's experiments.
+_OFFLINE = {"WANDB_MODE": "offline", "COMET_MODE": "offline", "NEPTUNE_MODE": "offline"}
+
+
+class Program(NamedTuple):
+    words: Sequence[str]  # the script, launcher or module, and its arguments
+    is_module: bool
+    project: Path
+    line: Line | None  # that marks a step
+
+
+class Failed(Exception):
+    """The text says how the run went, as in "it crashed"."""
+
+
+class Trials:
+    def __init__(self, program: Program, scratch: Path) -> None:
+        self._program, self._scratch = program, scratch
+        self._folder, self._tree = scratch / "trial", scratch / "trial" / "tree"
+        (scratch / "tmp").mkdir()
+
+    def trace(self, steps: int, seconds: float) -> report.TraceReport:
+        """It ends after so many steps or seconds."""
+        saved = self._folder / "report.json"
+        options = [f"--steps={steps}", f"--seconds={seconds}", f"--save={saved}"]
+        options += [f"--output={self._folder / 'report.txt'}"]
+        options += ["--step={}:{}".format(*line) for line in filter(None, [self._line()])]
+        with self._started(["-c", _TRACE, *options], {}, 0, False) as process:
+            self._await(process, lambda: False, seconds + 4 * processes.PATIENCE_SECONDS, saved)
+            traced = report.load(saved)
+            if traced.crash:
+                raise Failed(traced.crash)
+            return traced
+
+    def measure(
+        self, contents: Mapping[Path, bytes], steps: int, seconds: float, surveys: bool = False
+    ) -> tuple[Measurement, float]:
+        """With these files changed. Also gives the time that it took to get to the timed steps."""
+        result = self._folder / "0.measured"
+        with self._started([], contents, steps, surveys) as process:
+            began = time.time()
+            self._await(process, result.exists, seconds, result)
+            measured = msgspec.convert(json.loads(result.read_bytes()), Measurement)
+            return measured, measured.ready - began
+
+    def original(self, file: str) -> Path:
+        """The path that the user knows a trial's file by."""
+        path = Path(os.path.normpath(mirror.within(self._tree, Path.cwd()) / file))
+        return (
+            path.anchor / path.relative_to(self._tree) if path.is_relative_to(self._tree) else path
+        )
+
+    def _line(self) -> Line | None:
+        line = self._program.line
+        return line and (str(mirror.within(self._tree, Path(line[0]))), line[1])
+
+    @contextlib.contextmanager
+    def _started(
+        self, options: list[str], contents: Mapping[Path, bytes], steps: int, surveys: bool
+    ) -> Iterator["subprocess.Popen[bytes]"]:
+        """Each gets a new copy, or it might resume from the last one's checkpoint."""
+        words, is_module, project, _ = self._program
+        shutil.rmtree(self._folder, ignore_errors=True)
+        mirror.lay_out(project, self._tree, contents)
+        folders = map(str, (self._scratch, self._tree, project))
+        order = os.getpid(), *folders, steps, self._line(), surveys
+        (self._folder / "order.json").write_text(json.dumps(order), encoding="utf-8")
+        here = mirror.within(self._tree, Path.cwd())
+        environment = {**os.environ, **_OFFLINE, "PWD": str(here)}
+        environment |= {
+            "TMPDIR": str(self._scratch / "tmp"),
+            "PYTHONPATH": processes.hook(self._folder, member),
+        }
+        environment.setdefault("PYTHONHASHSEED", "0")
+        arguments = [*options, *["-m"] * is_module, *map(self._mirrored, words)]
+        with open(self._folder / "output", "wb") as output:
+            process = subprocess.Popen(
+                [sys.executable, *arguments],
+                cwd=here,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        try:
+            yield process
+        finally:
+            self._end(process)
+
+    def _mirrored(self, word: str) -> str:
+        """An absolute path into the project, also after `=`, leads into the copy."""
+        project = self._program.project
+        head, _, path = word.rpartition("=") if word[:1] != os.sep else ("", "", word)
+        is_inside = os.path.isabs(path) and Path(os.path.realpath(path)).is_relative_to(project)
+        if not is_inside or Path(path).is_relative_to(sys.prefix):
+            return word
+        return f"{head}{'=' * bool(head)}{self._tree}{os.path.realpath(path)}"
+
+    def _await(
+        self,
+        process: "subprocess.Popen[bytes]",
+        is_done: Callable[[], bool],
+        seconds: float,
+        result: Path,
+    ) -> None:
+        deadline = time.monotonic() + seconds
+        while process.poll() is None and not is_done():
+            if time.monotonic() > deadline:
+                raise Failed(f"it had not finished after {seconds:.0f} s")
+            time.sleep(_POLL_SECONDS)
+        if not result.exists():
+            how = "crashed" if process.returncode else "ended before its last step"
+            raise Failed(f"it {how}{self._last_words()}")
+
+    def _last_words(self) -> str:
+        text = (self._folder / "output").read_text(encoding="utf-8", errors="replace")
+        lines = text.replace(str(self._tree), "").strip().splitlines()
+        errors = [
+            line for line in lines if line.partition(":")[0].endswith("Error") or "Error: " in line
+        ]
+        last = next(iter(errors[-1:] or lines[-1:]), "")
+        return f": {last.strip()[:_LAST_WORDS]}" if last else ""
+
+    def _end(self, process: "subprocess.Popen[bytes]") -> None:
+        """And wait until all have gone, since they hold the GPU's memory and a launcher's port."""
+        groups = {process.pid, *(int(file.stem) for file in self._folder.glob("*.group"))}
+        for group in groups:
+            with contextlib.suppress(OSError):
+                os.killpg(group, signal.SIGKILL)
+        process.wait()
+        deadline = time.monotonic() + processes.PATIENCE_SECONDS
+        while any(map(_is_alive, groups - {process.pid})) and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+
+
+def _is_alive(pid: int) -> bool:
+    """One that nobody waits for, as in a container without an init, has let go of everything."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0] != b"Z"
+    except OSError:
+        return False

@@ -1,0 +1,269 @@
+"""`torchsync tune` as a user runs it, on the fake GPU."""
+
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import pytest
+
+from flake8_torchsync.findings import Edit
+from flake8_torchsync.runtime.tracing.ending import is_running
+from flake8_torchsync.tuning import mirror
+from flake8_torchsync.tuning.editing import Editor
+from flake8_torchsync.tuning.sources import Sources
+from flake8_torchsync.tuning.trials import Failed, Program, Trials
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="tuning works only on Linux")
+
+# With torch imported, the fake GPU answers the look for one.
+MAIN = "import sys, torch; from flake8_torchsync.cli.main import main; sys.exit(main())"
+TUNE = sys.executable, "-c", MAIN, "tune"
+PROGRAM = """\
+import os, sys, time
+import torch
+
+{above}
+torch.cuda.init()
+model = torch.nn.Linear(4, 1)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for step in range(9999):
+    loss = model(torch.rand(8, 4)).square().mean()
+    torch.launch()
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+    {turn}
+"""
+
+
+@pytest.fixture
+def project(tmp_path):
+    (tmp_path / "project" / ".git").mkdir(parents=True)
+    return tmp_path / "project"
+
+
+@pytest.fixture
+def trials(project, tmp_path, fake_gpu, monkeypatch):
+    def trials(above="", turn="pass", words=("train.py",), is_module=False):
+        (project / "train.py").write_text(PROGRAM.format(above=textwrap.dedent(above), turn=turn))
+        (tmp_path / "scratch").mkdir()
+        return Trials(Program(words, is_module, project, None), tmp_path / "scratch")
+
+    monkeypatch.chdir(project)
+    for name, value in fake_gpu.items():
+        monkeypatch.setenv(name, value)
+    return trials
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if "scratch" not in path.parts)
+    return {path: path.is_file() and path.read_bytes() for path in files}
+
+
+def test_it_prints_a_table_and_a_patch_and_applies_it_when_asked(project, fake_gpu):
+    above = "torch.autograd.set_detect_anomaly(True)"
+    source = PROGRAM.format(
+        above=above, turn="time.sleep(0.002 + 0.01 * torch.is_anomaly_enabled())"
+    )
+    (project / "train.py").write_bytes(source.replace("\n", "\r\n").encode())
+    before = (project / "train.py").read_bytes()
+    command = *TUNE, "--steps=40", "--apply", "train.py"
+    done = subprocess.run(command, cwd=project, env=os.environ | fake_gpu, capture_output=True)
+    said = done.stderr.decode()
+    assert done.returncode == 0, said
+    assert said.startswith("The program will be started many times, for up to 280 s")
+    assert "Debug modes off" in said
+    assert "kept: the losses agree" in said
+    assert "--inexact would also try: torch.compile" in said
+    assert (project / "train.py").read_bytes() == before.replace(b"(True)", b"(False)")
+    subprocess.run(["git", "apply", "--reverse"], input=done.stdout, cwd=project, check=True)
+    assert (project / "train.py").read_bytes() == before
+
+
+def test_without_a_gpu_it_refuses(run, tmp_path):
+    (tmp_path / "train.py").write_text("open('ran', 'w')")
+    done = run(*TUNE, "train.py", CUDA_VISIBLE_DEVICES="")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "tuning needs torch and a CUDA GPU" in done.stderr
+
+
+def test_a_program_that_crashes_is_named_as_the_cause(run, tmp_path, fake_gpu):
+    (tmp_path / "train.py").write_text(PROGRAM.format(above="", turn="assert step < 5, 'no data'"))
+    done = run(*TUNE, "train.py", **fake_gpu)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "cannot be measured as it is: it raised AssertionError: no data" in done.stderr
+
+
+def test_no_trial_changes_a_file_or_sees_what_another_wrote(trials, project, tmp_path, monkeypatch):
+    monkeypatch.setattr(mirror, "_LARGEST_COPY", 10)
+    monkeypatch.setattr(mirror, "_MOST_IN_A_FOLDER", 2)
+    names = "last.pt best.pt log.txt many/a many/b many/c runs/old.pt ../data/rows ../out/last.pt"
+    for name in names.split():
+        (project / name).parent.mkdir(exist_ok=True)
+        (project / name).write_text("what the user has")
+    runs = trials(
+        f"""
+        import pathlib, shutil
+        assert open("../data/rows").read() == open("last.pt").read() == "what the user has"
+        assert not os.path.exists("new")
+        for name in ("last.pt", "many/a", "../out/last.pt", "{project}/best.pt", sys.argv[1]):
+            torch.save(7, name)
+            assert torch.load(name) == 7
+        with open("log.txt", "a") as file:
+            file.write("!")
+        assert pathlib.Path("log.txt").read_text() == "what the user has!"
+        for folder in ("new", "{project}/made/deep", "../out/made"):
+            os.makedirs(folder)
+            pathlib.Path(folder, "draft").write_text("x")
+            os.replace(f"{{folder}}/draft", f"{{folder}}/final")
+            assert os.listdir(folder) == ["final"]
+        shutil.copy("many/b", "../out/copy")
+        shutil.move("{project}/many/b", "../out/last.pt")
+        os.remove("many/c")
+        shutil.rmtree("{project}/runs")
+        os.system("echo > train.py; rm best.pt")
+        """,
+        words=("train.py", f"{project}/runs/old.pt"),
+    )
+    before = contents(tmp_path)
+    first, second = (runs.measure({}, 40, 90)[0] for _ in range(2))
+    assert contents(tmp_path) == before
+    assert first.losses == second.losses
+    assert len(set(first.losses)) == 20
+
+
+def test_an_edit_reaches_a_package_that_is_installed_in_place(trials, project, monkeypatch):
+    settings = project / "src" / "settings" / "__init__.py"
+    settings.parent.mkdir(parents=True)
+    settings.write_text("PAUSE = 1 / 0")
+    monkeypatch.setenv("PYTHONPATH", f"{project / 'src'}:{os.environ['PYTHONPATH']}")
+    runs = trials("import settings", "time.sleep(settings.PAUSE)", ("train",), is_module=True)
+    assert runs.measure({settings: b"PAUSE = 0.01"}, 40, 90)[0].seconds >= 0.01
+    with pytest.raises(Failed, match="it crashed: ZeroDivisionError"):
+        runs.measure({}, 40, 90)
+
+
+def test_a_launchers_workers_are_measured_and_ended(trials, tmp_path):
+    launcher = str(Path(sys.executable).with_name("torchrun"))
+    note = f"os.system(f'echo {{os.getpid()}} >> {tmp_path}/workers')"
+    runs = trials(
+        note, "time.sleep(0.01)", (launcher, "--standalone", "--nproc-per-node=2", "train.py")
+    )
+    assert runs.measure({}, 40, 120)[0].rank == 0
+    assert not any(map(is_alive, (tmp_path / "workers").read_text().split()))
+
+
+def is_alive(pid):
+    return is_running(int(pid)) and " Z " not in Path(f"/proc/{pid}/stat").read_text()
+
+
+def test_a_run_that_hangs_is_ended(trials):
+    with pytest.raises(Failed, match="had not finished after 1 s"):
+        trials(turn="time.sleep(999)").measure({}, 40, 1)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_when_tune_is_ended_so_is_the_program(project, tmp_path, fake_gpu, number):
+    pid = tmp_path / "pid"
+    source = f"import os, time\nos.system(f'echo {{os.getpid()}} > {pid}')\ntime.sleep(999)\n"
+    (project / "train.py").write_text(source)
+    (tmp_path / "tmp").mkdir()
+    variables = os.environ | fake_gpu | {"TMPDIR": str(tmp_path / "tmp")}
+    with subprocess.Popen([*TUNE, "train.py"], cwd=project, env=variables) as tune:
+        while tune.poll() is None and not (pid.exists() and pid.read_text()):
+            time.sleep(0.05)
+        tune.send_signal(number)
+    for _ in range(200):
+        if is_alive(pid.read_text().strip()):
+            time.sleep(0.05)
+    assert not is_alive(pid.read_text().strip())
+    assert contents(project) == {project / ".git": False, project / "train.py": source.encode()}
+    assert number == signal.SIGKILL or not list((tmp_path / "tmp").iterdir())
+
+
+SURVEYED = """\
+import argparse
+
+import torch
+from torch import nn
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--workers", type=int, default=0)
+options = parser.parse_args()
+
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Conv1d(1, 1, 4)
+
+    def forward(self, x):
+        return self.layer(x).mean()
+
+
+def build():
+    return Net()
+
+
+torch.cuda.init()
+rows = torch.rand(60, 1, 4)
+loader = torch.utils.data.DataLoader(rows, 4, num_workers=options.workers)
+model = build()
+optimizer = torch.optim.Adam(model.parameters())
+for epoch in range(9):
+    for x in loader:
+        x = x + 1
+        y = model(x)
+        loss = y.square()
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+"""
+
+
+def test_each_edit_lands_where_the_run_made_its_object(trials, project):
+    runs, sources = trials(), Sources(project)
+    (project / "train.py").write_text(SURVEYED)
+    survey = runs.measure({}, 40, 90, surveys=True)[0].survey
+    assert (survey.could_autotune, survey.could_autocast, survey.could_compile) == (True,) * 3
+    (loader,) = survey.loaders
+    assert loader.passes == 3
+    editor = Editor(sources.text, runs.original, sources.debug_lines, survey)
+    edits = [
+        *editor.loader_options(loader, {"num_workers": "2", "pin_memory": "True"}),
+        *editor.fused(survey.unfused),
+        *editor.setting(survey, "{torch}.backends.cudnn.benchmark = True"),
+        *editor.autocast(survey),
+        *editor.compiled(survey.models, "reduce-overhead"),
+    ]
+    assert sources.changed(edits, {})[project / "train.py"].decode() == (
+        SURVEYED.replace("default=0", "default=2")
+        .replace(
+            "(rows, 4, num_workers=options.workers)",
+            "(\n    rows, 4, num_workers=options.workers, pin_memory=True\n)",
+        )
+        .replace("parameters())", "parameters(), fused=True)")
+        .replace("import nn\n", "import nn\n\ntorch.backends.cudnn.benchmark = True\n")
+        .replace("= build()\n", '= build()\nmodel.compile(mode="reduce-overhead")\n')
+        .replace(
+            "y = model(x)\n",
+            'with torch.autocast("cuda", torch.bfloat16):\n            y = model(x)\n    ',
+        )
+    )
+
+
+def test_a_loops_plan_goes_on_top_of_other_edits(project):
+    path = project / "train.py"
+    loop = "    for x in loader:\n        loss = model(x.cuda())\n        loss.backward()\n"
+    loader = "    loader = torch.utils.data.DataLoader(rows)\n"
+    path.write_text(
+        f"import torch\ndef train(model):\n{loader}{loop}def other(model):\n{loader}{loop}"
+    )
+    above = (path, Edit(2, 0, 2, 0, "# It moves the lines.\n"))
+    changed = Sources(project).changed([above], {path: {5}})[path].decode()
+    assert changed.count("non_blocking") == changed.count("pin_memory") == 1
+    assert changed.index("# It") < changed.index("non_blocking") < changed.index("other")

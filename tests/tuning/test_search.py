@@ -1,0 +1,149 @@
+"""The search and its statistics, on a simulated machine."""
+
+import math
+import random
+import statistics
+
+import pytest
+
+from flake8_torchsync.tuning.evidence import Fidelity, Noise, agreement
+from flake8_torchsync.tuning.search import NO_TIME, Option, Run, Search
+from flake8_torchsync.tuning.trials import Failed
+
+LOSSES = [2.3 * 0.97**step + 0.1 * math.sin(7 * step) for step in range(20)]
+RUN_SECONDS = 10
+
+
+class Machine:
+    """Each edit has a factor on the step's time, or is a text with which it fails."""
+
+    def __init__(self, edits, noise=0.03, seed=0, budget=280, drift=0.0, losses=None):
+        self.edits, self.noise, self.budget, self.drift = edits, noise, budget, drift
+        self.random, self.losses, self.clock = random.Random(seed), losses or {}, 0.0
+
+    def factor(self, version):
+        return math.prod(self.edits[option.title] for option in version)
+
+    def run(self, version, limit):
+        faults = [fault for option in version if isinstance(fault := self.edits[option.title], str)]
+        self.clock += limit if "it hung" in faults else RUN_SECONDS
+        if faults:
+            raise Failed(faults[0])
+        chance = self.random.gauss(0, self.noise) + self.drift * self.clock
+        scale = math.prod(self.losses.get(option.title, 1) for option in version)
+        return Run(self.factor(version) * math.exp(chance), [scale * x for x in LOSSES], 1.0)
+
+    def tune(self, options=None):
+        first = self.run((), self.budget)
+        search = Search(self.run, lambda: self.budget - self.clock, first, RUN_SECONDS, 0.03)
+        return search.find(options or list(map(Option, self.edits)))
+
+
+def titles(outcome):
+    return [option.title for option in outcome.kept]
+
+
+def test_it_keeps_what_gains_and_says_why_the_rest_went():
+    edits = {"good": 0.6, "slow": 1.4, "idle": 1.0, "bad": "it crashed", "wrong": 0.3, "too": 0.7}
+    outcome = Machine(edits, noise=0.005, losses={"wrong": 1.01}).tune()
+    assert titles(outcome) == ["good", "too"]
+    assert [row.words for row in outcome.rows] == [
+        "the losses agree",
+        "slower",
+        "within the noise",
+        "it crashed",
+        "the losses differ by 1.00%, the original's by 0.00%",
+        "the losses agree",
+    ]
+    assert outcome.gain.low < 1 - 0.6 * 0.7 < outcome.gain.high
+
+
+@pytest.mark.parametrize("noise", [0.01, 0.03, 0.06])
+def test_chance_alone_seldom_gives_a_patch(noise):
+    edits = dict.fromkeys("abcde", 1.0)
+    assert sum(bool(Machine(edits, noise, seed).tune().kept) for seed in range(300)) <= 6
+
+
+def test_a_machine_that_speeds_up_gives_no_patch():
+    machines = (Machine(dict.fromkeys("abcde", 1.0), 0.01, n, drift=-0.001) for n in range(100))
+    assert not any(machine.tune().kept for machine in machines)
+
+
+def test_the_stated_gain_is_unbiased_and_its_interval_holds():
+    errors, covered = [], []
+    for seed in range(300):
+        machine = Machine({"a": 0.88, "b": 1.0, "c": 0.9}, 0.04, seed)
+        if (outcome := machine.tune()).kept:
+            real = 1 - machine.factor(outcome.kept)
+            errors.append(outcome.gain.share - real)
+            covered.append(outcome.gain.low <= real <= outcome.gain.high)
+    assert len(errors) > 270
+    assert abs(statistics.fmean(errors)) < 0.005
+    assert statistics.fmean(abs(error) < 0.05 for error in errors) > 0.95
+    assert statistics.fmean(covered) > 0.9
+
+
+def test_gains_that_are_too_small_alone_are_tried_together():
+    outcome = Machine(dict.fromkeys("abc", 0.975), noise=0.0, budget=900).tune()
+    assert titles(outcome) == ["a", "b", "c"]
+    assert [row.is_kept for row in outcome.rows] == [False, False, False, True]
+
+
+@pytest.mark.parametrize("budget", [25, 60, 100, 280])
+def test_it_keeps_to_its_budget(budget):
+    machine = Machine(
+        {"a": 0.5, "hang": "it hung", **dict.fromkeys("bcdefghijklm", 0.8)}, 0, 0, budget
+    )
+    outcome = machine.tune()
+    assert machine.clock <= budget
+    assert (outcome.rows[-1].words == NO_TIME) == (budget < 280)
+    assert bool(outcome.kept) == (budget > 25)
+
+
+def test_a_second_choice_is_tried_only_if_the_first_fails():
+    options = [Option("graphs"), Option("plain", replaces="graphs")]
+    assert titles(Machine({"graphs": 0.5, "plain": 0.5}).tune(options)) == ["graphs"]
+    assert titles(Machine({"graphs": "it crashed", "plain": 0.5}).tune(options)) == ["plain"]
+
+
+def test_an_interval_narrows_with_more_runs_and_widens_with_their_scatter():
+    def width(times):
+        gain = Noise.of([times], 0.01).gain(times, [each / 2 for each in times])
+        assert gain.share == pytest.approx(0.5)
+        return gain.high - gain.low
+
+    assert width([1, 1.02] * 4) < width([1, 1.02]) < width([1, 1.2])
+
+
+def jittered(size, seed):
+    chance = random.Random(seed)
+    return [loss + chance.gauss(0, size) for loss in LOSSES]
+
+
+SAME, ROUNDED, RESHUFFLED = Fidelity
+
+
+@pytest.mark.parametrize(
+    ("after", "repeat", "promised", "holds"),
+    [
+        (jittered(1e-6, 1), LOSSES, SAME, True),
+        (jittered(1e-2, 1), LOSSES, SAME, False),
+        (jittered(1e-2, 1), jittered(1e-2, 2), SAME, True),
+        (jittered(1e-2, 1), LOSSES, ROUNDED, True),
+        (jittered(0.1, 1), LOSSES, ROUNDED, False),
+        (jittered(0.1, 1), LOSSES, RESHUFFLED, True),
+        ([loss + 0.15 for loss in LOSSES], LOSSES, RESHUFFLED, False),
+        (jittered(2, 1), LOSSES, RESHUFFLED, False),
+        ([*LOSSES[:-1], math.nan], LOSSES, RESHUFFLED, False),
+        (LOSSES[:-1], LOSSES, SAME, False),
+    ],
+)
+def test_losses_agree_as_far_as_the_edit_promises(after, repeat, promised, holds):
+    assert agreement(LOSSES, after, [LOSSES, repeat], promised).holds == holds
+
+
+def test_it_says_what_it_could_not_check():
+    assert "only the level" in agreement(LOSSES, jittered(0.1, 1), [LOSSES], RESHUFFLED).words
+    assert "no loss" in agreement([], [], [[]], SAME).words
+    unseeded = [LOSSES, jittered(0.2, 2)]
+    assert "own losses differ" in agreement(LOSSES, jittered(0.2, 1), unseeded, SAME).words
