@@ -85,11 +85,21 @@ def row(program, next_step, results):
     ]
     if next_step:
         share = mean("traced", lambda report: first_is(next_step, report))
-        predicted = mean("traced", lambda report: report["prediction"]["groups"][0]) / traced
+        predicted = mean("traced", lambda report: saving(next_step, report)) / traced
         real = 1 - mean("cured", lambda run: run["step"]) / untraced
         doubt = "" if share == 1 else f" (first in {share:.0%} of the traces)"
         cells += [next_step.title + doubt, f"{predicted:.0%}, {real:.0%}"]
     return f"| {' | '.join(cells)} |"
+
+
+def saving(next_step, report):
+    """Where two entries are nearly tied, the cure's may come second."""
+    if first_is(next_step, report):
+        return report["prediction"]["groups"][0]
+    entries = (
+        each for each in (*report["costs"], *report["syncs"]) if next_step.says[0] in str(each)
+    )
+    return next((each["saves_alone"] or 0.0 for each in entries), 0.0)
 
 
 def first_is(next_step, report):

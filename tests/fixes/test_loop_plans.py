@@ -146,7 +146,9 @@ CURED = {
     ),
     "ratios of counts": (
         script(
-            "found = []\nfor x in loader:", "found.append((x > 2).sum().item() / 5)", "return found"
+            "found = []\nfor x in loader:",
+            "found.append((x > 2).sum().item() / 5)",
+            "return [round(n, 12) for n in found]",
         ),
         "found.append((x > 2).sum().double() / 5)",
         "if found:",

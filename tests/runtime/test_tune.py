@@ -1,5 +1,6 @@
 """`torchsync tune` as a user runs it, on the fake GPU."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -14,8 +15,10 @@ from flake8_torchsync.findings import Edit
 from flake8_torchsync.runtime.tracing.ending import is_running
 from flake8_torchsync.tuning import mirror
 from flake8_torchsync.tuning.editing import Editor
+from flake8_torchsync.tuning.search import Option
 from flake8_torchsync.tuning.sources import Sources
-from flake8_torchsync.tuning.trials import Failed, Program, Trials
+from flake8_torchsync.tuning.starts import Starts
+from flake8_torchsync.tuning.trials import Failed, Program
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="tuning works only on Linux")
 
@@ -47,16 +50,22 @@ def project(tmp_path):
 
 
 @pytest.fixture
-def trials(project, tmp_path, fake_gpu, monkeypatch):
-    def trials(above="", turn="pass", words=("train.py",), is_module=False):
-        (project / "train.py").write_text(PROGRAM.format(above=textwrap.dedent(above), turn=turn))
-        (tmp_path / "scratch").mkdir()
-        return Trials(Program(words, is_module, project, None), tmp_path / "scratch")
+def starts(project, tmp_path, fake_gpu, monkeypatch):
+    with contextlib.ExitStack() as undo:
 
-    monkeypatch.chdir(project)
-    for name, value in fake_gpu.items():
-        monkeypatch.setenv(name, value)
-    return trials
+        def starts(above="", turn="pass", words=("train.py",), is_module=False, budget=200):
+            source = PROGRAM.format(above=textwrap.dedent(above), turn=turn)
+            (project / "train.py").write_text(source)
+            (tmp_path / "scratch").mkdir()
+            program = Program(words, is_module, project, None)
+            made = Starts(program, tmp_path / "scratch", time.monotonic(), budget, print)
+            undo.callback(made.clear)
+            return made
+
+        monkeypatch.chdir(project)
+        for name, value in fake_gpu.items():
+            monkeypatch.setenv(name, value)
+        yield starts
 
 
 def contents(folder):
@@ -98,14 +107,14 @@ def test_a_program_that_crashes_is_named_as_the_cause(run, tmp_path, fake_gpu):
     assert "cannot be measured as it is: it raised AssertionError: no data" in done.stderr
 
 
-def test_no_trial_changes_a_file_or_sees_what_another_wrote(trials, project, tmp_path, monkeypatch):
+def test_no_trial_changes_a_file_or_sees_what_another_wrote(starts, project, tmp_path, monkeypatch):
     monkeypatch.setattr(mirror, "_LARGEST_COPY", 10)
     monkeypatch.setattr(mirror, "_MOST_IN_A_FOLDER", 2)
     names = "last.pt best.pt log.txt many/a many/b many/c runs/old.pt ../data/rows ../out/last.pt"
     for name in names.split():
         (project / name).parent.mkdir(exist_ok=True)
         (project / name).write_text("what the user has")
-    runs = trials(
+    runs = starts(
         f"""
         import pathlib, shutil
         assert open("../data/rows").read() == open("last.pt").read() == "what the user has"
@@ -130,30 +139,53 @@ def test_no_trial_changes_a_file_or_sees_what_another_wrote(trials, project, tmp
         words=("train.py", f"{project}/runs/old.pt"),
     )
     before = contents(tmp_path)
-    first, second = (runs.measure({}, 40, 90)[0] for _ in range(2))
+    first, _ = runs.survey(40)
+    runs.clear()
+    second = runs.run(())
     assert contents(tmp_path) == before
     assert first.losses == second.losses
     assert len(set(first.losses)) == 20
 
 
-def test_an_edit_reaches_a_package_that_is_installed_in_place(trials, project, monkeypatch):
+def test_an_edit_reaches_a_package_that_is_installed_in_place(starts, project, monkeypatch):
     settings = project / "src" / "settings" / "__init__.py"
     settings.parent.mkdir(parents=True)
-    settings.write_text("PAUSE = 1 / 0")
+    settings.write_text("PAUSE = 0")
     monkeypatch.setenv("PYTHONPATH", f"{project / 'src'}:{os.environ['PYTHONPATH']}")
-    runs = trials("import settings", "time.sleep(settings.PAUSE)", ("train",), is_module=True)
-    assert runs.measure({settings: b"PAUSE = 0.01"}, 40, 90)[0].seconds >= 0.01
+    runs = starts("import settings", "time.sleep(settings.PAUSE)", ("train",), is_module=True)
+    runs.survey(40)
+    runs.files = lambda version: {settings: f"PAUSE = {version[0].title}".encode()}
+    assert runs.run((Option("0.01"),)).seconds >= 0.01
     with pytest.raises(Failed, match="it crashed: ZeroDivisionError"):
-        runs.measure({}, 40, 90)
+        runs.run((Option("1 / 0"),))
 
 
-def test_a_launchers_workers_are_measured_and_ended(trials, tmp_path):
+def test_two_versions_take_turns_and_one_that_ends_starts_anew(starts, project):
+    runs = starts(turn="step < 70 or sys.exit()")
+    first, _ = runs.survey(40)
+    other = runs.run((Option("the same"),))
+    assert first.process != other.process
+    assert runs.cost([()], 1) < runs.cost([()], 1, anew=True)
+    assert [runs.run(()).process == first.process for _ in range(2)] == [True, False]
+
+
+def test_a_program_that_cannot_run_twice_at_once_runs_alone(starts, tmp_path):
+    runs = starts(
+        f"import socket\nport = socket.socket(socket.AF_UNIX)\nport.bind('\\0{tmp_path}')"
+    )
+    first, _ = runs.survey(40)
+    runs.run((Option("the same"),))
+    assert runs.run(()).process != first.process
+
+
+def test_a_launchers_workers_are_measured_and_ended(starts, tmp_path):
     launcher = str(Path(sys.executable).with_name("torchrun"))
     note = f"os.system(f'echo {{os.getpid()}} >> {tmp_path}/workers')"
-    runs = trials(
+    runs = starts(
         note, "time.sleep(0.01)", (launcher, "--standalone", "--nproc-per-node=2", "train.py")
     )
-    assert runs.measure({}, 40, 120)[0].rank == 0
+    assert not runs.survey(40)[1].has_room
+    runs.clear()
     assert not any(map(is_alive, (tmp_path / "workers").read_text().split()))
 
 
@@ -161,9 +193,9 @@ def is_alive(pid):
     return is_running(int(pid)) and " Z " not in Path(f"/proc/{pid}/stat").read_text()
 
 
-def test_a_run_that_hangs_is_ended(trials):
+def test_a_run_that_hangs_is_ended(starts):
     with pytest.raises(Failed, match="had not finished after 1 s"):
-        trials(turn="time.sleep(999)").measure({}, 40, 1)
+        starts(turn="time.sleep(999)", budget=1).survey(40)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
@@ -225,14 +257,14 @@ for epoch in range(9):
 """
 
 
-def test_each_edit_lands_where_the_run_made_its_object(trials, project):
-    runs, sources = trials(), Sources(project)
+def test_each_edit_lands_where_the_run_made_its_object(starts, project):
+    runs, sources = starts(), Sources(project)
     (project / "train.py").write_text(SURVEYED)
-    survey = runs.measure({}, 40, 90, surveys=True)[0].survey
+    survey = runs.survey(40)[1].survey
     assert (survey.could_autotune, survey.could_autocast, survey.could_compile) == (True,) * 3
     (loader,) = survey.loaders
     assert loader.passes == 3
-    editor = Editor(sources.text, runs.original, sources.debug_lines, survey)
+    editor = Editor(sources.text, sources.debug_lines, survey)
     edits = [
         *editor.loader_options(loader, {"num_workers": "2", "pin_memory": "True"}),
         *editor.fused(survey.unfused),

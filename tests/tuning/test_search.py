@@ -11,41 +11,57 @@ from flake8_torchsync.tuning.search import NO_TIME, Option, Run, Search
 from flake8_torchsync.tuning.trials import Failed
 
 LOSSES = [2.3 * 0.97**step + 0.1 * math.sin(7 * step) for step in range(20)]
-RUN_SECONDS = 10
+START_SECONDS, STRETCH_SECONDS = 12, 2
+both_ways = pytest.mark.parametrize("has_room", [False, True])
 
 
 class Machine:
     """Each edit has a factor on the step's time, or is a text with which it fails."""
 
-    def __init__(self, edits, noise=0.03, seed=0, budget=280, drift=0.0, losses=None):
-        self.edits, self.noise, self.budget, self.drift = edits, noise, budget, drift
-        self.random, self.losses, self.clock = random.Random(seed), losses or {}, 0.0
+    def __init__(self, edits, noise=0.03, seed=0, budget=280, has_room=False, **more):
+        self.edits, self.noise, self.budget, self.has_room = edits, noise, budget, has_room
+        self.drift, self.losses = more.get("drift", 0.0), more.get("losses", {})
+        self.random, self.clock, self.loaded = random.Random(seed), 0.0, {}
 
     def factor(self, version):
         return math.prod(self.edits[option.title] for option in version)
 
-    def run(self, version, limit):
+    def run(self, version):
         faults = [fault for option in version if isinstance(fault := self.edits[option.title], str)]
-        self.clock += limit if "it hung" in faults else RUN_SECONDS
+        self.clock += (
+            min(self.seconds_left(), 56) if "it hung" in faults else self.cost([version], 1)
+        )
         if faults:
             raise Failed(faults[0])
-        chance = self.random.gauss(0, self.noise) + self.drift * self.clock
+        if not (self.has_room and version in self.loaded):
+            self.loaded[version] = self.clock, self.random.gauss(0, self.noise / 3)
+        process, lasting = self.loaded[version]
+        chance = self.random.gauss(lasting, self.noise) + self.drift * self.clock
         scale = math.prod(self.losses.get(option.title, 1) for option in version)
-        return Run(self.factor(version) * math.exp(chance), [scale * x for x in LOSSES], 1.0)
+        return Run(self.factor(version) * math.exp(chance), [scale * x for x in LOSSES], 1, process)
+
+    def clear(self):
+        self.loaded.clear()
+
+    def cost(self, versions, runs, anew=False):
+        starts = (anew or each not in self.loaded if self.has_room else runs for each in versions)
+        return sum(START_SECONDS * count + STRETCH_SECONDS * runs for count in starts)
+
+    def seconds_left(self):
+        return self.budget - self.clock
 
     def tune(self, options=None):
-        first = self.run((), self.budget)
-        search = Search(self.run, lambda: self.budget - self.clock, first, RUN_SECONDS, 0.03)
-        return search.find(options or list(map(Option, self.edits)))
+        return Search(self, self.run(()), 0.03).find(options or list(map(Option, self.edits)))
 
 
 def titles(outcome):
     return [option.title for option in outcome.kept]
 
 
-def test_it_keeps_what_gains_and_says_why_the_rest_went():
+@both_ways
+def test_it_keeps_what_gains_and_says_why_the_rest_went(has_room):
     edits = {"good": 0.6, "slow": 1.4, "idle": 1.0, "bad": "it crashed", "wrong": 0.3, "too": 0.7}
-    outcome = Machine(edits, noise=0.005, losses={"wrong": 1.01}).tune()
+    outcome = Machine(edits, noise=0, has_room=has_room, losses={"wrong": 1.01}).tune()
     assert titles(outcome) == ["good", "too"]
     assert [row.words for row in outcome.rows] == [
         "the losses agree",
@@ -58,10 +74,12 @@ def test_it_keeps_what_gains_and_says_why_the_rest_went():
     assert outcome.gain.low < 1 - 0.6 * 0.7 < outcome.gain.high
 
 
+@both_ways
 @pytest.mark.parametrize("noise", [0.01, 0.03, 0.06])
-def test_chance_alone_seldom_gives_a_patch(noise):
+def test_chance_alone_seldom_gives_a_patch(noise, has_room):
     edits = dict.fromkeys("abcde", 1.0)
-    assert sum(bool(Machine(edits, noise, seed).tune().kept) for seed in range(300)) <= 6
+    machines = (Machine(edits, noise, seed, has_room=has_room) for seed in range(300))
+    assert sum(bool(machine.tune().kept) for machine in machines) <= 6
 
 
 def test_a_machine_that_speeds_up_gives_no_patch():
@@ -69,10 +87,11 @@ def test_a_machine_that_speeds_up_gives_no_patch():
     assert not any(machine.tune().kept for machine in machines)
 
 
-def test_the_stated_gain_is_unbiased_and_its_interval_holds():
+@both_ways
+def test_the_stated_gain_is_unbiased_and_its_interval_holds(has_room):
     errors, covered = [], []
     for seed in range(300):
-        machine = Machine({"a": 0.88, "b": 1.0, "c": 0.9}, 0.04, seed)
+        machine = Machine({"a": 0.88, "b": 1.0, "c": 0.9}, 0.04, seed, 400, has_room)
         if (outcome := machine.tune()).kept:
             real = 1 - machine.factor(outcome.kept)
             errors.append(outcome.gain.share - real)
@@ -84,19 +103,20 @@ def test_the_stated_gain_is_unbiased_and_its_interval_holds():
 
 
 def test_gains_that_are_too_small_alone_are_tried_together():
-    outcome = Machine(dict.fromkeys("abc", 0.975), noise=0.0, budget=900).tune()
+    outcome = Machine(dict.fromkeys("abc", 0.982), noise=0.0, budget=900).tune()
     assert titles(outcome) == ["a", "b", "c"]
     assert [row.is_kept for row in outcome.rows] == [False, False, False, True]
 
 
 @pytest.mark.parametrize("budget", [25, 60, 100, 280])
-def test_it_keeps_to_its_budget(budget):
+@both_ways
+def test_it_keeps_to_its_budget(budget, has_room):
     machine = Machine(
-        {"a": 0.5, "hang": "it hung", **dict.fromkeys("bcdefghijklm", 0.8)}, 0, 0, budget
+        {"a": 0.5, "hang": "it hung", **dict.fromkeys("bcdefghijklm", 0.8)}, 0, 0, budget, has_room
     )
     outcome = machine.tune()
     assert machine.clock <= budget
-    assert (outcome.rows[-1].words == NO_TIME) == (budget < 280)
+    assert outcome.rows[-1].words == NO_TIME
     assert bool(outcome.kept) == (budget > 25)
 
 
@@ -107,12 +127,21 @@ def test_a_second_choice_is_tried_only_if_the_first_fails():
 
 
 def test_an_interval_narrows_with_more_runs_and_widens_with_their_scatter():
-    def width(times):
-        gain = Noise.of([times], 0.01).gain(times, [each / 2 for each in times])
+    def width(times, processes=range(99)):
+        runs = list(zip(processes, times, strict=False))
+        gain = Noise.of([runs], 0.01).gain(runs, [(process, each / 2) for process, each in runs])
         assert gain.share == pytest.approx(0.5)
         return gain.high - gain.low
 
-    assert width([1, 1.02] * 4) < width([1, 1.02]) < width([1, 1.2])
+    assert width([1, 1.02] * 4) < width([1, 1.02] * 4, [0] * 8) < width([1, 1.02]) < width([1, 1.2])
+
+
+def test_taking_turns_finds_gains_that_separate_starts_miss():
+    def found(has_room):
+        machines = (Machine(dict.fromkeys("abc", 0.9), 0.06, n, 280, has_room) for n in range(100))
+        return sum(len(machine.tune().kept) for machine in machines)
+
+    assert found(has_room=True) > 1.2 * found(has_room=False)
 
 
 def jittered(size, seed):

@@ -42,12 +42,29 @@ NEXT_STEPS = {
         },
     ),
     "acgan": NextStep(
-        "Workers",
-        ["`num_workers="],
+        "CUDA graphs",
+        [GRAPH],
         {
-            "implementations/acgan/acgan.py": before(
-                "    shuffle=True,", "    num_workers=2, pin_memory=True, persistent_workers=True,"
-            )
+            "implementations/acgan/acgan.py": {
+                **before(
+                    "def sample_image(",
+                    "shape = opt.batch_size, opt.channels, opt.img_size, opt.img_size",
+                    "noise = torch.ones(opt.batch_size, opt.latent_dim).cuda()",
+                    "judges = [",
+                    f"    torch.cuda.{GRAPH}(",
+                    "        nn.Sequential(discriminator),",
+                    "        (torch.ones(shape, device='cuda', requires_grad=not turn),),",
+                    "    )",
+                    "    for turn in range(3)",
+                    "]",
+                    "draw = generator.forward",
+                    f"torch.cuda.{GRAPH}(generator, (noise, noise[:, 0].long()))",
+                ),
+                "discriminator(gen_imgs)": "judges[0](gen_imgs)",
+                "discriminator(real_imgs)": "judges[1](real_imgs)",
+                "discriminator(gen_imgs.detach())": "judges[2](gen_imgs.detach())",
+                "generator(z, labels)": "draw(z, labels)",
+            }
         },
     ),
     "adder": NextStep(

@@ -7,8 +7,6 @@ import signal
 import sys
 import tempfile
 import time
-from collections import defaultdict
-from functools import cache
 from pathlib import Path
 
 from flake8_torchsync.cli import patches, tune_table
@@ -16,20 +14,13 @@ from flake8_torchsync.config import ConfigError
 from flake8_torchsync.outputs import NotWritten, write_together
 from flake8_torchsync.project.roots import Roots
 from flake8_torchsync.runtime import command
-from flake8_torchsync.runtime.reporting import speed
-from flake8_torchsync.runtime.reporting.report import TraceReport
-from flake8_torchsync.runtime.wording import duration
 from flake8_torchsync.terminal import counted, shown, tell
-from flake8_torchsync.tuning import candidates, records
-from flake8_torchsync.tuning.editing import Editor
-from flake8_torchsync.tuning.search import NO_EDIT, Outcome, Row, Run, Search, Version
-from flake8_torchsync.tuning.sources import Sources
-from flake8_torchsync.tuning.trials import Failed, Program, Trials
+from flake8_torchsync.tuning import records
+from flake8_torchsync.tuning.session import STEP_SECONDS, Session
+from flake8_torchsync.tuning.starts import Starts
+from flake8_torchsync.tuning.trials import Failed, Program
 
 _BUDGET, _INEXACT_BUDGET = 280, 900
-_TRACED_STEPS = 60
-_MOST_STEPS = 600
-_STEP_SECONDS = 6.0  # that the steps of a run take together
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -57,7 +48,7 @@ def make_parser() -> argparse.ArgumentParser:
         "--steps",
         type=command.count,
         metavar="N",
-        help=f"of each run (default: those of about {_STEP_SECONDS:.0f} s)",
+        help=f"of each run (default: those of about {STEP_SECONDS:.0f} s)",
     )
     return parser
 
@@ -83,9 +74,11 @@ def run(argv: list[str]) -> int:
         for number in (signal.SIGHUP, signal.SIGTERM):  # so that the copy is removed
             undo.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
         scratch = undo.enter_context(tempfile.TemporaryDirectory(prefix="torchsync-"))
-        session = _Session(options, program, Path(scratch).resolve(), began)
+        bench = Starts(program, Path(scratch).resolve(), began, options.budget, tell)
+        undo.callback(bench.clear)
+        session = Session(bench, program.project, options.inexact)
         try:
-            outcome = session.search()
+            outcome = session.search(options.steps)
         except Failed as failure:
             raise ConfigError(f"the program cannot be measured as it is: {failure}") from None
     for line in tune_table.lines(outcome, session.promising):
@@ -122,98 +115,3 @@ def _project_of(options: argparse.Namespace) -> Path:
             "the program must be in a folder of its own, which is copied for each run"
         )
     return project
-
-
-class _Session:
-    def __init__(
-        self, options: argparse.Namespace, program: Program, scratch: Path, began: float
-    ) -> None:
-        self._options, self._began = options, began
-        self._trials = Trials(program, scratch)
-        self.sources = Sources(program.project)
-        self.promising: list[str] = []  # with --inexact
-        self.files = cache(self._files)
-        self._edits: dict[str, candidates.Candidate] = {}
-        self._waits = defaultdict[Path, set[int]](set)
-
-    def search(self) -> Outcome:
-        self._say("tracing")
-        wanted = self._options.steps
-        report = self._trials.trace(wanted or _TRACED_STEPS, self._left() / 3)
-        self._steps = wanted or self._steps_for(report)
-        for wait in report.syncs:
-            if wait.per_step:
-                self._waits[self._trials.original(wait.file)].add(wait.line)
-        self._say("the original")
-        left = self._left()
-        first, start_up = self._measure_first(report)
-        run_seconds = left - self._left()
-        survey = first.survey or records.Survey()
-        editor = Editor(self.sources.text, self._trials.original, self.sources.debug_lines, survey)
-        rows = self._choose(candidates.candidates(candidates.Clues(report, survey, editor)))
-        original = Run(first.seconds, first.losses, start_up)
-        search = Search(
-            self._run, self._left, original, run_seconds, speed.drift(report, first.seconds) / 2
-        )
-        outcome = search.find([each.idea.option for each in self._edits.values()])
-        return outcome._replace(rows=outcome.rows + rows)
-
-    def _steps_for(self, report: TraceReport) -> int:
-        steps = report.steps
-        if not (steps and steps.mean and steps.seen >= records.FEWEST_STEPS):
-            seen = counted(steps.seen if steps else 0, "step")
-            raise Failed(
-                f"it made {seen} on a GPU in {report.seconds:.0f} s, and {records.FEWEST_STEPS} "
-                "are needed. Let it run longer, raise --budget, or name a line with --step"
-            )
-        if steps.seen < _TRACED_STEPS:
-            return steps.seen
-        return max(_TRACED_STEPS, min(round(_STEP_SECONDS / steps.mean), _MOST_STEPS))
-
-    def _measure_first(self, report: TraceReport) -> tuple[records.Measurement, float]:
-        try:
-            return self._trials.measure({}, self._steps, self._left(), surveys=True)
-        except Failed:
-            if not report.steps or report.steps.seen >= self._steps:
-                raise
-            self._steps = report.steps.seen  # it has no more, or fails after them
-            return self._trials.measure({}, self._steps, self._left(), surveys=True)
-
-    def _choose(self, found: list[candidates.Candidate]) -> list[Row]:
-        """Returns the rows of those that cannot be tried."""
-        rows = []
-        for candidate in found:
-            option = candidate.idea.option
-            if candidate.idea.is_inexact and not self._options.inexact:
-                self.promising += [option.title] * (not option.replaces or not self.promising)
-                continue
-            self._edits[option.title] = candidate
-            if candidate.edits is None or not self.files((option,)):
-                del self._edits[option.title]
-                rows.append(Row(option.title, None, False, NO_EDIT))
-        return rows
-
-    def _files(self, version: Version) -> dict[Path, bytes]:
-        edits = [edit for option in version for edit in self._edits[option.title].edits or ()]
-        has_plans = any(option.title == candidates.LOOP_PLANS for option in version)
-        return self.sources.changed(edits, self._waits if has_plans else {})
-
-    def _run(self, version: Version, seconds: float) -> Run:
-        name = (
-            "the original"
-            if not version
-            else version[-1].title + " (with those kept)" * bool(version[1:])
-        )
-        try:
-            measured, start_up = self._trials.measure(self.files(version), self._steps, seconds)
-        except Failed as failure:
-            self._say(f"{name}: {failure}")
-            raise
-        self._say(f"{name}: {duration(measured.seconds)} a step")
-        return Run(measured.seconds, measured.losses, start_up)
-
-    def _left(self) -> float:
-        return float(self._options.budget - (time.monotonic() - self._began))
-
-    def _say(self, text: str) -> None:
-        tell(f"[{time.monotonic() - self._began:3.0f} of {self._options.budget:.0f} s] {text}")

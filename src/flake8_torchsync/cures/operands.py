@@ -106,7 +106,7 @@ def is_always_number(at: Workplace, node: ast.expr | None, depth: int = 4) -> bo
     is_size = isinstance(node, ast.Subscript) and getattr(node.value, "attr", "") == "shape"
     is_size &= not isinstance(getattr(node, "slice", None), ast.Slice)
     is_made = at.calls(node, "float", "int", "len") or method_call(node, "item", "numel")
-    is_made = is_made or (method_call(node, "size") and not ast.unparse(node).endswith("()"))
+    is_size |= bool(method_call(node, "size")) and not ast.unparse(node).endswith("()")
     return bool(is_size or is_made) or number_in(node) is not None
 
 

@@ -12,6 +12,7 @@ from flake8_torchsync.findings import Edit
 from flake8_torchsync.syntax.limits import Unanalysable
 from flake8_torchsync.syntax.reading import read
 from flake8_torchsync.tuning.records import Line, Loader, Origin, Survey
+from flake8_torchsync.tuning.trials import original
 
 Edits = list[tuple[Path, Edit]]
 _LOADER_POSITIONS = {"num_workers": 5, "pin_memory": 7, "persistent_workers": None}
@@ -23,12 +24,11 @@ class Editor:
     def __init__(
         self,
         text_of: Callable[[Path], str],
-        original: Callable[[str], Path],
         debug_lines: Callable[[set[Path]], Sequence[tuple[Path, int]]],
         survey: Survey,
     ) -> None:
         """`text_of` raises CannotRewrite for a file that is not the project's to change."""
-        self._text_of, self._original, self._debug_lines = text_of, original, debug_lines
+        self._text_of, self._debug_lines = text_of, debug_lines
         self._scopes = cache(self._parse)
         origins = *(each.origin for each in survey.loaders), *survey.unfused, *survey.models
         lines = [*survey.forward, *survey.backward, *(line for each in origins for line in each)]
@@ -41,7 +41,7 @@ class Editor:
             raise CannotRewrite from None
 
     def _statement(self, line: Line) -> tuple[Path, Scopes, ast.stmt]:
-        path = self._original(line[0])
+        path = original(line[0])
         scopes = self._scopes(path)
         statements = (node for node in scopes.source.parents if isinstance(node, ast.stmt))
         around = [each for each in statements if each.lineno <= line[1] <= (each.end_lineno or 0)]
@@ -78,7 +78,7 @@ class Editor:
     def _more_workers(self, loader: Loader, value: str) -> Edits:
         """Where the number is written out: in a call on the way, or else as some default."""
         found = []
-        for path in dict.fromkeys(self._original(file) for file, _ in loader.origin):
+        for path in dict.fromkeys(original(file) for file, _ in loader.origin):
             source = self._scopes(path).source
             counts = (node for node in _worker_counts(source) if number_in(node) == loader.workers)
             found += [(path, source, node) for node in counts]
@@ -110,7 +110,7 @@ class Editor:
         """Below the imports of the outermost file that knows torch."""
         for file, _ in reversed(survey.backward or survey.forward):
             try:
-                path = self._original(file)
+                path = original(file)
                 scopes = self._scopes(path)
                 body, source = scopes.source.tree.body, scopes.source
                 is_import = [isinstance(each, (ast.Import, ast.ImportFrom)) for each in body]

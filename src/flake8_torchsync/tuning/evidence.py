@@ -16,6 +16,8 @@ _LEEWAY = 3
 _ROUNDING = 1e-4  # of float32, as it adds up over the checked steps
 _COARSE_ROUNDING = 0.02
 
+Times = Sequence[tuple[int, float]]  # for each run, its process and its mean step
+
 
 class Gain(NamedTuple):
     """As shares of the time that a step took before, with a 95% interval."""
@@ -28,26 +30,39 @@ class Gain(NamedTuple):
     def is_real(self) -> bool:
         return self.low > 0
 
+    @property
+    def is_likely(self) -> bool:
+        """It is at least half of what it would take to be sure."""
+        return self.share + self.low > 0
+
 
 class Noise(NamedTuple):
     """Of the logarithm of a run's mean step."""
 
     deviation: float
     freedom: int
+    lasting: float  # the part that stays the same within one start of the program
 
     @classmethod
-    def of(cls, versions: Iterable[Sequence[float]], expected: float) -> "Noise":
+    def of(cls, versions: Iterable[Times], expected: float) -> "Noise":
         """Each version's times vary around a mean of their own."""
-        logs = [list(map(math.log, times)) for times in versions if len(times) > 1]
+        logs = [[math.log(time) for _, time in times] for times in versions if len(times) > 1]
         squares = sum(statistics.variance(each) * (len(each) - 1) for each in logs)
         freedom = _PRIOR_RUNS + sum(len(each) - 1 for each in logs)
-        return cls(math.sqrt((squares + _PRIOR_RUNS * expected**2) / freedom), freedom)
+        return cls(
+            math.sqrt((squares + _PRIOR_RUNS * expected**2) / freedom), freedom, expected / 2
+        )
 
-    def gain(self, before: Sequence[float], after: Sequence[float]) -> Gain:
-        ratio = statistics.geometric_mean(after) / statistics.geometric_mean(before)
-        error = self.deviation * math.sqrt(1 / len(before) + 1 / len(after))
-        spread = math.exp(student(self.freedom) * error)
+    def gain(self, before: Times, after: Times) -> Gain:
+        old, new = (statistics.geometric_mean(time for _, time in each) for each in (before, after))
+        error = math.sqrt(self._variance(before) + self._variance(after))
+        ratio, spread = new / old, math.exp(student(self.freedom) * error)
         return Gain(1 - ratio, 1 - ratio * spread, 1 - ratio / spread)
+
+    def _variance(self, times: Times) -> float:
+        """Of their mean. What a process brings with it does not cancel over its own runs."""
+        processes = len({process for process, _ in times})
+        return self.deviation**2 / len(times) + self.lasting**2 * (1 / processes - 1 / len(times))
 
 
 class Fidelity(Enum):

@@ -48,8 +48,8 @@ class Survey:
 
 @dataclass
 class Measurement:
-    rank: int
     seconds: float  # of a mean step
     losses: list[float]
     survey: Survey | None
     ready: float  # when the timed steps began, by `time.time`
+    has_room: bool  # for another copy of the program, on the GPU and on the host

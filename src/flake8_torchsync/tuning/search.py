@@ -1,18 +1,21 @@
 """Tries candidates one by one on top of those that were kept, then measures the result afresh."""
 
+import contextlib
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
-from flake8_torchsync.tuning.evidence import Fidelity, Gain, Noise, agreement
+from flake8_torchsync.tuning.evidence import Fidelity, Gain, Noise, Times, agreement
 from flake8_torchsync.tuning.trials import Failed
 
-_MOST_PAIRS = 3  # of runs, for one candidate
+_MOST_PAIRS = 8  # of runs, for one candidate
+_PAIRS_SECONDS = 45.0  # after which a third is the last
 _LEAST_GAIN = 0.01  # that is worth a change
-_FEWEST_FINAL_PAIRS, _MOST_FINAL_PAIRS = 2, 6
+_FEWEST_FINAL_PAIRS, _MOST_FINAL_PAIRS = 2, 12
 _FINAL_MARGIN = 0.025
-# A run that takes so many times the original's time, and so many seconds more, has hung.
-_PATIENCE, _GRACE = 3, 20.0
+_SLACK = 1.2  # on the time that is set aside for them
+_ALL = "All that was kept"
+_NOISE = "within the noise"
 NO_TIME = "the budget left no time for it"
 NO_EDIT = "no edit could be written for this code"
 
@@ -32,7 +35,21 @@ Version = tuple[Option, ...]
 class Run(NamedTuple):
     seconds: float  # of a step
     losses: Sequence[float]
-    start_up: float
+    start_up: float  # of its process
+    process: int
+
+
+class Bench(Protocol):
+    def run(self, version: Version) -> Run:
+        """It may go on where the version's last run stopped. Raises Failed."""
+
+    def clear(self) -> None:
+        """Each version's next run starts the program anew."""
+
+    def cost(self, versions: Sequence[Version], runs: int, anew: bool = False) -> float:
+        """The seconds that so many runs of each would take."""
+
+    def seconds_left(self) -> float: ...
 
 
 class Row(NamedTuple):
@@ -51,126 +68,105 @@ class Outcome(NamedTuple):
 
 
 class Search:
-    def __init__(
-        self,
-        run: Callable[[Version, float], Run],
-        seconds_left: Callable[[], float],
-        first: Run,
-        run_seconds: float,
-        expected_noise: float,
-    ) -> None:
-        """`run` is given a time limit, and raises Failed. `first` is a run of the original."""
-        self._run, self._seconds_left = run, seconds_left
-        self._run_seconds, self._expected_noise = run_seconds, expected_noise
+    def __init__(self, bench: Bench, first: Run, expected_noise: float) -> None:
+        """`first` is a run of the original."""
+        self._bench, self._expected_noise = bench, expected_noise
         self._runs = defaultdict[Version, list[Run]](list, {(): [first]})
-        self._costs: dict[Version, float] = {}
-        self._rows: dict[str, Row] = {}
         self._kept: Version = ()
+        self._tried = 0
 
     def find(self, options: Sequence[Option]) -> Outcome:
         """Raises Failed if the original does."""
-        if options and self._has_time(((),)):
-            self._measure(())  # for how far two runs differ
-        close = []
+        if options and self._bench.cost([()], 2, anew=True) < self._bench.seconds_left():
+            self._bench.clear()
+            self._measure(())  # for how far the losses of two starts differ
+        rows, close = [], []
         for option in options:
-            if any(option.replaces == kept.title for kept in self._kept):
-                continue
-            row = self._try((option,), option.title)
-            if (
-                row.gain
-                and not row.is_kept
-                and row.gain.share > 0
-                and row.words.startswith("within")
-            ):
-                close.append(option)
+            if all(option.replaces != kept.title for kept in self._kept):
+                rows.append(row := self._try((option,), option.title))
+                close += [option] * bool(row.words == _NOISE and row.gain and row.gain.is_likely)
         # Gains that are each too small to show may add up, and one may need another.
-        close = [
-            each for each in close if all(each.replaces != o.title for o in (*close, *self._kept))
-        ]
+        others = {option.title for option in (*close, *self._kept)}
+        close = [option for option in close if option.replaces not in others]
         if close[1:]:
-            self._try(tuple(close), f"Together: {'; '.join(each.title for each in close)}")
-        return self._confirmed()
+            rows.append(self._try(tuple(close), "Those within the noise, together"))
+        return self._confirmed(rows)
 
     def _try(self, options: Version, title: str) -> Row:
-        base, version = self._kept, self._kept + options
-        row = Row(title, None, False, NO_TIME)
+        base, version, bench = self._kept, self._kept + options, self._bench
+        row, began = Row(title, None, False, NO_TIME), bench.seconds_left()
+        fidelity = max((each.fidelity for each in options), key=list(Fidelity).index)
         for pairs in range(1, _MOST_PAIRS + 1):
-            needed = (version, base) if pairs > 1 else (version,)
-            if not self._has_time(needed, version if row.gain else base):
+            # Where a run is dear, the first of the candidate's may settle it.
+            is_paired = pairs > 1 or bench.cost([base], 1) < bench.cost([base], 1, anew=True)
+            # On a budget that has room for no more, the first candidate gets it all.
+            final = (
+                bench.cost([(), base], _FEWEST_FINAL_PAIRS, anew=True) * _SLACK * bool(self._tried)
+            )
+            if bench.cost([version, *[base] * is_paired], 1) + final > bench.seconds_left():
                 break
             try:
                 latest = self._measure(version)
             except Failed as failure:
                 row = Row(title, None, False, str(failure))
                 break
-            fidelity = max((each.fidelity for each in options), key=list(Fidelity).index)
+            if is_paired:
+                with contextlib.suppress(Failed):  # as at the end of the budget
+                    self._measure(base)
             repeats = [run.losses for run in self._runs[()]]
             losses = agreement(self._runs[base][-1].losses, latest.losses, repeats, fidelity)
-            if pairs > 1:
-                self._measure(base)
             # The machine's speed drifts, so only the base's latest runs count.
             gain = self._gain(self._runs[base][-pairs - 1 :], self._runs[version])
             is_kept = losses.holds and gain.is_real and gain.share >= _LEAST_GAIN
-            words = "slower" if gain.high < 0 else "within the noise"
+            words = "slower" if gain.high < 0 else _NOISE
             row = Row(title, gain, is_kept, losses.words if is_kept or not losses.holds else words)
-            # Unless it gains more than the margin that further runs would leave, they are in vain.
-            is_hopeless = gain.share < max(_LEAST_GAIN, (gain.share - gain.low) / 3)
-            if is_kept or is_hopeless or not losses.holds:
+            is_spent = pairs >= 3 and began - bench.seconds_left() > _PAIRS_SECONDS
+            is_sure = is_kept and (pairs >= 3 or gain.low > gain.share / 2)
+            is_hopeless = gain.high < 0 or (pairs > 1 and gain.share < (gain.high - gain.share) / 3)
+            if is_sure or is_spent or is_hopeless or not losses.holds:
                 break
+        self._tried += 1
         if row.is_kept:
             self._kept = version
-        self._rows[title] = row
         return row
 
-    def _confirmed(self) -> Outcome:
-        """By new runs. Those that chose the candidates flatter them."""
-        kept, rows = self._kept, list(self._rows.values())
-        before, after = list[Run](), list[Run]()
-        while (
-            kept
-            and len(after) < _MOST_FINAL_PAIRS
-            and self._cost((kept, ())) < self._seconds_left()
-        ):
-            turns = [((), before), (kept, after)]
-            try:
-                for version, runs in reversed(turns) if len(after) % 2 else turns:
-                    runs.append(self._measure(version))
-            except Failed as failure:
-                return Outcome([*rows, Row("All that was kept", None, False, str(failure))], ())
-            gain = self._gain(before, after)
-            if len(after) >= _FEWEST_FINAL_PAIRS and gain.high - gain.low < 2 * _FINAL_MARGIN:
-                break
+    def _confirmed(self, rows: list[Row]) -> Outcome:
+        """By new runs, over the same steps. Those that chose the candidates flatter them."""
+        kept, bench = self._kept, self._bench
         if not kept:
             return Outcome(rows, ())
-        if len(after) < _FEWEST_FINAL_PAIRS:
+        before, after = list[Run](), list[Run]()
+        if bench.cost([(), kept], _FEWEST_FINAL_PAIRS, anew=True) < bench.seconds_left():
+            bench.clear()
+            while (
+                len(after) < _MOST_FINAL_PAIRS and bench.cost([(), kept], 1) < bench.seconds_left()
+            ):
+                turns = [((), before), (kept, after)]
+                try:
+                    for version, runs in reversed(turns) if len(after) % 2 else turns:
+                        runs.append(self._measure(version))
+                except Failed as failure:
+                    if bench.seconds_left() > 0:
+                        return Outcome([*rows, Row(_ALL, None, False, str(failure))], ())
+                    break
+                gain = self._gain(before, after)
+                if len(after) >= _FEWEST_FINAL_PAIRS and gain.high - gain.low < 2 * _FINAL_MARGIN:
+                    break
+        if min(len(before), len(after)) < _FEWEST_FINAL_PAIRS:
             before, after = self._runs[()], self._runs[kept]
         gain = self._gain(before, after)
         if not gain.is_real:
-            return Outcome([*rows, Row("All that was kept", gain, False, "not in new runs")], ())
+            return Outcome([*rows, Row(_ALL, gain, False, "new runs did not bear it out")], ())
         return Outcome(rows, kept, gain, before, after)
 
     def _measure(self, version: Version) -> Run:
-        left = self._seconds_left()
-        patience = _PATIENCE * self._run_seconds + _GRACE + 3 * sum(o.start_up for o in version)
-        run = self._run(version, min(left, patience))
-        self._costs[version] = left - self._seconds_left()
+        run = self._bench.run(version)
         self._runs[version].append(run)
         return run
 
     def _gain(self, before: Sequence[Run], after: Sequence[Run]) -> Gain:
-        def times(runs: Sequence[Run]) -> list[float]:
-            return [run.seconds for run in runs]
+        def times(runs: Sequence[Run]) -> Times:
+            return [(run.process, run.seconds) for run in runs]
 
         noise = Noise.of(map(times, self._runs.values()), self._expected_noise)
         return noise.gain(times(before), times(after))
-
-    def _cost(self, versions: Sequence[Version]) -> float:
-        def guess(version: Version) -> float:
-            return self._run_seconds + sum(o.start_up for o in version if o not in self._kept)
-
-        return sum(self._costs.get(version) or guess(version) for version in versions)
-
-    def _has_time(self, versions: Sequence[Version], best: Version = ()) -> bool:
-        """For these runs, and for the last ones of the best version so far, if there is one."""
-        final = _FEWEST_FINAL_PAIRS * self._cost(((), best)) if best else 0.0
-        return self._cost(versions) + final < self._seconds_left()

@@ -3,12 +3,14 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,68 +44,60 @@ class Failed(Exception):
     """The text says how the run went, as in "it crashed"."""
 
 
-class Trials:
+class Trial:
+    """One start of the program. Each has a new copy, or it might resume from a checkpoint."""
+
     def __init__(self, program: Program, scratch: Path) -> None:
         self._program, self._scratch = program, scratch
-        self._folder, self._tree = scratch / "trial", scratch / "trial" / "tree"
-        (scratch / "tmp").mkdir()
+        self._folder = Path(tempfile.mkdtemp(prefix="trial-", dir=scratch))
+        self._tree = self._folder / "tree"
+        self._process: subprocess.Popen[bytes] | None = None
+        self._stretches = 0
 
     def trace(self, steps: int, seconds: float) -> report.TraceReport:
         """It ends after so many steps or seconds."""
         saved = self._folder / "report.json"
         options = [f"--steps={steps}", f"--seconds={seconds}", f"--save={saved}"]
         options += [f"--output={self._folder / 'report.txt'}"]
-        options += ["--step={}:{}".format(*line) for line in filter(None, [self._line()])]
-        with self._started(["-c", _TRACE, *options], {}, 0, False) as process:
-            self._await(process, lambda: False, seconds + 4 * processes.PATIENCE_SECONDS, saved)
-            traced = report.load(saved)
-            if traced.crash:
-                raise Failed(traced.crash)
-            return traced
+        options += [f"--step={line[0]}:{line[1]}"] if (line := self._line()) else []
+        self._start(["-c", _TRACE, *options], {}, 0, surveys=False)
+        self._await(saved, seconds + 2 * processes.PATIENCE_SECONDS)
+        traced = report.load(saved)
+        if traced.crash:
+            raise Failed(traced.crash)
+        return traced
 
-    def measure(
-        self, contents: Mapping[Path, bytes], steps: int, seconds: float, surveys: bool = False
-    ) -> tuple[Measurement, float]:
-        """With these files changed. Also gives the time that it took to get to the timed steps."""
-        result = self._folder / "0.measured"
-        with self._started([], contents, steps, surveys) as process:
-            began = time.time()
-            self._await(process, result.exists, seconds, result)
-            measured = msgspec.convert(json.loads(result.read_bytes()), Measurement)
-            return measured, measured.ready - began
+    def start(self, contents: Mapping[Path, bytes], steps: int, surveys: bool = False) -> None:
+        """With these files changed."""
+        self._start([], contents, steps, surveys)
 
-    def original(self, file: str) -> Path:
-        """The path that the user knows a trial's file by."""
-        path = Path(os.path.normpath(mirror.within(self._tree, Path.cwd()) / file))
-        return (
-            path.anchor / path.relative_to(self._tree) if path.is_relative_to(self._tree) else path
-        )
+    def measure(self, seconds: float) -> Measurement:
+        """The next stretch of steps, after which the program rests."""
+        number, self._stretches = self._stretches, self._stretches + 1
+        (self._folder / f"{number}.asked").touch()
+        result = self._folder / f"{number}.measured"
+        self._await(result, seconds)
+        return msgspec.convert(json.loads(result.read_bytes()), Measurement)
 
     def _line(self) -> Line | None:
         line = self._program.line
         return line and (str(mirror.within(self._tree, Path(line[0]))), line[1])
 
-    @contextlib.contextmanager
-    def _started(
+    def _start(
         self, options: list[str], contents: Mapping[Path, bytes], steps: int, surveys: bool
-    ) -> Iterator["subprocess.Popen[bytes]"]:
-        """Each gets a new copy, or it might resume from the last one's checkpoint."""
+    ) -> None:
         words, is_module, project, _ = self._program
-        shutil.rmtree(self._folder, ignore_errors=True)
         mirror.lay_out(project, self._tree, contents)
         folders = map(str, (self._scratch, self._tree, project))
         order = os.getpid(), *folders, steps, self._line(), surveys
         (self._folder / "order.json").write_text(json.dumps(order), encoding="utf-8")
-        here = mirror.within(self._tree, Path.cwd())
-        environment = {**os.environ, **_OFFLINE, "PWD": str(here)}
-        environment |= {
-            "TMPDIR": str(self._scratch / "tmp"),
-            "PYTHONPATH": processes.hook(self._folder, member),
-        }
-        environment.setdefault("PYTHONHASHSEED", "0")
+        here, temporary = mirror.within(self._tree, Path.cwd()), self._scratch / "tmp"
+        temporary.mkdir(exist_ok=True)  # for all trials, since torch.compile has its cache there
+        environment = {"PYTHONHASHSEED": "0", **os.environ, **_OFFLINE, "PWD": str(here)}
+        environment.update(TMPDIR=str(temporary), PYTHONPATH=processes.hook(self._folder, member))
         arguments = [*options, *["-m"] * is_module, *map(self._mirrored, words)]
         with open(self._folder / "output", "wb") as output:
-            process = subprocess.Popen(
+            self._process = subprocess.Popen(
                 [sys.executable, *arguments],
                 cwd=here,
                 env=environment,
@@ -112,10 +106,6 @@ class Trials:
                 stderr=output,
                 start_new_session=True,
             )
-        try:
-            yield process
-        finally:
-            self._end(process)
 
     def _mirrored(self, word: str) -> str:
         """An absolute path into the project, also after `=`, leads into the copy."""
@@ -126,20 +116,15 @@ class Trials:
             return word
         return f"{head}{'=' * bool(head)}{self._tree}{os.path.realpath(path)}"
 
-    def _await(
-        self,
-        process: "subprocess.Popen[bytes]",
-        is_done: Callable[[], bool],
-        seconds: float,
-        result: Path,
-    ) -> None:
+    def _await(self, result: Path, seconds: float) -> None:
+        assert self._process
         deadline = time.monotonic() + seconds
-        while process.poll() is None and not is_done():
+        while self._process.poll() is None and not result.exists():
             if time.monotonic() > deadline:
                 raise Failed(f"it had not finished after {seconds:.0f} s")
             time.sleep(_POLL_SECONDS)
         if not result.exists():
-            how = "crashed" if process.returncode else "ended before its last step"
+            how = "crashed" if self._process.returncode else "ended before its last step"
             raise Failed(f"it {how}{self._last_words()}")
 
     def _last_words(self) -> str:
@@ -151,8 +136,11 @@ class Trials:
         last = next(iter(errors[-1:] or lines[-1:]), "")
         return f": {last.strip()[:_LAST_WORDS]}" if last else ""
 
-    def _end(self, process: "subprocess.Popen[bytes]") -> None:
+    def end(self) -> None:
         """And wait until all have gone, since they hold the GPU's memory and a launcher's port."""
+        if (process := self._process) is None:
+            return
+        self._process = None
         groups = {process.pid, *(int(file.stem) for file in self._folder.glob("*.group"))}
         for group in groups:
             with contextlib.suppress(OSError):
@@ -161,6 +149,12 @@ class Trials:
         deadline = time.monotonic() + processes.PATIENCE_SECONDS
         while any(map(_is_alive, groups - {process.pid})) and time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS)
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def original(file: str) -> Path:
+    """The path that the user knows a trial's file by."""
+    return Path(os.path.abspath(re.sub(r"^.*/trial-\w+/tree/", "/", file)))
 
 
 def _is_alive(pid: int) -> bool:

@@ -92,6 +92,7 @@ def pretend():
         init=init,
         is_current_stream_capturing=lambda: False,
         is_initialized=is_initialized,
+        mem_get_info=lambda: (2**35, 2**35),
         max_memory_reserved=lambda device: 1,
         synchronize=lambda device=None: None,
     )

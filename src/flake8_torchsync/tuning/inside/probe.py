@@ -1,11 +1,15 @@
-"""Times a trial's steps and notes its first losses. In the timed steps it only records an event."""
+"""Times a trial's steps in stretches, and notes its first losses."""
 
+import contextlib
 import dataclasses
 import json
+import multiprocessing
 import os
-import threading
+import resource
+import signal
 import time
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -17,11 +21,17 @@ from flake8_torchsync.runtime.watching.patches import replace, wrapper_of
 from flake8_torchsync.tuning.inside.surveying import Surveyor
 from flake8_torchsync.tuning.records import CHECKED_STEPS, Measurement, Order
 
+_SETTLING = 5  # steps after a rest, in which the GPU's queue fills again
+_POLL_SECONDS = 0.02
+_RESERVE = 2  # an edit may need more memory
+_CONTEXT_BYTES = 2**30
+
 
 class Probe:
     def __init__(self, folder: str, order: Order) -> None:
-        self._folder, self._steps = folder, order.steps
-        self._warm = max(CHECKED_STEPS, order.steps // 3)
+        self._folder, self._stretch = folder, 0
+        self._first = max(CHECKED_STEPS, order.steps // 3)  # of the present stretch
+        self._length = order.steps - self._first
         self._finder = Finder(order.steps)
         self._losses: list[torch.Tensor] = []
         self._trains = False
@@ -56,11 +66,20 @@ class Probe:
             self._modules.close()
         if number == CHECKED_STEPS:
             self._early.close()
-        if number == self._warm:
+        if number == self._first:
             self._start, self._ready = self._now(source), time.time()
-        elif number == self._steps:
+        elif number == self._first + self._length:
             self._hand_in(self._now(source))
-            threading.Event().wait()  # to be killed, before it can save anything
+            self._first, self._stretch = number + _SETTLING, self._stretch + 1
+            self._rest()
+
+    def _rest(self) -> None:
+        """Until it is asked for another stretch, or killed before it can save anything."""
+        workers = [each.pid for each in multiprocessing.active_children() if each.pid]
+        _signal(workers, signal.SIGSTOP)  # or they would get ahead
+        while not os.access(os.path.join(self._folder, f"{self._stretch}.asked"), os.F_OK):
+            time.sleep(_POLL_SECONDS)
+        _signal(workers, signal.SIGCONT)
 
     def _now(self, source: StepSignal) -> Any:
         event = torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call]
@@ -69,14 +88,33 @@ class Probe:
 
     def _hand_in(self, end: Any) -> None:
         end.synchronize()
+        rank = gpu.rank() if gpu.rank() is not None else rank_from_environment()
+        if rank:
+            return
         measurement = Measurement(
-            gpu.rank() or rank_from_environment() or 0,
-            self._start.elapsed_time(end) / 1000 / (self._steps - self._warm),
+            self._start.elapsed_time(end) / 1000 / self._length,
             [float(loss) for loss in self._losses],
             self._surveyor.finish() if self._surveyor else None,
             self._ready,
+            rank is None and _has_room(),  # two launchers would want the same port
         )
         draft = os.path.join(self._folder, f"{os.getpid()}.draft")
         with open(draft, "w", encoding="utf-8") as file:
             json.dump(dataclasses.asdict(measurement), file)
-        os.rename(draft, os.path.join(self._folder, f"{measurement.rank}.measured"))
+        os.rename(draft, os.path.join(self._folder, f"{self._stretch}.measured"))
+
+
+def _signal(pids: list[int], number: int) -> None:
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, number)
+
+
+def _has_room() -> bool:
+    free, _ = torch.cuda.mem_get_info()
+    on_host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    host = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    with contextlib.suppress(OSError, ValueError):  # no limit
+        host = min(host, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    needed = _RESERVE * torch.cuda.max_memory_reserved(None) + _CONTEXT_BYTES
+    return needed < free and 2 * _RESERVE * on_host < host

@@ -1,0 +1,82 @@
+"""One run of `tune`: a trace, the candidates that it suggests, and the search among them."""
+
+from collections import defaultdict
+from functools import cache
+from pathlib import Path
+
+from flake8_torchsync.runtime.reporting import speed
+from flake8_torchsync.runtime.reporting.report import Steps, TraceReport
+from flake8_torchsync.terminal import counted
+from flake8_torchsync.tuning import candidates
+from flake8_torchsync.tuning.candidates import Candidate
+from flake8_torchsync.tuning.editing import Editor
+from flake8_torchsync.tuning.records import FEWEST_STEPS, Survey
+from flake8_torchsync.tuning.search import NO_EDIT, Outcome, Row, Search, Version
+from flake8_torchsync.tuning.sources import Sources
+from flake8_torchsync.tuning.starts import Starts
+from flake8_torchsync.tuning.trials import Failed, original
+
+STEP_SECONDS = 3.0  # that the steps of a run take together
+_TRACED_STEPS, _MOST_STEPS = 60, 600
+
+
+class Session:
+    def __init__(self, starts: Starts, project: Path, inexact: bool) -> None:
+        self.sources = Sources(project)
+        self.promising: list[str] = []  # what only --inexact would try
+        self.files = starts.files = cache(self._files)
+        self._starts, self._inexact = starts, inexact
+        self._candidates: dict[str, Candidate] = {}
+        self._waits = defaultdict[Path, set[int]](set)
+
+    def search(self, steps: int | None) -> Outcome:
+        """Raises Failed if the program cannot be measured as it is."""
+        report = self._starts.trace(steps or _TRACED_STEPS)
+        traced = _steps_of(report)
+        for wait in report.syncs:
+            if wait.per_step:
+                self._waits[original(wait.file)].add(wait.line)
+        if not steps and traced.seen >= _TRACED_STEPS:
+            steps = min(max(round(STEP_SECONDS / (traced.mean or 1)), _TRACED_STEPS), _MOST_STEPS)
+        try:
+            first, measured = self._starts.survey(steps or traced.seen)
+        except Failed:
+            if not steps or steps <= traced.seen:
+                raise
+            first, measured = self._starts.survey(traced.seen)  # it may have no more
+        survey = measured.survey or Survey()
+        editor = Editor(self.sources.text, self.sources.debug_lines, survey)
+        untried = self._choose(candidates.candidates(candidates.Clues(report, survey, editor)))
+        search = Search(self._starts, first, speed.drift(report, first.seconds) / 2)
+        outcome = search.find([each.idea.option for each in self._candidates.values()])
+        return outcome._replace(rows=outcome.rows + untried)
+
+    def _choose(self, found: list[Candidate]) -> list[Row]:
+        """Returns the rows of those that cannot be tried."""
+        rows, titles = [], [candidate.idea.option.title for candidate in found]
+        for candidate in found:
+            option = candidate.idea.option
+            if candidate.idea.is_inexact and not self._inexact:
+                self.promising += [option.title] * (option.replaces not in titles)
+                continue
+            self._candidates[option.title] = candidate
+            if candidate.edits is None or not self.files((option,)):
+                del self._candidates[option.title]
+                rows.append(Row(option.title, None, False, NO_EDIT))
+        return rows
+
+    def _files(self, version: Version) -> dict[Path, bytes]:
+        edits = [edit for option in version for edit in self._candidates[option.title].edits or ()]
+        has_plans = any(option.title == candidates.LOOP_PLANS for option in version)
+        return self.sources.changed(edits, self._waits if has_plans else {})
+
+
+def _steps_of(report: TraceReport) -> Steps:
+    steps = report.steps
+    if not (steps and steps.seen >= FEWEST_STEPS):
+        raise Failed(
+            f"it made {counted(steps.seen if steps else 0, 'step')} on a GPU in "
+            f"{report.seconds:.0f} s, and {FEWEST_STEPS} are needed. Let it run longer, raise "
+            "--budget, or name a line with --step"
+        )
+    return steps
