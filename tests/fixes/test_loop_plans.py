@@ -144,6 +144,26 @@ CURED = {
         "if step % 10 == 0 or step == len(pair_loader) - 1:",
         "bar.desc = f'{loss:.1f}'",
     ),
+    "a list that two branches add to": (
+        script(
+            "found = []\nfor i, x in enumerate(loader):",
+            "if i > 20:\n    found.append(loss.item())\nelse:\n    found.append(-loss.item())",
+            "return found",
+        ),
+        "found.append(loss.detach().clone())",
+        "found.append(-loss.detach())",
+        "if found:",
+        "found = torch.stack(found).tolist()",
+    ),
+    "a loss that is read through NumPy": (
+        script(
+            "total = 0\nfor x in loader:",
+            "total += loss.detach().cpu().numpy()",
+            "return f'{total:.1f}'",
+        ),
+        "total += loss.detach()",
+        "return f'{float(total):.1f}'",
+    ),
     "ratios of counts": (
         script(
             "found = []\nfor x in loader:",

@@ -220,3 +220,29 @@ def test_a_batch_that_is_sent_by_its_type_is_pinned_too():
     after = fixed(source, unsafe=True)
     assert "FloatTensor, non_blocking=True)" in after
     assert "DataLoader(rows, 4, pin_memory=True)" in after
+
+
+HELPED = """\
+import torch
+from torch.utils.data import DataLoader
+
+
+def loss_of(model, x, device):
+    x = x.to(device)
+    return model(x).sum()
+
+
+def train(model, rows, is_small):
+    if is_small:
+        loader = DataLoader(rows, 4, pin_memory=True)
+    else:
+        loader = DataLoader(rows, 8, pin_memory=True)
+    for x in loader:
+        loss_of(model, x, torch.device("cuda")).backward()
+"""
+
+
+def test_a_helper_that_computes_sends_the_batch_of_either_loader():
+    assert fixed(HELPED, unsafe=True) == HELPED.replace("(device)", "(device, non_blocking=True)")
+    mover = HELPED.replace("return model(x).sum()", "return x, model(x)")
+    assert fixed(mover, unsafe=True) == mover

@@ -185,14 +185,11 @@ def send_without_waiting(at: Workplace, move: ast.expr) -> Rewrite:
     source, sent = at.source, method_call(move, "cuda", "to", "type")
     if not (isinstance(move, ast.Call) and sent):
         raise CannotRewrite
-    is_harmless = True  # `cuda` and `type` cannot lead to MPS
-    if method_call(move, "to"):
-        # Another caller may use the same helper to download, which would then race.
-        require(not operands.is_parameter(at, sent))
-        named = (keyword.value for keyword in move.keywords if keyword.arg == "device")
-        is_harmless = _keeps_source(at, next(iter([*move.args, *named]), None))
-    elif method_call(move, "type"):
-        require(not operands.is_parameter(at, sent))
+    # Another caller may use a mere mover to download, which would then race.
+    require(method_call(move, "cuda") or not operands.is_parameter(at, sent) or _is_used(at, move))
+    named = (keyword.value for keyword in move.keywords if keyword.arg == "device")
+    device = next(iter([*move.args, *named]), None)
+    is_harmless = not method_call(move, "to") or _keeps_source(at, device)  # only `to` leads to MPS
     edits = [source.add_keyword(move, "non_blocking", true_on_cuda(at, move, is_harmless), 1)]
     batch = method_call(sent, *_CASTS)
     is_plain = all(keyword.arg == "device" for keyword in move.keywords) and len(move.args) < 2
@@ -202,6 +199,25 @@ def send_without_waiting(at: Workplace, move: ast.expr) -> Rewrite:
         if re.fullmatch(r"\.\w+\(\)", cast):
             edits += source.edit(source.end(batch), source.end(sent), ""), Edit(*end, *end, cast)
     return Rewrite(edits)
+
+
+def _is_used(at: Workplace, move: ast.expr) -> bool:
+    """Its function computes with the result, and neither returns nor keeps that itself."""
+    statement = at.source.statement(move)
+    targets = [part for each in getattr(statement, "targets", ()) for part in ast.walk(each)]
+    names = {each.id for each in targets if isinstance(each, ast.Name)}
+    if not names or any(isinstance(each, (ast.Attribute, ast.Subscript)) for each in targets):
+        return isinstance(at.parent(move), ast.Call) and not method_call(at.parent(move), "append")
+    later = (
+        node
+        for node in ast.walk(at.scopes.scope_of(move))
+        if isinstance(node, ast.Name)
+        and node.id in names
+        and node.lineno > (statement.end_lineno or 0)
+    )
+    users = [at.parent(node) for node in later]
+    computes = any(isinstance(user, ast.Call) and not method_call(user, "append") for user in users)
+    return computes and not any(isinstance(user, (ast.Return, ast.Tuple)) for user in users)
 
 
 def _keeps_source(at: Workplace, device: ast.expr | None) -> bool:

@@ -85,6 +85,7 @@ class Mark:
     # These hold only if they hold on every path.
     TINY = 1 << 5  # too small for pinning to matter
     ITEM = 1 << 6  # taken from an iterable that we know nothing of
+    BATCH = 1 << 36  # taken from a DataLoader
     SIZE = 1 << 7  # a length or a dimension
     COUNTER = 1 << 8  # a loop's index
 

@@ -89,7 +89,7 @@ def _may_be_own_class(analysis: Analysis, wait: Wait, method: str) -> bool:
 def _fix(analysis: Analysis, wait: Wait, method: str) -> Fix | None:
     """Only for what is a tensor, is on the host, and then goes without a wait."""
     value, loader = wait.value, _loader_of(wait)
-    is_batch = loader and not value.marks & Mark.MAY_BE_OBJECT
+    is_batch = (loader or value.marks & Mark.BATCH) and not value.marks & Mark.MAY_BE_OBJECT
     if not (value.kind is Kind.TENSOR or is_batch) or _may_be_own_class(analysis, wait, method):
         return None
     if (value.device is not Device.HOST and method != "cuda") or value.marks & Mark.STAGING:

@@ -45,6 +45,7 @@ class Flow:
         self.need_floats: list[ast.expr] = []
         self.need_scalars: list[ast.expr] = []  # a tensor of shape (1,) would not do
         self.mixed: list[list[ast.expr]] = []  # each group is added up in place
+        self._others_listed: list[ast.expr] = []
         self._step_loops = step_loops
         self.followed: set[ast.expr] = set()
         self._operands: list[tuple[Workplace, ast.expr]] = []
@@ -83,6 +84,7 @@ class Flow:
 
     def check_operands(self) -> None:
         """Once all is followed: what a tensor meets must be another, or a number."""
+        require(self.listed.issuperset(self._others_listed))
         for at, other in self._operands:
             require(other in self.followed or operands.is_number(at, other))
 
@@ -178,11 +180,14 @@ class Flow:
     def _collect(self, at: Workplace, name: ast.expr, value: ast.expr) -> None:
         self.listed.add(value)
         self.need_scalars.append(value)
-        holder = self._holder(at, name, is_list=True)
-        require(holder)
-        assert holder
+        if not (holder := self._holder(at, name, is_list=True)):
+            return
         for mention in self._each_turn(holder, name):
-            require(mention is name or at.calls(at.parent(mention), "len"))
+            call = at.source.parents[at.parent(mention)]
+            if mention is not name and isinstance(call, ast.Call) and method_call(call, "append"):
+                self._others_listed += call.args
+            else:
+                require(mention is name or at.calls(at.parent(mention), "len"))
 
     def _feed_meter(self, at: Workplace, name: ast.Name, call: ast.Call, value: ast.expr) -> None:
         mentions, loop = own_mentions(at, name), self._loop_of(at, name)

@@ -59,7 +59,13 @@ def move_forward(
         if display := display_of(at, wait):
             displays[at, display] = []
             continue
-        wait = (method_call(wait, "cpu") and at.source.item_call(wait)) or wait
+        if method_call(wait, "cpu"):  # which is what waits in `t.cpu().item()`
+            outer = at.source.parents[at.parent(wait)]
+            wait = (
+                outer
+                if isinstance(outer, ast.Call) and method_call(outer, "item", "numpy")
+                else wait
+            )
         reads[wait] = _read_by(at, wait, known)
         flow.follow(at, wait)
     flow.check_operands()
@@ -80,7 +86,7 @@ def move_forward(
 
 
 def _read_by(at: Workplace, read: ast.expr, inferred: Inferred) -> _Read:
-    tensor = method_call(read, "item")
+    tensor = method_call(read, "item", "numpy")
     kind = {"float": _FLOAT, "int": _INT, "bool": _INT}.get(inferred.dtype or "", "")
     if tensor is None:
         require(at.calls(read, "float") or (at.calls(read, "int") and inferred.dtype == "int"))
@@ -89,7 +95,7 @@ def _read_by(at: Workplace, read: ast.expr, inferred: Inferred) -> _Read:
     tensor = method_call(tensor, "cpu") or tensor
     tensor = method_call(tensor, "detach") or tensor
     is_loss = _has_gradient(at, tensor)
-    require(inferred.is_tensor or is_loss)
+    require(is_loss or (inferred.is_tensor and not method_call(read, "numpy")))  # one number
     require(is_loss or kind == _INT or not at.source.mentions(_COMPLEX))
     require(not _varies(at, tensor))
     words = guesses.words_of(getattr(tensor, "id", "") or getattr(tensor, "attr", ""))

@@ -32,7 +32,7 @@ def element_of(value: Value) -> Value:
     if kind is Kind.LOADER:
         if value.device is Device.UNKNOWN:
             return Value(Kind.DATA, Device.UNKNOWN, Mark.TORCH | Mark.ITEM)
-        marks = Mark.TORCH | value.marks & (Mark.UNPINNABLE | Mark.MAY_BE_OBJECT)
+        marks = Mark.TORCH | Mark.BATCH | value.marks & (Mark.UNPINNABLE | Mark.MAY_BE_OBJECT)
         return Value(Kind.DATA, value.device, marks, pinned=value.pinned, origin=value.origin)
     if kind is Kind.MODULE:
         return (value.element or MODULE).but(device=value.device)
