@@ -105,13 +105,8 @@ def test_strict_mode_and_by_loop_merge_nothing(torchsync, shown):
 
 
 def test_all_its_lines_are_fixed(torchsync):
-    path = put(
-        "a.py",
-        ROW.replace(", a, b):", "):\n    a = b = 0.0").replace(
-            "a = b = 0.0", "a = 0.0\n    b = 0.0"
-        )
-        + "    return a, b\n",
-    )
+    source = ROW.replace(", a, b):", "):\n    a = b = 0.0").replace("a = b =", "a = 0.0\n    b =")
+    path = put("a.py", source.replace("        print(loss)\n", "    return a, b\n"))
     assert "2 fixed" in torchsync("check", "--fix", "--unsafe-fixes").err
     assert ".item()" not in path.read_text()
 

@@ -246,3 +246,15 @@ def test_a_helper_that_computes_sends_the_batch_of_either_loader():
     assert fixed(HELPED, unsafe=True) == HELPED.replace("(device)", "(device, non_blocking=True)")
     mover = HELPED.replace("return model(x).sum()", "return x, model(x)")
     assert fixed(mover, unsafe=True) == mover
+
+
+def test_a_matrix_of_tokens_needs_no_pinning_unless_it_was_pinned_for_its_size():
+    def codes(options):
+        source = step_over_tokens.format(options)
+        return [finding.code for finding in check(source, Settings(strict=True))]
+
+    step_over_tokens = (
+        "import torch\ndef train(model, n):\n    ids = torch.zeros(8, n, dtype=torch.long{})\n"
+        "    for i in range(n):\n        model(ids[:, :i].cuda(non_blocking=True)).backward()\n"
+    )
+    assert (codes(""), codes(", pin_memory=True")) == ([], ["TSY203"])

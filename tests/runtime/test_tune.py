@@ -299,3 +299,45 @@ def test_a_loops_plan_goes_on_top_of_other_edits(project):
     changed = Sources(project).changed([above], {path: {5}})[path].decode()
     assert changed.count("non_blocking") == changed.count("pin_memory") == 1
     assert changed.index("# It") < changed.index("non_blocking") < changed.index("other")
+
+
+LIGHTNING = """\
+import lightning
+import torch
+
+
+class Task(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.net = torch.nn.Sequential(torch.nn.Linear(4, 1))
+
+    def training_step(self, batch):
+        return self.net(batch).square().mean()
+
+    def configure_optimizers(self):
+        return torch.optim.Adam(self.parameters())
+
+
+torch.cuda.init()
+loader = torch.utils.data.DataLoader(torch.rand(60, 4), 4)
+lightning.Trainer(accelerator="cpu", max_epochs=9).fit(Task(), loader)
+"""
+
+
+def test_lightnings_objects_are_found_and_its_checkpoints_stay_out(starts, project):
+    runs, sources = starts(), Sources(project)
+    (project / "train.py").write_text(LIGHTNING)
+    before = contents(project)
+    first, measured = runs.survey(40)
+    survey, editor = measured.survey, Editor(sources.text, sources.debug_lines, measured.survey)
+    edits = [
+        *editor.loader_options(survey.loaders[0], {"num_workers": "2"}),
+        *editor.fused(survey.unfused),
+        *editor.compiled(survey.models, ""),
+    ]
+    assert sources.changed(edits, {})[project / "train.py"].decode() == (
+        LIGHTNING.replace("4), 4)", "4), 4, num_workers=2)")
+        .replace("parameters())", "parameters(), fused=True)")
+        .replace("Linear(4, 1))\n", "Linear(4, 1))\n        self.net.compile()\n")
+    )
+    assert (len(first.losses), contents(project)) == (20, before)

@@ -141,6 +141,8 @@ class Proof:
             return None
         if variable in self._assumed:
             return self._assumed[variable]
+        if len(self._assumed) > _MAX_DEPTH:
+            return None
         # What it is without its own help, then what holds for all of its values given that.
         values, earlier, site = self._values(variable), None, self._site
         mentions = self._before_site(variable)

@@ -150,13 +150,15 @@ class _Rounds:
             guilty = {more[0]: min(faults.values())}
         for plan, why in guilty.items():
             self._leave_out(plan, why)
-        later = {plan for own in touching.values() for plan in own[len(own) // 2 :]}
-        if guilty or len(later) in (0, len(more)):
-            later = set() if guilty else set(more[len(more) // 2 :])
-        sooner = [plan for plan in more if plan not in later and plan not in guilty]
-        return self._harmless(
-            self._harmless(taken, sooner, found), [p for p in more if p in later], found
-        )
+        if guilty:
+            return self._harmless(taken, [plan for plan in more if plan not in guilty], found)
+        # Each faulty file is halved at the same time.
+        suspects = {plan for own in touching.values() for plan in own[len(own) // 2 :]}
+        later = [plan for plan in more if plan in suspects]
+        if len(later) in (0, len(more)):
+            later = more[len(more) // 2 :]
+        sooner = self._harmless(taken, [plan for plan in more if plan not in later], found)
+        return self._harmless(sooner, later, found)
 
     def _leave_out(self, plan: Plan, reason: str) -> None:
         self._left_out[plan.identity] = plan, reason

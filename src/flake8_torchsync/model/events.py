@@ -76,10 +76,12 @@ class Traits(NamedTuple):
     @property
     def needs_no_pinning(self) -> bool:
         """It is as good as sure to be under 1 MB, so a `non_blocking` upload does not stall."""
-        is_indices = self.rank in (1, 2) and self.dtype == "int"  # or tokens
-        is_flags = self.rank == 1 and self.dtype == "bool"
+        is_indices = self.rank == 1 and self.dtype in ("bool", "int")
+        # What was pinned, and has lost that by its gaps, was pinned for its size.
+        is_plain = not self.marks & (Mark.STAGING | Mark.LARGE)
+        is_tokens = self.rank == 2 and self.dtype == "int" and is_plain
         is_marked = bool(self.marks & (Mark.TINY | Mark.SPACED))
-        return is_marked or self.rank == 0 or is_indices or is_flags
+        return is_marked or self.rank == 0 or is_indices or is_tokens
 
 
 class Event(Struct, array_like=True, frozen=True, tag=True):

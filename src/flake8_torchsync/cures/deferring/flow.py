@@ -34,6 +34,7 @@ class Flow:
     """Its methods raise CannotRewrite where each turn needs the number."""
 
     def __init__(self, step_loops: Collection[ast.AST | None]) -> None:
+        self.followed: set[ast.expr] = set()  # all that gives a tensor from now on
         self.consumers: list[Consumer] = []
         self.regions: list[Region] = []
         # For each use of a holder, a meter or a function: the values that it may give.
@@ -47,7 +48,6 @@ class Flow:
         self.mixed: list[list[ast.expr]] = []  # each group is added up in place
         self._others_listed: list[ast.expr] = []
         self._step_loops = step_loops
-        self.followed: set[ast.expr] = set()
         self._operands: list[tuple[Workplace, ast.expr]] = []
         self._holders: dict[tuple[ast.AST, str], list[Holder]] = defaultdict(list)
 
@@ -99,17 +99,13 @@ class Flow:
 
     def _loop_of(self, at: Workplace, node: ast.expr) -> ast.stmt | None:
         loops = turns.loops_around(at, node)
-        return (
-            next((loop for loop in reversed(loops) if loop in self._step_loops), loops[0])
-            if loops
-            else None
-        )
+        steps = [loop for loop in loops if loop in self._step_loops]
+        return steps[-1] if steps else next(iter(loops), None)
 
     def _use(self, at: Workplace, node: ast.expr, loop: ast.stmt | None) -> None:
         """A value that can be converted where it stands."""
-        if (loop and not is_within(node, loop)) or turns.rare_branch(
-            at, node, loop or at.scopes.scope_of(node)
-        ):
+        is_outside = loop and not is_within(node, loop)
+        if is_outside or turns.rare_branch(at, node, loop or at.scopes.scope_of(node)):
             self.consumers.append(Consumer(at, node))
         elif display := display_of(at, node):
             self.consumers.append(Consumer(at, node, display))
@@ -153,16 +149,11 @@ class Flow:
         if updates:
             # It changes in place, so no other name may have the same tensor.
             require(self.kept.isdisjoint(loads))
-            require(
-                all(
-                    isinstance(v, (ast.BinOp, ast.Constant)) or at.parent(v) in updates
-                    for v in values
-                )
-            )
+            assigned = (each for each in values if at.source.parents.get(each) not in updates)
+            require(all(isinstance(value, (ast.BinOp, ast.Constant)) for value in assigned))
             self.mixed.append(values)
-            self.need_floats += [place] * any(
-                not isinstance(u.op, (ast.Add, ast.Sub)) for u in updates
-            )
+            if not all(isinstance(update.op, (ast.Add, ast.Sub)) for update in updates):
+                self.need_floats.append(place)
 
     def _stored(self, at: Workplace, store: ast.expr) -> ast.expr:
         parent = at.parent(store)
@@ -256,6 +247,7 @@ class Flow:
         returns = [node for node in own if isinstance(node, (ast.Return, ast.Yield, ast.YieldFrom))]
         require(returns == [at.source.statement(value)])
         self.kept.add(value)
+        size = len(getattr(at.parent(value), "elts", ()))
         uses = list(at.neighbours.uses(at.scopes, function))
         is_local = all(scopes is at.scopes for scopes, _ in uses)
         require(uses and (not is_local or at.proof.is_unnamed(function.name)))
@@ -275,9 +267,7 @@ class Flow:
                     self.consumers.append(Consumer(there, call))
                 continue
             match there.parent(call):
-                case ast.Assign([ast.Tuple(targets)]) if len(targets) == len(
-                    getattr(at.parent(value), "elts", ())
-                ):
+                case ast.Assign([ast.Tuple(targets)]) if len(targets) == size:
                     self.values[targets[position]] = [value]
                     self._hold(there, targets[position])
                 case _:

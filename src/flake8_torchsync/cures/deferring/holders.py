@@ -17,17 +17,12 @@ class Holder:
         self.at, self.text, self.is_list = at, at.source.text(place), is_list
         self._key = getattr(getattr(place, "slice", None), "value", None)
         require(root is place or (isinstance(self._key, str) and not is_list))
-        self._root = root
         self.mentions = [m for m in map(self._widened, own_mentions(at, root)) if m]
         self.scope = at.scopes.scope_of(place)
         inside = [each for each in self.mentions if loop is None or is_within(each, loop)]
         # The read can wait until a loop that uses it comes round again.
-        wider = (
-            (each for each in loops_around(at, loop) if inside == self._within(each))
-            if loop
-            else ()
-        )
-        self.loop = [loop, *wider][-1]
+        around = loops_around(at, loop) if loop else []
+        self.loop = [loop, *(each for each in around if inside == self._within(each))][-1]
         self.inside = inside
         self.start = self._start()
 

@@ -65,6 +65,7 @@ class Diverter:
             *owners, name = dotted.split(".")
             owner = functools.reduce(getattr, owners, sys.modules[module])
             call = _Diverted(self, getattr(owner, name), paths)
+            call.__module__ = module  # where pickle looks for it
             setattr(owner, name, functools.partialmethod(call) if owners else call)
 
     def place(self, path: str, effect: Effect) -> str | None:
