@@ -251,6 +251,7 @@ for epoch in range(9):
         x = x + 1
         y = model(x)
         loss = y.square()
+        shown = y.detach().numpy()
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
@@ -286,6 +287,28 @@ def test_each_edit_lands_where_the_run_made_its_object(starts, project):
             'with torch.autocast("cuda", torch.bfloat16):\n            y = model(x)\n    ',
         )
     )
+
+
+@pytest.mark.parametrize(
+    "update", ["optimizer.step()", "model.layer.bias.data -= model.layer.bias.grad"]
+)
+def test_the_steps_loader_is_told_from_an_evaluations(starts, project, update):
+    runs = starts()
+    source = SURVEYED.replace("optimizer.step()", update)
+    if "optimizer" not in update:
+        source = "\n".join(line for line in source.splitlines() if "optimizer" not in line)
+    evaluation = "        others = others or list(torch.utils.data.DataLoader(rows))"
+    (project / "train.py").write_text(f"others = None\n{source}\n{evaluation}")
+    survey = runs.survey(40)[1].survey
+    assert [loader.steps > 1 for loader in survey.loaders] == [True, False]
+    assert len(survey.models) == 1
+
+
+@pytest.mark.parametrize("wrap", ["model.compile({})", "model = torch.compile(model, {})"])
+def test_a_model_that_is_compiled_is_left_as_it_is(starts, project, wrap):
+    runs, compiling = starts(), wrap.format("backend='eager'")
+    (project / "train.py").write_text(SURVEYED.replace("= build()", f"= build()\n{compiling}"))
+    assert not runs.survey(40)[1].survey.could_compile
 
 
 def test_a_loops_plan_goes_on_top_of_other_edits(project):

@@ -40,7 +40,7 @@ class Clues(NamedTuple):
 
     @property
     def loader(self) -> Loader | None:
-        return max(self.survey.loaders, key=lambda each: each.batches, default=None)
+        return max(self.survey.loaders, key=lambda each: each.steps, default=None)
 
 
 class Idea(NamedTuple):

@@ -124,7 +124,7 @@ class Editor:
         raise CannotRewrite
 
     def autocast(self, survey: Survey) -> Edits:
-        """Around the statements from a model's call up to `backward()`, in the block of that."""
+        """Around the statements from a model's call to the loss, in the block of `backward()`."""
         forward = {self._statement(line)[2] for line in survey.forward}
         edits: Edits = []
         for path, scopes, backward in map(self._statement, survey.backward):
@@ -138,7 +138,7 @@ class Editor:
             )
             calling = [s for s in since if not forward.isdisjoint(ast.walk(s))]
             if calling and backward not in forward:
-                last = next(s for s in since if "zero_grad" not in ast.unparse(s))
+                last = next(s for s in since if s in calling or _feeds(s, backward))
                 torch = scopes.spell("torch", backward)
                 header = f"with {torch}.autocast({source.quoted('cuda')}, {torch}.bfloat16):"
                 edits += [(path, edit) for edit in source.put_under(header, calling[-1], last)]
@@ -161,6 +161,12 @@ class Editor:
                     edits.append((path, scopes.source.insert_after(statement, call)))
         require(edits)
         return edits
+
+
+def _feeds(statement: ast.stmt, later: ast.stmt) -> bool:
+    parts = ast.walk(statement)
+    assigned = {ast.unparse(p) for p in parts if isinstance(getattr(p, "ctx", None), ast.Store)}
+    return not assigned.isdisjoint(map(ast.unparse, ast.walk(later)))
 
 
 def _worker_counts(source: Source) -> Iterator[ast.expr]:

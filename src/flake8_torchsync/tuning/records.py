@@ -28,7 +28,7 @@ class Loader:
     is_stream: bool  # each worker would then hand out all the samples
     follows_epoch: bool  # its data set is told the epoch, which persistent workers would miss
     passes: int = 0
-    batches: int = 0
+    steps: int = 0  # that took a batch from it, where an evaluation takes all of its own in one
 
 
 @dataclass

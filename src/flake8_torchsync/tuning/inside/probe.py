@@ -36,7 +36,8 @@ class Probe:
         self._losses: list[torch.Tensor] = []
         self._trains = False
         self._undo, self._early, self._modules = ExitStack(), ExitStack(), ExitStack()
-        self._surveyor = Surveyor(self._early, self._undo) if order.surveys else None
+        self._surveying = ExitStack()
+        self._surveyor = Surveyor(self._surveying, self._undo) if order.surveys else None
         original = torch.autograd.backward
 
         def backward(tensors: Any, *args: Any, **kwargs: Any) -> Any:
@@ -64,6 +65,10 @@ class Probe:
         number = self._finder.ticks
         if number == 1 and source.kind == "optimizer":
             self._modules.close()
+        if self._surveyor and number < CHECKED_STEPS:
+            self._surveyor.note_step()
+        if number == CHECKED_STEPS - _SETTLING:
+            self._surveying.close()  # which may make torch compile again
         if number == CHECKED_STEPS:
             self._early.close()
         if number == self._first:

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 
 import torch
 from torch.nn.modules.conv import _ConvNd
+from torch.nn.modules.module import register_module_forward_hook
 from torch.utils.data import DataLoader, IterableDataset
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
@@ -29,16 +30,13 @@ class Surveyor:
         self._loaders = WeakKeyDictionary[object, Loader]()
         self._shapes = defaultdict[int, set[object]](set)
         self._is_plain = True  # float32, and neither compiled nor under autocast
-        self._is_compiled = False
-        base, kinds = torch.nn.Module, _ConvNd.__subclasses__()
-        for owner in (base, DataLoader, torch.optim.Optimizer):
+        self._giving: set[int] = set()  # the loaders of the present step, by their ids
+        for owner in (torch.nn.Module, DataLoader, torch.optim.Optimizer):
             _after(early, owner, "__init__", self._note_made)
         _after(undo, DataLoader, "_get_iterator", self._note_pass)
         _after(early, _BaseDataLoaderIter, "__next__", self._note_batch)
-        _after(early, base, "_wrapped_call_impl", self._note_call, also="__call__")
-        for cls in (*kinds, *(each for kind in kinds for each in kind.__subclasses__())):
-            if "forward" in vars(cls):
-                _after(early, cls, "forward", self._note_convolution)
+        # `Module.__call__` is taken: it may have to count the steps.
+        early.callback(register_module_forward_hook(self._note_call).remove)
 
     def _note_made(self, made: Any, *_: object) -> None:
         origin = _origin(made)
@@ -62,15 +60,23 @@ class Surveyor:
 
     def _note_batch(self, batches: object, *_: object) -> None:
         if batches in self._loaders:
-            self._loaders[batches].batches += 1
+            self._giving.add(id(self._loaders[batches]))
 
-    def _note_call(self, module: torch.nn.Module, *_: object) -> None:
-        self._is_compiled |= module._compiled_call_impl is not None or hasattr(module, "_orig_mod")
+    def note_step(self) -> None:
+        for loader in self._survey.loaders:
+            loader.steps += id(loader) in self._giving
+        self._giving.clear()
+
+    def _note_call(self, module: torch.nn.Module, _: object, output: object) -> None:
+        if torch.compiler.is_compiling():
+            return
+        if isinstance(module, _ConvNd):
+            self._shapes[id(module)].add(getattr(output, "shape", None))
         weight = next(torch.nn.Module.parameters(module), None)
         if weight is None or not torch.is_grad_enabled():
             return
         self._is_plain &= weight.dtype is torch.float32 and not torch.is_autocast_enabled()
-        callers = (each.f_locals.get("self") for each in frames.stack_of(sys._getframe(2)))
+        callers = (each.f_locals.get("self") for each in frames.stack_of(sys._getframe(1)))
         # A wrapper, such as DDP, has no forward pass of its own.
         if _is_wrapper(module) or any(
             isinstance(each, torch.nn.Module) and each is not module and not _is_wrapper(each)
@@ -83,9 +89,6 @@ class Surveyor:
             self._survey.models.append(origin)
         self._survey.forward += (at for at in _origin(None) if at not in self._survey.forward)
 
-    def _note_convolution(self, module: object, output: object) -> None:
-        self._shapes[id(module)].add(getattr(output, "shape", None))
-
     def note_backward(self) -> None:
         self._survey.backward += (at for at in _origin(None) if at not in self._survey.backward)
 
@@ -97,7 +100,7 @@ class Surveyor:
         with torch.no_grad():
             survey.could_tf32 = self._is_plain and _is_at_full_precision()
         survey.could_autocast = self._is_plain and bool(survey.backward)
-        survey.could_compile = bool(survey.models) and not self._is_compiled
+        survey.could_compile = bool(survey.models) and not any(map(_is_compiled, self._origins))
         return survey
 
 
@@ -106,6 +109,11 @@ def _is_at_full_precision() -> bool:
         return torch.get_float32_matmul_precision() == "highest"
     except RuntimeError:  # the program has set it in two ways
         return False
+
+
+def _is_compiled(made: object) -> bool:
+    own = vars(made)
+    return bool(own.get("_compiled_call_impl") or "_orig_mod" in own.get("_modules", ()))
 
 
 def _is_wrapper(module: torch.nn.Module) -> bool:
@@ -122,9 +130,7 @@ def _origin(made: object) -> Origin:
     ]
 
 
-def _after(
-    undo: ExitStack, owner: type, name: str, note: Callable[..., None], also: str = ""
-) -> None:
+def _after(undo: ExitStack, owner: type, name: str, note: Callable[..., None]) -> None:
     """Tell `note` of each call of a method, with its result."""
     original = getattr(owner, name)
 
@@ -134,4 +140,4 @@ def _after(
             note(instance, result)
         return result
 
-    replace(undo, owner, also or name, wrapper_of(original, noted))
+    replace(undo, owner, name, wrapper_of(original, noted))
