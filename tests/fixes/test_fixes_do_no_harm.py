@@ -164,19 +164,19 @@ NO_FIX = {
             result.append(round(losses[i].item()))
         """,
     ),
-    "what one of several modules returns": (
+    "what a module that is passed in returns": (
         "TSY101",
         """
         class One(torch.nn.Module):
             def forward(self, x):
                 return torch.abs(x)
 
-        judges = torch.nn.ModuleList([One()])
-        judges.append(getattr(torch.nn, "identity".title())())
+        def add_up(judge, x):
+            parts = judge(x)
+            return sum(parts)
+
         for step in range(9):
-            judge = judges[1]
-            parts = judge([rows[0], rows[1]])
-            result = sum(parts)
+            result = add_up(One(), rows.to(device)), add_up(eval("list"), rows.to(device))
         """,
     ),
     "a helper that also takes lists": (

@@ -32,18 +32,16 @@ def _may_be_other(at: Workplace, node: ast.AST | None, seen: set[object]) -> boo
     return any(
         not (is_shown or _is_declared_tensor(at, binding)) or _has_default(at, binding)
         if isinstance(binding, ast.arg)
-        else (not is_shown and _is_from_module(at, binding))
+        else (not is_shown and _is_from_given(at, binding))
         or _may_be_other(at, at.scopes.value_of(binding), seen)
         for binding in at.scopes.bindings(variable)
     )
 
 
-def _is_from_module(at: Workplace, binding: ast.AST) -> bool:
-    """One that is passed in or taken from a list, where each may return something else."""
+def _is_from_given(at: Workplace, binding: ast.AST) -> bool:
+    """From a module that is passed in. Another caller's may return something else."""
     called = getattr(at.scopes.value_of(binding), "func", None)
-    sources = [called, *values_of(at, called)] if called else []
-    is_listed = any(isinstance(each, ast.Subscript) for each in sources)
-    return is_listed or bool(called and is_parameter(at, called))
+    return bool(called and is_parameter(at, called))
 
 
 def _has_default(at: Workplace, param: ast.arg) -> bool:

@@ -53,9 +53,13 @@ def with_submodules(container: Value, arguments: Arguments) -> Value:
     """A `ModuleList` or its like, which knows the project's modules among those it is given."""
     given = (value for argument in arguments.all() for value in tensors_in(argument.value))
     members = [container.element] if container.element else []
-    members += [one for value in given for one in value.targets or [value] if one.cls]
+    for one in (one for value in given for one in value.targets or [value]):
+        if one.cls:
+            members.append(one)
+        elif one.kind in (Kind.INSTANCE, Kind.UNKNOWN):
+            members.append(MODULE)  # or the known ones would speak for it
     held = join_all(members)
-    return container.but(element=held) if held.cls or held.targets else container
+    return container.but(element=held) if members else container
 
 
 def new_parameter(frame: Frame, name: str, arguments: Arguments) -> Value:
