@@ -14,11 +14,11 @@ import pytest
 from flake8_torchsync.findings import Edit
 from flake8_torchsync.runtime.tracing.ending import is_running
 from flake8_torchsync.tuning import mirror
-from flake8_torchsync.tuning.editing import Editor
+from flake8_torchsync.tuning.editing import Rewriter
 from flake8_torchsync.tuning.search import Option
-from flake8_torchsync.tuning.sources import Sources
+from flake8_torchsync.tuning.sources import ProjectFiles
 from flake8_torchsync.tuning.starts import Starts
-from flake8_torchsync.tuning.trials import Failed, Program
+from flake8_torchsync.tuning.trials import Failed, Invocation
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="tuning works only on Linux")
 
@@ -57,7 +57,7 @@ def starts(project, tmp_path, fake_gpu, monkeypatch):
             source = PROGRAM.format(above=textwrap.dedent(above), turn=turn)
             (project / "train.py").write_text(source)
             (tmp_path / "scratch").mkdir()
-            program = Program(words, is_module, project, None)
+            program = Invocation(words, is_module, project, None)
             made = Starts(program, tmp_path / "scratch", time.monotonic(), budget, print)
             undo.callback(made.clear)
             return made
@@ -259,13 +259,13 @@ for epoch in range(9):
 
 
 def test_each_edit_lands_where_the_run_made_its_object(starts, project):
-    runs, sources = starts(), Sources(project)
+    runs, sources = starts(), ProjectFiles(project)
     (project / "train.py").write_text(SURVEYED)
     survey = runs.survey(40)[1].survey
     assert (survey.could_autotune, survey.could_autocast, survey.could_compile) == (True,) * 3
     (loader,) = survey.loaders
     assert loader.passes == 3
-    editor = Editor(sources.text, sources.debug_lines, survey)
+    editor = Rewriter(sources.text, sources.debug_lines, survey)
     edits = [
         *editor.loader_options(loader, {"num_workers": "2", "pin_memory": "True"}),
         *editor.fused(survey.unfused),
@@ -319,7 +319,7 @@ def test_a_loops_plan_goes_on_top_of_other_edits(project):
         f"import torch\ndef train(model):\n{loader}{loop}def other(model):\n{loader}{loop}"
     )
     above = (path, Edit(2, 0, 2, 0, "# It moves the lines.\n"))
-    changed = Sources(project).changed([above], {path: {5}})[path].decode()
+    changed = ProjectFiles(project).changed([above], {path: {5}})[path].decode()
     assert changed.count("non_blocking") == changed.count("pin_memory") == 1
     assert changed.index("# It") < changed.index("non_blocking") < changed.index("other")
 
@@ -348,11 +348,11 @@ lightning.Trainer(accelerator="cpu", max_epochs=9).fit(Task(), loader)
 
 
 def test_lightnings_objects_are_found_and_its_checkpoints_stay_out(starts, project):
-    runs, sources = starts(), Sources(project)
+    runs, sources = starts(), ProjectFiles(project)
     (project / "train.py").write_text(LIGHTNING)
     before = contents(project)
     first, measured = runs.survey(40)
-    survey, editor = measured.survey, Editor(sources.text, sources.debug_lines, measured.survey)
+    survey, editor = measured.survey, Rewriter(sources.text, sources.debug_lines, measured.survey)
     edits = [
         *editor.loader_options(survey.loaders[0], {"num_workers": "2"}),
         *editor.fused(survey.unfused),

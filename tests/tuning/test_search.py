@@ -7,7 +7,7 @@ import statistics
 import pytest
 
 from flake8_torchsync.tuning.evidence import Fidelity, Noise, agreement
-from flake8_torchsync.tuning.search import NO_TIME, Option, Run, Search
+from flake8_torchsync.tuning.search import NO_TIME, Option, Search, Timing
 from flake8_torchsync.tuning.trials import Failed
 
 LOSSES = [2.3 * 0.97**step + 0.1 * math.sin(7 * step) for step in range(20)]
@@ -38,7 +38,9 @@ class Machine:
         process, lasting = self.loaded[version]
         chance = self.random.gauss(lasting, self.noise) + self.drift * self.clock
         scale = math.prod(self.losses.get(option.title, 1) for option in version)
-        return Run(self.factor(version) * math.exp(chance), [scale * x for x in LOSSES], 1, process)
+        return Timing(
+            self.factor(version) * math.exp(chance), [scale * x for x in LOSSES], 1, process
+        )
 
     def clear(self):
         self.loaded.clear()

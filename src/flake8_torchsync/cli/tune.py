@@ -18,7 +18,7 @@ from flake8_torchsync.terminal import counted, shown, tell
 from flake8_torchsync.tuning import records
 from flake8_torchsync.tuning.session import STEP_SECONDS, Session
 from flake8_torchsync.tuning.starts import Starts
-from flake8_torchsync.tuning.trials import Failed, Program
+from flake8_torchsync.tuning.trials import Failed, Invocation
 
 _BUDGET, _INEXACT_BUDGET = 280, 900
 
@@ -64,7 +64,7 @@ def run(argv: list[str]) -> int:
     if obstacle := command.obstacle():
         raise ConfigError(f"tuning needs torch and a CUDA GPU, but {obstacle}")
     options.budget = options.budget or (_INEXACT_BUDGET if options.inexact else _BUDGET)
-    program = Program(options.program, options.is_module, _project_of(options), options.step)
+    program = Invocation(options.program, options.is_module, _project_of(options), options.step)
     tell(
         f"The program will be started many times, for up to {options.budget:.0f} s in all, and "
         "stopped after a few steps each time. It runs in a copy of the project, and the "

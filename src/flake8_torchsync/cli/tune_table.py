@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from flake8_torchsync.runtime.wording import duration
 from flake8_torchsync.terminal import counted
 from flake8_torchsync.tuning.evidence import Gain
-from flake8_torchsync.tuning.search import NO_EDIT, NO_TIME, Outcome
+from flake8_torchsync.tuning.search import NO_EDIT, NO_TIME, Conclusion
 
 _NOTABLE_SECONDS = 5.0
 
 
-def lines(outcome: Outcome, promising: Sequence[str]) -> Iterator[str]:
+def lines(outcome: Conclusion, promising: Sequence[str]) -> Iterator[str]:
     yield ""
     cells = [("Edit", "Time saved", "Verdict")]
     for title, gain, is_kept, words in outcome.rows:

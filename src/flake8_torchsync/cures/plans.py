@@ -23,7 +23,7 @@ class Checked(NamedTuple):
     allowed: Sequence[Finding] = ()  # to be mended along with a loop that has a wanted one
 
 
-class Placed(NamedTuple):
+class Located(NamedTuple):
     path: Path
     finding: Finding
 
@@ -48,7 +48,7 @@ class Placed(NamedTuple):
 class Plan(NamedTuple):
     """Edits that are made all together or not at all."""
 
-    mends: tuple[Placed, ...]
+    mends: tuple[Located, ...]
 
     @property
     def edits(self) -> dict[Path, list[Edit]]:
@@ -64,13 +64,13 @@ class Plan(NamedTuple):
         return frozenset((path, f.code, f.scope, f.snippet) for path, f in self.mends)
 
 
-def all_found(checked: Mapping[Path, Checked]) -> list[Placed]:
-    return [Placed(path, finding) for path, each in checked.items() for finding in each.found]
+def all_found(checked: Mapping[Path, Checked]) -> list[Located]:
+    return [Located(path, finding) for path, each in checked.items() for finding in each.found]
 
 
-def plans_for(mendable: Sequence[Placed], found: Iterable[Placed]) -> Iterator[Plan]:
+def plans_for(mendable: Sequence[Located], found: Iterable[Located]) -> Iterator[Plan]:
     """A local rewrite stands alone. To move a read gains only if all waits beside it go too."""
-    lulls, chosen = defaultdict[str, list[Placed]](list), {each.place for each in mendable}
+    lulls, chosen = defaultdict[str, list[Located]](list), {each.place for each in mendable}
     for placed in found:
         lulls[placed.finding.lull].append(placed)
     for placed in mendable:
@@ -83,7 +83,7 @@ def plans_for(mendable: Sequence[Placed], found: Iterable[Placed]) -> Iterator[P
 
 
 def faults(
-    before: Iterable[Placed], plans: Iterable[Plan], after: Sequence[Placed]
+    before: Iterable[Located], plans: Iterable[Plan], after: Sequence[Located]
 ) -> dict[Path, str]:
     """By file, what is wrong after the plans. They may change any text, so findings are counted."""
     expected = Counter(map(_kind, before))
@@ -93,15 +93,15 @@ def faults(
     return {each.path: WAIT_IS_NEEDED if _is_error(each) else NO_GAIN for each in wrong}
 
 
-def _kind(placed: Placed) -> object:
+def _kind(placed: Located) -> object:
     return placed.path, placed.finding.scope, _WAIT if placed.is_wait else placed.finding.code
 
 
-def _is_error(placed: Placed) -> bool:
+def _is_error(placed: Located) -> bool:
     return placed.finding.severity == "error"
 
 
-def _goes(placed: Placed) -> bool:
+def _goes(placed: Located) -> bool:
     """Other rewrites may leave one wait in place of one for each element or turn."""
     finding = placed.finding
     is_many = finding.moves_read or finding.code == "TSY101" or finding.cost is Cost.EACH_PART

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from flake8_torchsync.cures import applying, layout, plans
-from flake8_torchsync.cures.plans import Checked, Loop, Placed, Plan
+from flake8_torchsync.cures.plans import Checked, Located, Loop, Plan
 from flake8_torchsync.findings import Edit
 from flake8_torchsync.syntax.text import split_lines
 
@@ -28,8 +28,8 @@ class CannotFix(Exception):
 class Fixed(NamedTuple):
     texts: Texts  # of the files that have changed
     mended: Counter[Path]  # findings
-    left_out: list[tuple[Placed, str]]  # each with the reason
-    loops: dict[Loop, list[Placed]]  # those that have changed, with the waits that they still have
+    left_out: list[tuple[Located, str]]  # each with the reason
+    loops: dict[Loop, list[Located]]  # those that have changed, with the waits that they still have
 
 
 def fix(
@@ -78,23 +78,23 @@ class _Rounds:
                 loops |= self._loops_of(placed)
             self._texts = self._with(chosen)
         self._texts = {p: layout.wrapped(self._read(p), text) for p, text in self._texts.items()}
-        waits: dict[Loop, list[Placed]] = {self._now(loop): [] for loop in sorted(loops)}
+        waits: dict[Loop, list[Located]] = {self._now(loop): [] for loop in sorted(loops)}
         for placed in plans.all_found(self._checked(self._texts)) if loops else ():
             for loop in self._loops_of(placed) & loops:
                 waits[self._now(loop)].append(placed)
         left_out = [(each, why) for plan, why in self._left_out.values() for each in plan.mends]
         return Fixed(self._texts, mended, left_out, waits)
 
-    def _mendable(self, checked: Mapping[Path, Checked]) -> list[Placed]:
-        chosen = [Placed(path, f) for path, each in checked.items() for f in each.wanted]
+    def _mendable(self, checked: Mapping[Path, Checked]) -> list[Located]:
+        chosen = [Located(path, f) for path, each in checked.items() for f in each.wanted]
         if not self._unsafe:
             return [placed for placed in chosen if placed.finding.fix == "safe"]
         self._planned.update(*map(self._loops_of, chosen))
-        allowed = (Placed(path, f) for path, each in checked.items() for f in each.allowed)
+        allowed = (Located(path, f) for path, each in checked.items() for f in each.allowed)
         chosen += (placed for placed in allowed if self._planned & self._loops_of(placed))
         return [placed for placed in chosen if placed.finding.fix]
 
-    def _loops_of(self, placed: Placed) -> set[Loop]:
+    def _loops_of(self, placed: Located) -> set[Loop]:
         """By their lines in the old text, which stay."""
         return {
             (path, self._lines_of(path)[line - 1] if path in self._texts else line)
@@ -134,7 +134,7 @@ class _Rounds:
                 made[path] += own
         return chosen
 
-    def _harmless(self, taken: list[Plan], more: list[Plan], found: list[Placed]) -> list[Plan]:
+    def _harmless(self, taken: list[Plan], more: list[Plan], found: list[Located]) -> list[Plan]:
         """`taken`, and those of `more` that remove their waits and bring no finding. It bisects."""
         if not more:
             return taken

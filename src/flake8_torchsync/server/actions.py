@@ -9,12 +9,12 @@ from typing import Any
 from flake8.defaults import NOQA_INLINE_REGEXP  # type: ignore[import-untyped]
 from lsprotocol import types
 
-from flake8_torchsync.cures.plans import Loop, Placed
+from flake8_torchsync.cures.plans import Located, Loop
 from flake8_torchsync.findings import UNANALYSED, Finding
 from flake8_torchsync.server.desk import Desk
 from flake8_torchsync.server.drafts import Draft, OpenFile
 from flake8_torchsync.server.messages import FIX_ALL
-from flake8_torchsync.server.trials import Trial, workspace_edit
+from flake8_torchsync.server.rehearsals import Rehearsal, workspace_edit
 from flake8_torchsync.syntax.locator import shortened
 from flake8_torchsync.syntax.text import split_lines
 
@@ -54,19 +54,19 @@ class Actions:
         path = self._file.path
         if data["loop"]:
             loop = Path(data["loop"][0]), data["loop"][1]
-            trial = Trial(self._desk, path, [loop[0]])
-            fixed = trial.cure(loop)
+            rehearsal = Rehearsal(self._desk, path, [loop[0]])
+            fixed = rehearsal.cure(loop)
         elif chosen:
-            starts = [file for file, _ in Placed(path, chosen[0]).loops if chosen[0].moves_read]
-            trial = Trial(self._desk, path, starts)
-            fixed = trial.mend(chosen[0])
+            starts = [file for file, _ in Located(path, chosen[0]).loops if chosen[0].moves_read]
+            rehearsal = Rehearsal(self._desk, path, starts)
+            fixed = rehearsal.mend(chosen[0])
         else:
-            trial = Trial(self._desk, path, [])
-            fixed = trial.mend_safely()
+            rehearsal = Rehearsal(self._desk, path, [])
+            fixed = rehearsal.mend_safely()
         if not fixed.texts:
             cause = fixed.left_out[0][1] if fixed.left_out else "no rewrite applies"
             raise Refusal(f"the file cannot be fixed: {cause}")
-        action.edit = trial.edit_for(fixed)
+        action.edit = rehearsal.edit_for(fixed)
         return action
 
     def _all(self, span: types.Range, with_fixes: bool) -> Iterator[types.CodeAction]:
@@ -102,16 +102,16 @@ class Actions:
         """For the loops of the findings there, and for one whose head is there."""
         path = self._file.path
         heads = {(path, line + 1) for line in range(span.start.line, span.end.line + 1)}
-        wanted = heads.union(*(Placed(path, finding).loops for finding, _ in near))
+        wanted = heads.union(*(Located(path, finding).loops for finding, _ in near))
         curable = set[Loop]().union(
-            *(Placed(path, f).loops for f in self._desk.mendable(self._file))
+            *(Located(path, f).loops for f in self._desk.mendable(self._file))
         )
         for file, line in sorted(wanted & curable):
             where = f"line {line}" + f" of {file.name}" * (file != path)
             yield types.CodeAction(
                 f"Cure the loop at {where}{_UNSAFE}",
                 QUICK_FIX,
-                [each for finding, each in near if (file, line) in Placed(path, finding).loops],
+                [each for finding, each in near if (file, line) in Located(path, finding).loops],
                 data=self._data("", [str(file), line]),
             )
 

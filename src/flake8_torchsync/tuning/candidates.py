@@ -9,9 +9,9 @@ from flake8_torchsync.cures.source import CannotRewrite
 from flake8_torchsync.findings import Edit
 from flake8_torchsync.knowledge import remedies
 from flake8_torchsync.runtime.reporting.report import Cost, TraceReport
-from flake8_torchsync.tuning.editing import Editor
+from flake8_torchsync.tuning.editing import Rewriter
 from flake8_torchsync.tuning.evidence import Fidelity
-from flake8_torchsync.tuning.records import Loader, Survey
+from flake8_torchsync.tuning.records import SeenLoader, Survey
 from flake8_torchsync.tuning.search import Option
 
 _WORTH_A_RUN = 0.015  # of a step
@@ -26,7 +26,7 @@ class Clues(NamedTuple):
 
     report: TraceReport
     survey: Survey
-    editor: Editor
+    editor: Rewriter
 
     def share(self, seconds: float | None) -> float:
         return (seconds or 0.0) / ((self.report.steps and self.report.steps.mean) or 1.0)
@@ -39,7 +39,7 @@ class Clues(NamedTuple):
         return [cost for cost in self.report.costs if cure in cost.cure]
 
     @property
-    def loader(self) -> Loader | None:
+    def loader(self) -> SeenLoader | None:
         return max(self.survey.loaders, key=lambda each: each.steps, default=None)
 
 

@@ -11,14 +11,14 @@ from flake8_torchsync.cures.source import CannotRewrite, Source, number_in, requ
 from flake8_torchsync.findings import Edit
 from flake8_torchsync.syntax.limits import Unanalysable
 from flake8_torchsync.syntax.reading import read
-from flake8_torchsync.tuning.records import Line, Loader, Origin, Survey
+from flake8_torchsync.tuning.records import Line, Origin, SeenLoader, Survey
 from flake8_torchsync.tuning.trials import original
 
 Edits = list[tuple[Path, Edit]]
 _LOADER_POSITIONS = {"num_workers": 5, "pin_memory": 7, "persistent_workers": None}
 
 
-class Editor:
+class Rewriter:
     """Its methods raise CannotRewrite where the code has another form than they need."""
 
     def __init__(
@@ -61,7 +61,7 @@ class Editor:
         require(len(calls) == 1)
         return path, scopes, calls[0]
 
-    def loader_options(self, loader: Loader, wanted: Mapping[str, str]) -> Edits:
+    def loader_options(self, loader: SeenLoader, wanted: Mapping[str, str]) -> Edits:
         path, scopes, call = self._call(loader.origin, "DataLoader")
         edits: Edits = []
         for name, value in wanted.items():
@@ -75,7 +75,7 @@ class Editor:
         require(edits)
         return edits
 
-    def _more_workers(self, loader: Loader, value: str) -> Edits:
+    def _more_workers(self, loader: SeenLoader, value: str) -> Edits:
         """Where the number is written out: in a call on the way, or else as some default."""
         found = []
         for path in dict.fromkeys(original(file) for file, _ in loader.origin):

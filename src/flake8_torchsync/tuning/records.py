@@ -11,7 +11,7 @@ CHECKED_STEPS = 20
 FEWEST_STEPS = 2 * CHECKED_STEPS
 
 
-class Order(NamedTuple):
+class Brief(NamedTuple):
     supervisor: int  # its process id
     scratch: str  # the one folder that may be written to
     tree: str  # where the file system's root is mirrored
@@ -22,7 +22,7 @@ class Order(NamedTuple):
 
 
 @dataclass
-class Loader:
+class SeenLoader:
     origin: Origin
     workers: int
     is_stream: bool  # each worker would then hand out all the samples
@@ -35,7 +35,7 @@ class Loader:
 class Survey:
     """The objects that a program trains with, and where it makes them."""
 
-    loaders: list[Loader] = field(default_factory=list)
+    loaders: list[SeenLoader] = field(default_factory=list)
     unfused: list[Origin] = field(default_factory=list)  # optimizers that could be fused
     models: list[Origin] = field(default_factory=list)
     forward: list[Line] = field(default_factory=list)  # the lines that lead to a model's call

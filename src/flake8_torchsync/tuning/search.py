@@ -32,7 +32,7 @@ class Option(NamedTuple):
 Version = tuple[Option, ...]
 
 
-class Run(NamedTuple):
+class Timing(NamedTuple):
     seconds: float  # of a step
     losses: Sequence[float]
     start_up: float  # of its process
@@ -40,7 +40,7 @@ class Run(NamedTuple):
 
 
 class Bench(Protocol):
-    def run(self, version: Version) -> Run:
+    def run(self, version: Version) -> Timing:
         """It may go on where the version's last run stopped. Raises Failed."""
 
     def clear(self) -> None:
@@ -59,23 +59,23 @@ class Row(NamedTuple):
     words: str
 
 
-class Outcome(NamedTuple):
+class Conclusion(NamedTuple):
     rows: list[Row]
     kept: Version
     gain: Gain | None = None
-    before: Sequence[Run] = ()
-    after: Sequence[Run] = ()
+    before: Sequence[Timing] = ()
+    after: Sequence[Timing] = ()
 
 
 class Search:
-    def __init__(self, bench: Bench, first: Run, expected_noise: float) -> None:
+    def __init__(self, bench: Bench, first: Timing, expected_noise: float) -> None:
         """`first` is a run of the original."""
         self._bench, self._expected_noise = bench, expected_noise
-        self._runs = defaultdict[Version, list[Run]](list, {(): [first]})
+        self._runs = defaultdict[Version, list[Timing]](list, {(): [first]})
         self._kept: Version = ()
         self._tried = 0
 
-    def find(self, options: Sequence[Option]) -> Outcome:
+    def find(self, options: Sequence[Option]) -> Conclusion:
         """Raises Failed if the original does."""
         if options and self._bench.cost([()], 2, anew=True) < self._bench.seconds_left():
             self._bench.clear()
@@ -130,12 +130,12 @@ class Search:
             self._kept = version
         return row
 
-    def _confirmed(self, rows: list[Row]) -> Outcome:
+    def _confirmed(self, rows: list[Row]) -> Conclusion:
         """By new runs, over the same steps. Those that chose the candidates flatter them."""
         kept, bench = self._kept, self._bench
         if not kept:
-            return Outcome(rows, ())
-        before, after = list[Run](), list[Run]()
+            return Conclusion(rows, ())
+        before, after = list[Timing](), list[Timing]()
         if bench.cost([(), kept], _FEWEST_FINAL_PAIRS, anew=True) < bench.seconds_left():
             bench.clear()
             while (
@@ -147,7 +147,7 @@ class Search:
                         runs.append(self._measure(version))
                 except Failed as failure:
                     if bench.seconds_left() > 0:
-                        return Outcome([*rows, Row(_ALL, None, False, str(failure))], ())
+                        return Conclusion([*rows, Row(_ALL, None, False, str(failure))], ())
                     break
                 gain = self._gain(before, after)
                 if len(after) >= _FEWEST_FINAL_PAIRS and gain.high - gain.low < 2 * _FINAL_MARGIN:
@@ -156,16 +156,16 @@ class Search:
             before, after = self._runs[()], self._runs[kept]
         gain = self._gain(before, after)
         if not gain.is_real:
-            return Outcome([*rows, Row(_ALL, gain, False, "new runs did not bear it out")], ())
-        return Outcome(rows, kept, gain, before, after)
+            return Conclusion([*rows, Row(_ALL, gain, False, "new runs did not bear it out")], ())
+        return Conclusion(rows, kept, gain, before, after)
 
-    def _measure(self, version: Version) -> Run:
+    def _measure(self, version: Version) -> Timing:
         run = self._bench.run(version)
         self._runs[version].append(run)
         return run
 
-    def _gain(self, before: Sequence[Run], after: Sequence[Run]) -> Gain:
-        def times(runs: Sequence[Run]) -> Times:
+    def _gain(self, before: Sequence[Timing], after: Sequence[Timing]) -> Gain:
+        def times(runs: Sequence[Timing]) -> Times:
             return [(run.process, run.seconds) for run in runs]
 
         noise = Noise.of(map(times, self._runs.values()), self._expected_noise)

@@ -9,10 +9,10 @@ from flake8_torchsync.runtime.reporting.report import Steps, TraceReport
 from flake8_torchsync.terminal import counted
 from flake8_torchsync.tuning import candidates
 from flake8_torchsync.tuning.candidates import Candidate
-from flake8_torchsync.tuning.editing import Editor
+from flake8_torchsync.tuning.editing import Rewriter
 from flake8_torchsync.tuning.records import FEWEST_STEPS, Survey
-from flake8_torchsync.tuning.search import NO_EDIT, Outcome, Row, Search, Version
-from flake8_torchsync.tuning.sources import Sources
+from flake8_torchsync.tuning.search import NO_EDIT, Conclusion, Row, Search, Version
+from flake8_torchsync.tuning.sources import ProjectFiles
 from flake8_torchsync.tuning.starts import Starts
 from flake8_torchsync.tuning.trials import Failed, original
 
@@ -22,14 +22,14 @@ _TRACED_STEPS, _MOST_STEPS = 60, 600
 
 class Session:
     def __init__(self, starts: Starts, project: Path, inexact: bool) -> None:
-        self.sources = Sources(project)
+        self.sources = ProjectFiles(project)
         self.promising: list[str] = []  # what only --inexact would try
         self.files = starts.files = cache(self._files)
         self._starts, self._inexact = starts, inexact
         self._candidates: dict[str, Candidate] = {}
         self._waits = defaultdict[Path, set[int]](set)
 
-    def search(self, steps: int | None) -> Outcome:
+    def search(self, steps: int | None) -> Conclusion:
         """Raises Failed if the program cannot be measured as it is."""
         report = self._starts.trace(steps or _TRACED_STEPS)
         traced = _steps_of(report)
@@ -45,7 +45,7 @@ class Session:
                 raise
             first, measured = self._starts.survey(traced.seen)  # it may have no more
         survey = measured.survey or Survey()
-        editor = Editor(self.sources.text, self.sources.debug_lines, survey)
+        editor = Rewriter(self.sources.text, self.sources.debug_lines, survey)
         untried = self._choose(candidates.candidates(candidates.Clues(report, survey, editor)))
         search = Search(self._starts, first, speed.drift(report, first.seconds) / 2)
         outcome = search.find([each.idea.option for each in self._candidates.values()])

@@ -18,7 +18,7 @@ from flake8_torchsync.syntax.text import decode
 Waits = Mapping[Path, set[int]]  # the lines on which a trace saw them
 
 
-class Sources:
+class ProjectFiles:
     def __init__(self, project: Path) -> None:
         self._project = project
         self._policies = Policies()

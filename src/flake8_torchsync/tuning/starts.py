@@ -14,8 +14,8 @@ from typing import NamedTuple
 from flake8_torchsync.runtime.reporting.report import TraceReport
 from flake8_torchsync.runtime.wording import duration
 from flake8_torchsync.tuning.records import Measurement
-from flake8_torchsync.tuning.search import Run, Version
-from flake8_torchsync.tuning.trials import Failed, Program, Trial
+from flake8_torchsync.tuning.search import Timing, Version
+from flake8_torchsync.tuning.trials import Failed, Invocation, Trial
 
 # A run that takes so many times the original's time, and so many seconds more, has hung.
 _PATIENCE, _GRACE = 3, 20.0
@@ -24,13 +24,13 @@ _CROWDED = re.compile(r"memory|in use|lock", re.IGNORECASE)
 
 class _Resting(NamedTuple):
     trial: Trial
-    first: Run
+    first: Timing
 
 
 class Starts:
     def __init__(
         self,
-        program: Program,
+        program: Invocation,
         scratch: Path,
         began: float,
         budget: float,
@@ -57,7 +57,7 @@ class Starts:
         finally:
             trial.end()
 
-    def survey(self, steps: int) -> tuple[Run, Measurement]:
+    def survey(self, steps: int) -> tuple[Timing, Measurement]:
         """The first run of the original, which fixes the steps of all others."""
         self._steps = steps
         run, measured = self._start((), self.seconds_left(), surveys=True)
@@ -66,7 +66,7 @@ class Starts:
         self._report(f"the original: {duration(run.seconds)} a step")
         return run, measured
 
-    def run(self, version: Version) -> Run:
+    def run(self, version: Version) -> Timing:
         name = " + ".join(option.title for option in version) or "the original"
         try:
             run = self._go_on(version) or self._start_anew(version)
@@ -89,7 +89,7 @@ class Starts:
             seconds += starts * start + (runs - starts) * self._stretch_seconds
         return seconds
 
-    def _go_on(self, version: Version) -> Run | None:
+    def _go_on(self, version: Version) -> Timing | None:
         if not (self._has_room and version in self._resting):
             return None
         resting = self._resting[version] = self._resting.pop(version)
@@ -102,7 +102,7 @@ class Starts:
                 raise
             return None  # it has come to its end, or to a long evaluation
 
-    def _start_anew(self, version: Version) -> Run:
+    def _start_anew(self, version: Version) -> Timing:
         while len(self._resting) > self._has_room:
             # What was kept is needed again, where the last candidate is not.
             spare = max(self._resting, key=lambda each: (each != version[: len(each)], -len(each)))
@@ -118,7 +118,7 @@ class Starts:
 
     def _start(
         self, version: Version, seconds: float, surveys: bool = False
-    ) -> tuple[Run, Measurement]:
+    ) -> tuple[Timing, Measurement]:
         contents, trial, began = (
             self.files(version),
             Trial(self._program, self._scratch),
@@ -130,7 +130,7 @@ class Starts:
         except BaseException:
             trial.end()
             raise
-        run = Run(measured.seconds, measured.losses, measured.ready - began, next(self._numbers))
+        run = Timing(measured.seconds, measured.losses, measured.ready - began, next(self._numbers))
         self._resting[version] = _Resting(trial, run)
         self._start_seconds[version] = time.time() - began
         return run, measured

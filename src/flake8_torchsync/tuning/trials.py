@@ -33,7 +33,7 @@ _TRACE = (
 _OFFLINE = {"WANDB_MODE": "offline", "COMET_MODE": "offline", "NEPTUNE_MODE": "offline"}
 
 
-class Program(NamedTuple):
+class Invocation(NamedTuple):
     words: Sequence[str]  # the script, launcher or module, and its arguments
     is_module: bool
     project: Path
@@ -47,7 +47,7 @@ class Failed(Exception):
 class Trial:
     """One start of the program. Each has a new copy, or it might resume from a checkpoint."""
 
-    def __init__(self, program: Program, scratch: Path) -> None:
+    def __init__(self, program: Invocation, scratch: Path) -> None:
         self._program, self._scratch = program, scratch
         self._folder = Path(tempfile.mkdtemp(prefix="trial-", dir=scratch))
         self._tree = self._folder / "tree"

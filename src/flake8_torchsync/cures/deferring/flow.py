@@ -9,12 +9,12 @@ from flake8_torchsync.cures import operands
 from flake8_torchsync.cures.deferring import turns
 from flake8_torchsync.cures.deferring.displays import Display, display_of
 from flake8_torchsync.cures.deferring.holders import Holder, is_load, own_mentions
-from flake8_torchsync.cures.deferring.meters import ARITHMETIC, Meter
+from flake8_torchsync.cures.deferring.meters import ARITHMETIC, MeterClass
 from flake8_torchsync.cures.source import CannotRewrite, is_within, method_call, require
 from flake8_torchsync.cures.workplace import Workplace
 
 
-class Consumer(NamedTuple):
+class NumberUse(NamedTuple):
     """A use that needs the number, and seldom runs."""
 
     at: Workplace
@@ -22,7 +22,7 @@ class Consumer(NamedTuple):
     display: Display | None = None  # which has to be made rare
 
 
-class Region(NamedTuple):
+class Passage(NamedTuple):
     """A holder's mentions in a rare branch, or after its loop."""
 
     holder: Holder
@@ -30,13 +30,13 @@ class Region(NamedTuple):
     branch: ast.If | None
 
 
-class Flow:
+class ReadFlow:
     """Its methods raise CannotRewrite where each turn needs the number."""
 
     def __init__(self, step_loops: Collection[ast.AST | None]) -> None:
         self.followed: set[ast.expr] = set()  # all that gives a tensor from now on
-        self.consumers: list[Consumer] = []
-        self.regions: list[Region] = []
+        self.consumers: list[NumberUse] = []
+        self.regions: list[Passage] = []
         # For each use of a holder, a meter or a function: the values that it may give.
         self.values: dict[ast.expr, list[ast.expr]] = {}
         self.quotients: set[ast.expr] = set()  # a meter's, which are floats
@@ -106,9 +106,9 @@ class Flow:
         """A value that can be converted where it stands."""
         is_outside = loop and not is_within(node, loop)
         if is_outside or turns.rare_branch(at, node, loop or at.scopes.scope_of(node)):
-            self.consumers.append(Consumer(at, node))
+            self.consumers.append(NumberUse(at, node))
         elif display := display_of(at, node):
-            self.consumers.append(Consumer(at, node, display))
+            self.consumers.append(NumberUse(at, node, display))
         else:
             self.follow(at, node)
 
@@ -128,7 +128,7 @@ class Flow:
             rare[None if branch and is_within(feed, branch) else branch].append(mention)
         each_turn = rare.pop(None)
         rare[None] = holder.later()
-        self.regions += (Region(holder, mentions, branch) for branch, mentions in rare.items())
+        self.regions += (Passage(holder, mentions, branch) for branch, mentions in rare.items())
         return each_turn
 
     def _hold(self, at: Workplace, place: ast.expr) -> None:
@@ -189,7 +189,7 @@ class Flow:
         found = classes.pop()
         if classes or not (found and isinstance(found[1], ast.ClassDef) and loop):
             raise CannotRewrite
-        meter = Meter(found[0], found[1], call, value)
+        meter = MeterClass(found[0], found[1], call, value)
         require(isinstance(at.parent(call), ast.Expr))
         self.kept.add(value)
         self.metered.append(value)
@@ -214,7 +214,9 @@ class Flow:
                     parent.attr not in meter.fed or not isinstance(at.parent(parent), ast.AugAssign)
                 )
 
-    def _show_meter(self, at: Workplace, mention: ast.expr, meter: Meter, loop: ast.stmt) -> None:
+    def _show_meter(
+        self, at: Workplace, mention: ast.expr, meter: MeterClass, loop: ast.stmt
+    ) -> None:
         """As a whole it may only be turned into text, here or by a class that shows several."""
         user = at.parent(mention)
         user = at.parent(user) if isinstance(user, (ast.keyword, ast.List)) else user
@@ -235,7 +237,7 @@ class Flow:
             if is_within(each, loop) and not turns.rare_branch(at, each, loop):
                 display = display_of(at, each)
                 require(display)
-                self.consumers.append(Consumer(at, ast.Constant(None), display))
+                self.consumers.append(NumberUse(at, ast.Constant(None), display))
 
     def _return(self, at: Workplace, value: ast.expr, position: int | None) -> None:
         function = at.scopes.scope_of(value)
@@ -264,7 +266,7 @@ class Flow:
                 if loop:
                     self._use(there, call, loop)
                 else:
-                    self.consumers.append(Consumer(there, call))
+                    self.consumers.append(NumberUse(there, call))
                 continue
             match there.parent(call):
                 case ast.Assign([ast.Tuple(targets)]) if len(targets) == size:

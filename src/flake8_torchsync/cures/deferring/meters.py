@@ -9,7 +9,7 @@ from flake8_torchsync.cures.source import method_call, number_in, require
 ARITHMETIC = (ast.Add, ast.Div, ast.Mult, ast.Sub)
 
 
-class Meter:
+class MeterClass:
     """Raises CannotRewrite unless the method only does arithmetic and keeps the results."""
 
     def __init__(self, scopes: Scopes, cls: ast.ClassDef, call: ast.Call, given: ast.expr) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from flake8_torchsync.cures import operands
 from flake8_torchsync.cures.deferring.displays import Display, display_of, throttled
-from flake8_torchsync.cures.deferring.flow import Flow, Region
+from flake8_torchsync.cures.deferring.flow import Passage, ReadFlow
 from flake8_torchsync.cures.deferring.formats import serves_as_float
 from flake8_torchsync.cures.deferring.holders import is_load
 from flake8_torchsync.cures.deferring.turns import loops_around, rare_branch
@@ -52,7 +52,7 @@ def move_forward(
     step_loops: Sequence[ast.AST | None],
 ) -> Rewrite:
     """For waits that have to go together."""
-    flow, reads = Flow(step_loops), dict[ast.expr, _Read]()
+    flow, reads = ReadFlow(step_loops), dict[ast.expr, _Read]()
     displays = defaultdict[tuple[Workplace, Display], list[Edit]](list)
     for wait, known in zip(waits, inferred, strict=True):
         require(not rare_branch(at, wait, next(iter(loops_around(at, wait)), at.source.tree)))
@@ -123,7 +123,7 @@ def _has_gradient(at: Workplace, tensor: ast.expr) -> bool:
 
 
 class _Editor:
-    def __init__(self, flow: Flow, reads: dict[ast.expr, _Read]) -> None:
+    def __init__(self, flow: ReadFlow, reads: dict[ast.expr, _Read]) -> None:
         self._flow, self._reads = flow, reads
         several = (value for group in flow.mixed if group[1:] for value in group)
         needs = (*flow.need_scalars, *several)
@@ -197,7 +197,7 @@ class _Editor:
         name = self._converter(at, [node], self._kind(node))
         return [at.source.edit(start, start, f"{name}("), Edit(*end, *end, ")")]
 
-    def settled(self, region: Region) -> Iterator[Edit]:
+    def settled(self, region: Passage) -> Iterator[Edit]:
         """Converts each use in a region, or else the holder before them all."""
         holder, mentions, branch = region
         at, text = holder.at, holder.text
@@ -237,7 +237,7 @@ class _Editor:
         else:
             raise CannotRewrite
 
-    def _runs_once(self, region: Region) -> bool:
+    def _runs_once(self, region: Passage) -> bool:
         """For each run of the holder's loop."""
         source, loop = region.holder.at.source, region.holder.loop
         outer = set(source.above(loop)) if loop else set()

@@ -13,7 +13,7 @@ from types import ModuleType
 
 from flake8_torchsync.runtime.watching.imports import AfterImport
 from flake8_torchsync.tuning.inside.diverting import Diverter
-from flake8_torchsync.tuning.records import Order
+from flake8_torchsync.tuning.records import Brief
 
 _WATCH_SECONDS = 0.25
 _SEEDERS = {"random": "seed", "numpy.random": "seed", "torch": "manual_seed"}
@@ -21,7 +21,7 @@ _SEEDERS = {"random": "seed", "numpy.random": "seed", "torch": "manual_seed"}
 
 def join(folder: str) -> None:
     with open(os.path.join(folder, "order.json"), encoding="utf-8") as file:
-        order = Order(*json.load(file))
+        order = Brief(*json.load(file))
     # A launcher may put each worker in a group of its own, and each has to be ended.
     with open(os.path.join(folder, f"{os.getpgrp()}.group"), "w"):
         pass
@@ -48,7 +48,7 @@ def _seed(module: str) -> None:
     getattr(sys.modules[module], _SEEDERS[module])(int(rank) if rank.isdecimal() else 0)
 
 
-def _measure(folder: str, order: Order) -> None:
+def _measure(folder: str, order: Brief) -> None:
     from flake8_torchsync.tuning.inside.probe import Probe
 
     Probe(folder, order)
@@ -57,7 +57,7 @@ def _measure(folder: str, order: Order) -> None:
 class _Mirrored:
     """Imports from the copy what would come from the project, as after `pip install -e`."""
 
-    def __init__(self, order: Order) -> None:
+    def __init__(self, order: Brief) -> None:
         self._tree, self._project = order.tree, order.project + os.sep
 
     def find_spec(

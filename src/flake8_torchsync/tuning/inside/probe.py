@@ -19,7 +19,7 @@ from flake8_torchsync.runtime.tracing.processes import rank_from_environment
 from flake8_torchsync.runtime.tracing.steps import Finder, StepSignal
 from flake8_torchsync.runtime.watching.patches import replace, wrapper_of
 from flake8_torchsync.tuning.inside.surveying import Surveyor
-from flake8_torchsync.tuning.records import CHECKED_STEPS, Measurement, Order
+from flake8_torchsync.tuning.records import CHECKED_STEPS, Brief, Measurement
 
 _SETTLING = 5  # steps after a rest, in which the GPU's queue fills again
 _POLL_SECONDS = 0.02
@@ -28,7 +28,7 @@ _CONTEXT_BYTES = 2**30
 
 
 class Probe:
-    def __init__(self, folder: str, order: Order) -> None:
+    def __init__(self, folder: str, order: Brief) -> None:
         self._folder, self._stretch = folder, 0
         self._first = max(CHECKED_STEPS, order.steps // 3)  # of the present stretch
         self._length = order.steps - self._first

@@ -16,7 +16,7 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from flake8_torchsync.runtime.watching import frames
 from flake8_torchsync.runtime.watching.patches import replace, wrapper_of
-from flake8_torchsync.tuning.records import Loader, Origin, Survey
+from flake8_torchsync.tuning.records import Origin, SeenLoader, Survey
 
 # Of one convolution: a GAN's judge sees two, and an evaluation or an epoch's last batch add more.
 _FEW_SHAPES = 4
@@ -27,7 +27,7 @@ class Surveyor:
         """What would slow a step down is undone by `early`."""
         self._survey = Survey()
         self._origins = WeakKeyDictionary[object, Origin]()
-        self._loaders = WeakKeyDictionary[object, Loader]()
+        self._loaders = WeakKeyDictionary[object, SeenLoader]()
         self._shapes = defaultdict[int, set[object]](set)
         self._is_plain = True  # float32, and neither compiled nor under autocast
         self._giving: set[int] = set()  # the loaders of the present step, by their ids
@@ -53,7 +53,7 @@ class Surveyor:
             data = loader.dataset
             is_stream, follows_epoch = isinstance(data, IterableDataset), hasattr(data, "set_epoch")
             origin = self._origins.get(loader, [])
-            self._loaders[loader] = Loader(origin, loader.num_workers, is_stream, follows_epoch)
+            self._loaders[loader] = SeenLoader(origin, loader.num_workers, is_stream, follows_epoch)
             self._survey.loaders.append(self._loaders[loader])
         self._loaders[batches] = self._loaders[loader]
         self._loaders[loader].passes += 1

@@ -16,7 +16,7 @@ from flake8_torchsync.syntax.notebook import is_notebook
 from flake8_torchsync.syntax.text import decode
 
 
-class Trial:
+class Rehearsal:
     def __init__(self, desk: Desk, path: Path, starts: Iterable[Path]) -> None:
         """It checks one file, and all that the files in `starts` lead to."""
         self._desk = desk
