@@ -15,6 +15,7 @@ from flake8_torchsync.findings import Edit
 from flake8_torchsync.runtime.tracing.ending import is_running
 from flake8_torchsync.tuning import mirror
 from flake8_torchsync.tuning.editing import Rewriter
+from flake8_torchsync.tuning.inside.confining import can_confine
 from flake8_torchsync.tuning.search import Option
 from flake8_torchsync.tuning.sources import ProjectFiles
 from flake8_torchsync.tuning.starts import Starts
@@ -25,6 +26,8 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="tuning works on
 # With torch imported, the fake GPU answers the look for one.
 MAIN = "import sys, torch; from flake8_torchsync.cli.main import main; sys.exit(main())"
 TUNE = sys.executable, "-c", MAIN, "tune"
+if sys.platform == "linux" and not can_confine():
+    TUNE += ("--unconfined",)
 PROGRAM = """\
 import os, sys, time
 import torch
@@ -57,7 +60,7 @@ def starts(project, tmp_path, fake_gpu, monkeypatch):
             source = PROGRAM.format(above=textwrap.dedent(above), turn=turn)
             (project / "train.py").write_text(source)
             (tmp_path / "scratch").mkdir()
-            program = Invocation(words, is_module, project, None)
+            program = Invocation(words, is_module, project, None, can_confine())
             made = Starts(program, tmp_path / "scratch", time.monotonic(), budget, print)
             undo.callback(made.clear)
             return made
@@ -80,12 +83,16 @@ def test_it_prints_a_table_and_a_patch_and_applies_it_when_asked(project, fake_g
     )
     (project / "train.py").write_bytes(source.replace("\n", "\r\n").encode())
     before = (project / "train.py").read_bytes()
-    command = *TUNE, "--steps=40", "--apply", "train.py"
-    done = subprocess.run(command, cwd=project, env=os.environ | fake_gpu, capture_output=True)
+    (project / "runs").mkdir()
+    command = *TUNE, "--steps=40", "--apply", "../train.py"
+    done = subprocess.run(
+        command, cwd=project / "runs", env=os.environ | fake_gpu, capture_output=True
+    )
     said = done.stderr.decode()
     assert done.returncode == 0, said
     assert said.startswith("The program will be started many times, for up to 280 s")
     assert "Debug modes off" in said
+    assert f"The patch is to be applied in {project}." in said
     assert "kept: the losses agree" in said
     assert "--inexact would also try: torch.compile" in said
     assert (project / "train.py").read_bytes() == before.replace(b"(True)", b"(False)")
@@ -100,23 +107,42 @@ def test_without_a_gpu_it_refuses(run, tmp_path):
     assert "tuning needs torch and a CUDA GPU" in done.stderr
 
 
-def test_a_program_that_crashes_is_named_as_the_cause(run, tmp_path, fake_gpu):
-    (tmp_path / "train.py").write_text(PROGRAM.format(above="", turn="assert step < 5, 'no data'"))
+def test_without_a_kernel_that_guards_the_files_it_refuses(run, tmp_path, fake_gpu):
+    (tmp_path / "train.py").write_text("pass")
+    old = "from flake8_torchsync.tuning.inside import confining as c; c._CREATE_RULESET = -1; "
+    done = run(sys.executable, "-c", old + MAIN, "tune", "train.py", **fake_gpu)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "pass --unconfined" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("ending", "cause"),
+    [
+        ("int('x')", "it raised ValueError: invalid literal"),
+        ("sys.exit('no data')", "it exited with status 1: no data"),
+        ("print('done') or sys.exit()", "it ended after 6 steps on a GPU, of the 40"),
+        ("os.kill(os.getpid(), 9)", "it crashed (Killed)"),
+    ],
+)
+def test_a_program_that_ends_early_is_named_as_the_cause(run, tmp_path, fake_gpu, ending, cause):
+    (tmp_path / "train.py").write_text(PROGRAM.format(above="", turn=f"step < 5 or {ending}"))
     done = run(*TUNE, "train.py", **fake_gpu)
     assert (done.returncode, done.stdout) == (2, "")
-    assert "cannot be measured as it is: it raised AssertionError: no data" in done.stderr
+    assert f"cannot be measured as it is: {cause}" in done.stderr
 
 
 def test_no_trial_changes_a_file_or_sees_what_another_wrote(starts, project, tmp_path, monkeypatch):
     monkeypatch.setattr(mirror, "_LARGEST_COPY", 10)
     monkeypatch.setattr(mirror, "_MOST_IN_A_FOLDER", 2)
     names = "last.pt best.pt log.txt many/a many/b many/c runs/old.pt ../data/rows ../out/last.pt"
-    for name in names.split():
+    (project / "empty").mkdir()
+    monkeypatch.setenv("TORCH_HOME", str(project))
+    for name in (*names.split(), "big.pt", "scripted.pt", "../out/rows.bz2"):
         (project / name).parent.mkdir(exist_ok=True)
         (project / name).write_text("what the user has")
     runs = starts(
         f"""
-        import pathlib, shutil
+        import bz2, pathlib, shutil
         assert open("../data/rows").read() == open("last.pt").read() == "what the user has"
         assert not os.path.exists("new")
         for name in ("last.pt", "many/a", "../out/last.pt", "{project}/best.pt", sys.argv[1]):
@@ -133,8 +159,28 @@ def test_no_trial_changes_a_file_or_sees_what_another_wrote(starts, project, tmp
         shutil.copy("many/b", "../out/copy")
         shutil.move("{project}/many/b", "../out/last.pt")
         os.remove("many/c")
+        assert sorted(os.listdir("many")) == ["a"] and not os.path.exists("{project}/many/c")
         shutil.rmtree("{project}/runs")
+        for folder in ("empty", "{tmp_path}/data"):
+            shutil.rmtree(folder)
+            os.makedirs(folder)
+            assert not os.listdir(folder)
+        for name in ("copy", "last.pt"):
+            if os.path.islink("../out/latest"):
+                os.unlink("../out/latest")
+            os.symlink(name, "../out/latest")
+        assert not os.path.islink("big.pt") and not pathlib.Path("big.pt").is_symlink()
+        os.rename("big.pt", "older.pt")
+        torch.save(torch.ones(2), "big.pt")
+        assert torch.load("big.pt", mmap=True).sum() == 2
+        assert open("older.pt").read() == "what the user has"
+        torch.jit.script(torch.nn.Linear(1, 1)).save("scripted.pt")
+        bz2.open("../out/rows.bz2", "w").close()
+        os.rename("{tmp_path}/out", "{tmp_path}/old")
+        assert not os.path.exists("../out") and os.path.exists("../old/latest")
         os.system("echo > train.py; rm best.pt")
+        os.makedirs("{tmp_path}/elsewhere/1")
+        os.chdir("{tmp_path}/elsewhere/1")
         """,
         words=("train.py", f"{project}/runs/old.pt"),
     )
@@ -145,6 +191,27 @@ def test_no_trial_changes_a_file_or_sees_what_another_wrote(starts, project, tmp
     assert contents(tmp_path) == before
     assert first.losses == second.losses
     assert len(set(first.losses)) == 20
+
+
+@pytest.mark.skipif(sys.platform != "linux" or not can_confine(), reason="needs Landlock")
+def test_nor_can_a_shell_command_change_one(starts, project, tmp_path, monkeypatch):
+    monkeypatch.setattr(mirror, "_LARGEST_COPY", 10)
+    (tmp_path / "out").mkdir()
+    for name in ("best.pt", ".git/HEAD", "../out/last.pt"):
+        (project / name).write_text("what the user has")
+    commands = f"cp train.py best.pt; rm -r ../out/*; echo > .git/HEAD; rm {project}/best.pt"
+    runs = starts(f"os.system({commands!r})\nassert not os.system('cp best.pt new.pt')")
+    before = contents(tmp_path)
+    runs.survey(40)
+    assert contents(tmp_path) == before
+
+
+def test_a_child_in_a_session_of_its_own_is_ended(starts, tmp_path):
+    child = "subprocess.Popen(['sleep', '999'], start_new_session=True).pid"
+    runs = starts(f'import subprocess\nos.system(f"echo {{{child}}} > {tmp_path}/scratch/pid")')
+    runs.survey(40)
+    runs.clear()
+    assert not is_alive((tmp_path / "scratch" / "pid").read_text().strip())
 
 
 def test_an_edit_reaches_a_package_that_is_installed_in_place(starts, project, monkeypatch):
@@ -180,13 +247,13 @@ def test_a_program_that_cannot_run_twice_at_once_runs_alone(starts, tmp_path):
 
 def test_a_launchers_workers_are_measured_and_ended(starts, tmp_path):
     launcher = str(Path(sys.executable).with_name("torchrun"))
-    note = f"os.system(f'echo {{os.getpid()}} >> {tmp_path}/workers')"
+    note = f"os.system(f'echo {{os.getpid()}} >> {tmp_path}/scratch/workers')"
     runs = starts(
         note, "time.sleep(0.01)", (launcher, "--standalone", "--nproc-per-node=2", "train.py")
     )
     assert not runs.survey(40)[1].has_room
     runs.clear()
-    assert not any(map(is_alive, (tmp_path / "workers").read_text().split()))
+    assert not any(map(is_alive, (tmp_path / "scratch" / "workers").read_text().split()))
 
 
 def is_alive(pid):
@@ -200,11 +267,14 @@ def test_a_run_that_hangs_is_ended(starts):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_when_tune_is_ended_so_is_the_program(project, tmp_path, fake_gpu, number):
-    pid = tmp_path / "pid"
+    (tmp_path / "cache").mkdir()
+    pid = tmp_path / "cache" / "pid"
     source = f"import os, time\nos.system(f'echo {{os.getpid()}} > {pid}')\ntime.sleep(999)\n"
     (project / "train.py").write_text(source)
     (tmp_path / "tmp").mkdir()
-    variables = os.environ | fake_gpu | {"TMPDIR": str(tmp_path / "tmp")}
+    variables = (
+        os.environ | fake_gpu | {"TMPDIR": str(tmp_path / "tmp"), "HF_HOME": str(pid.parent)}
+    )
     with subprocess.Popen([*TUNE, "train.py"], cwd=project, env=variables) as tune:
         while tune.poll() is None and not (pid.exists() and pid.read_text()):
             time.sleep(0.05)
@@ -302,6 +372,84 @@ def test_the_steps_loader_is_told_from_an_evaluations(starts, project, update):
     survey = runs.survey(40)[1].survey
     assert [loader.steps > 1 for loader in survey.loaders] == [True, False]
     assert len(survey.models) == 1
+
+
+ROWS = """
+class Rows(torch.utils.data.Dataset):
+    def __init__(self):
+        self.size, self.order, self.file = 4, [], open(__file__, "rb", 0)
+        {init}
+
+    def grow(self):
+        self.size += 1
+
+    def __len__(self):
+        return 60
+
+    def __getitem__(self, index):
+        {item}
+        return torch.rand(1, 4)
+
+
+rows = Rows()
+"""
+
+
+@pytest.mark.parametrize(
+    ("change", "may_add", "may_persist"),
+    [
+        ({}, True, True),
+        ({"init": "self.draws = [torch.Generator()]"}, False, True),
+        ({"item": "self.file.seek(index)"}, False, True),
+        ({"later": "class Stream(torch.utils.data.IterableDataset): ..."}, False, True),
+        ({"later": "rows.size = 8"}, True, False),
+        ({"later": "loader.dataset.grow()"}, True, False),
+        ({"later": "rows.order.append(1)"}, True, False),
+    ],
+)
+def test_no_workers_for_a_data_set_that_they_would_spoil(
+    starts, project, change, may_add, may_persist
+):
+    runs, sources = starts(), ProjectFiles(project)
+    texts = {"init": "", "item": "", "later": ""} | change
+    source = SURVEYED.replace("rows = torch.rand(60, 1, 4)", ROWS.format(**texts))
+    (project / "train.py").write_text(f"{source}    {texts['later']}\n")
+    survey = runs.survey(40)[1].survey
+    editor = Rewriter(sources.text, sources.debug_lines, survey)
+    assert editor.may_add_workers() == may_add
+    assert editor.may_persist(survey.loaders[0]) == may_persist
+
+
+def test_an_edit_changes_no_value_but_its_own(starts, project):
+    runs, sources = starts(), ProjectFiles(project)
+    others = """
+parser.add_argument("--worker-id", default=0)
+parser.add_argument("--seed-workers", action="store_true", default=False)
+checks = torch.utils.data.DataLoader([], num_workers=0)
+torch.autograd.set_detect_anomaly(True); torch.backends.cudnn.deterministic = True
+os.environ.update({"CUDA_LAUNCH_BLOCKING": "1", "OMP_NUM_THREADS": "1"})
+options ="""
+    source = "import os\n" + SURVEYED.replace("\noptions =", others) + "import json\nprint()\n"
+    (project / "train.py").write_text(source)
+    survey = runs.survey(40)[1].survey
+    editor = Rewriter(sources.text, sources.debug_lines, survey)
+    edits = [
+        *editor.loader_options(
+            survey.loaders[1], {"num_workers": "2", "persistent_workers": "True"}
+        ),
+        *editor.without_debug_modes(),
+        *editor.setting(survey, "pass"),
+    ]
+    after = sources.changed(edits, {})[project / "train.py"].decode()
+    assert [line for line in after.splitlines() if line not in source.splitlines()] == [
+        "pass",
+        'parser.add_argument("--workers", type=int, default=2)',
+        "torch.autograd.set_detect_anomaly(False); torch.backends.cudnn.deterministic = True",
+        'os.environ.update({"CUDA_LAUNCH_BLOCKING": "0", "OMP_NUM_THREADS": "1"})',
+        "loader = torch.utils.data.DataLoader(",
+        "    rows, 4, num_workers=options.workers, persistent_workers=options.workers > 0",
+        ")",
+    ]
 
 
 @pytest.mark.parametrize("wrap", ["model.compile({})", "model = torch.compile(model, {})"])

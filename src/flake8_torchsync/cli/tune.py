@@ -16,6 +16,7 @@ from flake8_torchsync.project.roots import Roots
 from flake8_torchsync.runtime import command
 from flake8_torchsync.terminal import counted, shown, tell
 from flake8_torchsync.tuning import records
+from flake8_torchsync.tuning.inside.confining import can_confine
 from flake8_torchsync.tuning.session import STEP_SECONDS, Session
 from flake8_torchsync.tuning.starts import Starts
 from flake8_torchsync.tuning.trials import Failed, Invocation
@@ -38,6 +39,11 @@ def make_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--apply", action="store_true", help="write the patch to the project's files")
     add("--inexact", action="store_true", help="also try TF32, autocast and torch.compile")
+    add(
+        "--unconfined",
+        action="store_true",
+        help="run where the kernel cannot keep the program's shell commands from your files",
+    )
     add(
         "--budget",
         type=command.positive,
@@ -63,8 +69,19 @@ def run(argv: list[str]) -> int:
         raise ConfigError("tuning works only on Linux")
     if obstacle := command.obstacle():
         raise ConfigError(f"tuning needs torch and a CUDA GPU, but {obstacle}")
+    if not (options.unconfined or can_confine()):
+        raise ConfigError(
+            "this kernel has no Landlock, so a shell command or a native library that the program "
+            "calls could change your files. If it calls none that would, pass --unconfined"
+        )
     options.budget = options.budget or (_INEXACT_BUDGET if options.inexact else _BUDGET)
-    program = Invocation(options.program, options.is_module, _project_of(options), options.step)
+    program = Invocation(
+        options.program,
+        options.is_module,
+        _project_of(options),
+        options.step,
+        not options.unconfined,
+    )
     tell(
         f"The program will be started many times, for up to {options.budget:.0f} s in all, and "
         "stopped after a few steps each time. It runs in a copy of the project, and the "
@@ -86,8 +103,12 @@ def run(argv: list[str]) -> int:
     changes = {
         p: (session.sources.content(p), new) for p, new in session.files(outcome.kept).items()
     }
+    # `git apply` takes no path that leads upwards.
+    base = Path(os.path.commonpath([Path.cwd(), *changes]))
+    if base != Path.cwd():
+        tell(f"The patch is to be applied in {base}.")
     for path, (before, after) in sorted(changes.items()):
-        name = Path(os.path.relpath(path)).as_posix()
+        name = path.relative_to(base).as_posix()
         sys.stdout.buffer.write(patches.patch(name, before, after))
     if options.apply and changes:
         try:

@@ -60,13 +60,10 @@ def _loading(clues: Clues) -> Iterator[Idea]:
     for cost in clues.costs("`DataLoader`")[:1] if loader else ():
         assert loader
         wanted = dict(re.findall(r"`(\w+)=(\w+)`", cost.cure))
-        if loader.is_stream:
+        if not editor.may_add_workers():
             wanted.pop("num_workers", None)
-        if (
-            loader.follows_epoch
-            or loader.passes < 2
-            or not (loader.workers or "num_workers" in wanted)
-        ):
+        has_workers = loader.workers or "num_workers" in wanted
+        if not (has_workers and loader.passes > 1 and editor.may_persist(loader)):
             wanted.pop("persistent_workers", None)
         is_reshuffled = wanted.keys() != {"pin_memory"}
         title = "DataLoader: " + ", ".join(map("=".join, wanted.items()))
@@ -91,8 +88,8 @@ def _fusing(clues: Clues) -> Iterator[Idea]:
 
 
 def _debugging(clues: Clues) -> Iterator[Idea]:
-    if edits := clues.editor.without_debug_modes():
-        yield Idea(Option("Debug modes off"), 1.0, lambda: edits)
+    if clues.survey.is_debugging:
+        yield Idea(Option("Debug modes off"), 1.0, clues.editor.without_debug_modes)
 
 
 def _autotuning(clues: Clues) -> Iterator[Idea]:

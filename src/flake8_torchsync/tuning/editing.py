@@ -1,7 +1,9 @@
 """Writes a candidate into the lines on which a run made its loader, its optimizer or its model."""
 
 import ast
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import contextlib
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
@@ -9,6 +11,7 @@ from pathlib import Path
 from flake8_torchsync.cures.scopes import Scopes
 from flake8_torchsync.cures.source import CannotRewrite, Source, number_in, require
 from flake8_torchsync.findings import Edit
+from flake8_torchsync.knowledge import facts
 from flake8_torchsync.syntax.limits import Unanalysable
 from flake8_torchsync.syntax.reading import read
 from flake8_torchsync.tuning.records import Line, Origin, SeenLoader, Survey
@@ -16,6 +19,9 @@ from flake8_torchsync.tuning.trials import original
 
 Edits = list[tuple[Path, Edit]]
 _LOADER_POSITIONS = {"num_workers": 5, "pin_memory": 7, "persistent_workers": None}
+_COUNT = re.compile(r"\w*(workers?|n_cpus?)|nw", re.IGNORECASE)
+_STREAM = r"class .*IterableDataset|streaming *= *True"
+_CHANGING = r"(add|append|clear|extend|insert|pop|remove|sort|update)\("
 
 
 class Rewriter:
@@ -30,9 +36,14 @@ class Rewriter:
         """`text_of` raises CannotRewrite for a file that is not the project's to change."""
         self._text_of, self._debug_lines = text_of, debug_lines
         self._scopes = cache(self._parse)
-        origins = *(each.origin for each in survey.loaders), *survey.unfused, *survey.models
-        lines = [*survey.forward, *survey.backward, *(line for each in origins for line in each)]
-        self._files = list(dict.fromkeys(original(file) for file, _ in lines))
+        self._survey = survey
+        self._texts: dict[Path, str] = {}
+        for path in map(original, survey.files):
+            with contextlib.suppress(CannotRewrite):
+                self._texts[path] = text_of(path)
+
+    def _spelling(self, pattern: str) -> set[Path]:
+        return {path for path, text in self._texts.items() if re.search(pattern, text)}
 
     def _parse(self, path: Path) -> Scopes:
         try:
@@ -61,10 +72,27 @@ class Rewriter:
         require(len(calls) == 1)
         return path, scopes, calls[0]
 
+    def may_add_workers(self) -> bool:
+        """A stream that is only loaded later, as for a validation, shows in the text."""
+        return not (self._survey.workers_would_clash or self._spelling(_STREAM))
+
+    def may_persist(self, loader: SeenLoader) -> bool:
+        """No other code changes the data set, nor that of a loader from the same line."""
+        same = [each for each in self._survey.loaders if each.origin[:1] == loader.origin[:1]]
+        attributes = "|".join(re.escape(name) for each in same for name in each.attributes)
+        methods = "|".join(re.escape(name) for each in same for name in each.methods)
+        changes = (
+            rf"({attributes})(\[.*\])? *[-+*/]?=(?!=)|({attributes})\.{_CHANGING}|({methods})\("
+        )
+        return not self._spelling(rf"(?<!\bself)\.({changes})|shuffle\(.*\.({attributes})\)")
+
     def loader_options(self, loader: SeenLoader, wanted: Mapping[str, str]) -> Edits:
         path, scopes, call = self._call(loader.origin, "DataLoader")
+        count = next((k.value for k in call.keywords if k.arg == "num_workers"), None)
         edits: Edits = []
         for name, value in wanted.items():
+            if name == "persistent_workers" and count and number_in(count) is None:
+                value = f"{scopes.source.operand(count)} > 0"  # without workers it raises
             try:
                 edits.append(
                     (path, scopes.source.add_keyword(call, name, value, _LOADER_POSITIONS[name]))
@@ -76,16 +104,24 @@ class Rewriter:
         return edits
 
     def _more_workers(self, loader: SeenLoader, value: str) -> Edits:
-        """Where the number is written out: in a call on the way, or else as some default."""
-        found = []
-        for path in dict.fromkeys(original(file) for file, _ in loader.origin):
+        """Where the number is written out: in a call on the way, or else as a name's default."""
+        on_the_way = [self._statement(line) for line in loader.origin]
+        parts = [part for _, _, statement in on_the_way for part in ast.walk(statement)]
+        used = (
+            getattr(p, "attr", 0) or getattr(p, "id", 0) or getattr(p, "value", 0) for p in parts
+        )
+        names = {name for name in used if isinstance(name, str) and _COUNT.fullmatch(name)}
+        passed, defaults = [], []
+        for path in dict.fromkeys(path for path, _, _ in on_the_way):
             source = self._scopes(path).source
-            counts = (node for node in _worker_counts(source) if number_in(node) == loader.workers)
-            found += [(path, source, node) for node in counts]
-        on_the_way = [self._statement(line)[2] for line in loader.origin]
-        passed = [each for each in found if each[1].statement(each[2]) in on_the_way]
-        require(found)  # or else it comes from the command line or from a file
-        return [(path, source.replace(node, value)) for path, source, node in passed or found]
+            for name, node in _named_values(source):
+                if ast.unparse(node) == str(loader.workers) and _COUNT.fullmatch(name):
+                    if node in parts:
+                        passed.append((path, source.replace(node, value)))
+                    elif name in (names or ["num_workers"]) and _is_setting(source, node):
+                        defaults.append((path, source.replace(node, value)))
+        require(passed or defaults)  # or else it comes from the command line or from a file
+        return passed or defaults
 
     def fused(self, origins: Sequence[Origin]) -> Edits:
         calls = [self._call(origin, ".optim.") for origin in origins]
@@ -96,25 +132,27 @@ class Rewriter:
 
     def without_debug_modes(self) -> Edits:
         edits = []
-        for path, line in self._debug_lines(set(self._files)):
+        for path, line in self._debug_lines(self._spelling(f"anomaly|{facts.LAUNCH_BLOCKING}")):
             source = self._scopes(path).source
-            for node in (each for each in source.parents if getattr(each, "lineno", 0) == line):
-                match node:
-                    case ast.Constant(True):
-                        edits.append((path, source.replace(node, "False")))
-                    case ast.Constant("1"):
-                        edits.append((path, source.replace(node, source.quoted("0"))))
-        return edits
+            statement = self._statement((str(path), line))[2]
+            lines = range(statement.lineno, (statement.end_lineno or 0) + 1)
+            for name, node in _named_values(source):
+                if node.lineno in lines and name.endswith("detect_anomaly"):
+                    edits.append((path, source.replace(node, "False")))
+                elif node.lineno in lines and name == facts.LAUNCH_BLOCKING:
+                    edits.append((path, source.replace(node, source.quoted("0"))))
+        require(edits)
+        return list(dict.fromkeys(edits))
 
     def setting(self, survey: Survey, line: str) -> Edits:
         """Below the imports of the outermost file that knows torch."""
-        for file, _ in reversed(survey.backward or survey.forward):
+        for file, number in reversed(survey.backward or survey.forward):
             try:
                 path = original(file)
                 scopes = self._scopes(path)
                 body, source = scopes.source.tree.body, scopes.source
-                is_import = [isinstance(each, (ast.Import, ast.ImportFrom)) for each in body]
-                imports = [each for each, is_one in zip(body, is_import, strict=True) if is_one]
+                above = (each for each in body if each.lineno < number)
+                imports = [each for each in above if isinstance(each, (ast.Import, ast.ImportFrom))]
                 require(imports and imports[-1] is not body[-1])
                 torch = scopes.spell("torch", body[body.index(imports[-1]) + 1])
                 text = line.format(torch=torch, high=source.quoted("high"))
@@ -169,22 +207,36 @@ def _feeds(statement: ast.stmt, later: ast.stmt) -> bool:
     return not assigned.isdisjoint(map(ast.unparse, ast.walk(later)))
 
 
-def _worker_counts(source: Source) -> Iterator[ast.expr]:
-    """Values that are given to something with `worker` in its name."""
+def _named_values(source: Source) -> Iterator[tuple[str, ast.expr]]:
+    """Each value that is given to a variable, a key, an option or a switch, with its name."""
     for node in source.parents:
-        pairs: list[tuple[object, ast.expr | None]] = []
+        pairs: Iterable[tuple[object, ast.expr | None]] = ()
         match node:
             case ast.keyword(name, value):
                 pairs = [(name, value)]
             case ast.Assign([target], value) | ast.AnnAssign(target, _, value):
-                pairs = [(ast.unparse(target), value)]
+                key = getattr(getattr(target, "slice", None), "value", None)
+                pairs = [(key or getattr(target, "attr", getattr(target, "id", None)), value)]
             case ast.Dict(keys, values):
-                pairs = [(getattr(k, "value", ""), v) for k, v in zip(keys, values, strict=True)]
+                pairs = zip((getattr(key, "value", None) for key in keys), values, strict=True)
             case ast.arguments(args=args, defaults=defaults):
                 pairs = [(a.arg, d) for a, d in zip(args[::-1], defaults[::-1], strict=False)]
             case ast.Call(ast.Attribute(attr="add_argument"), flags, keywords):
-                names = [getattr(flag, "value", "") for flag in flags]
-                pairs = [(names, each.value) for each in keywords if each.arg == "default"]
-        for label, given in pairs:
-            if given and any(word in str(label).lower() for word in ("worker", "n_cpu")):
-                yield given
+                options = {each.arg: each.value for each in keywords}
+                names = [str(getattr(each, "value", "")) for each in (*flags, options.get("dest"))]
+                pairs = [(n.lstrip("-").replace("-", "_"), options.get("default")) for n in names]
+            case ast.Call(ast.Attribute(attr="putenv" | "setdefault"), [ast.Constant(key), value]):
+                pairs = [(key, value)]
+            case ast.Call(function, given, keywords) if "set_detect_anomaly" in ast.unparse(
+                function
+            ):
+                pairs = [
+                    ("detect_anomaly", each) for each in [*given, *(k.value for k in keywords)][:1]
+                ]
+        yield from ((name, value) for name, value in pairs if value and isinstance(name, str))
+
+
+def _is_setting(source: Source, value: ast.expr) -> bool:
+    """It is not handed straight to some other loader."""
+    call = source.parents.get(source.parents[value])
+    return not (isinstance(call, ast.Call) and "loader" in ast.unparse(call.func).lower())

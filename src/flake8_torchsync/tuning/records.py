@@ -13,7 +13,7 @@ FEWEST_STEPS = 2 * CHECKED_STEPS
 
 class Brief(NamedTuple):
     supervisor: int  # its process id
-    scratch: str  # the one folder that may be written to
+    writable: list[str]  # folders
     tree: str  # where the file system's root is mirrored
     project: str
     steps: int  # 0 in a trace, which counts its own
@@ -25,8 +25,9 @@ class Brief(NamedTuple):
 class SeenLoader:
     origin: Origin
     workers: int
-    is_stream: bool  # each worker would then hand out all the samples
-    follows_epoch: bool  # its data set is told the epoch, which persistent workers would miss
+    # By which the program could change its data set, which persistent workers would miss.
+    attributes: list[str]
+    methods: list[str]
     passes: int = 0
     steps: int = 0  # that took a batch from it, where an evaluation takes all of its own in one
 
@@ -36,6 +37,10 @@ class Survey:
     """The objects that a program trains with, and where it makes them."""
 
     loaders: list[SeenLoader] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)  # the user's that were imported
+    # Some data set is a stream, or has a file or random numbers of its own.
+    workers_would_clash: bool = False
+    is_debugging: bool = False
     unfused: list[Origin] = field(default_factory=list)  # optimizers that could be fused
     models: list[Origin] = field(default_factory=list)
     forward: list[Line] = field(default_factory=list)  # the lines that lead to a model's call

@@ -5,12 +5,10 @@ from functools import cache
 from pathlib import Path
 
 from flake8_torchsync.runtime.reporting import speed
-from flake8_torchsync.runtime.reporting.report import Steps, TraceReport
-from flake8_torchsync.terminal import counted
 from flake8_torchsync.tuning import candidates
 from flake8_torchsync.tuning.candidates import Candidate
 from flake8_torchsync.tuning.editing import Rewriter
-from flake8_torchsync.tuning.records import FEWEST_STEPS, Survey
+from flake8_torchsync.tuning.records import Survey
 from flake8_torchsync.tuning.search import NO_EDIT, Conclusion, Row, Search, Version
 from flake8_torchsync.tuning.sources import ProjectFiles
 from flake8_torchsync.tuning.starts import Starts
@@ -32,7 +30,8 @@ class Session:
     def search(self, steps: int | None) -> Conclusion:
         """Raises Failed if the program cannot be measured as it is."""
         report = self._starts.trace(steps or _TRACED_STEPS)
-        traced = _steps_of(report)
+        traced = report.steps
+        assert traced
         for wait in report.syncs:
             if wait.per_step:
                 self._waits[original(wait.file)].add(wait.line)
@@ -69,14 +68,3 @@ class Session:
         edits = [edit for option in version for edit in self._candidates[option.title].edits or ()]
         has_plans = any(option.title == candidates.LOOP_PLANS for option in version)
         return self.sources.changed(edits, self._waits if has_plans else {})
-
-
-def _steps_of(report: TraceReport) -> Steps:
-    steps = report.steps
-    if not (steps and steps.seen >= FEWEST_STEPS):
-        raise Failed(
-            f"it made {counted(steps.seen if steps else 0, 'step')} on a GPU in "
-            f"{report.seconds:.0f} s, and {FEWEST_STEPS} are needed. Let it run longer, raise "
-            "--budget, or name a line with --step"
-        )
-    return steps

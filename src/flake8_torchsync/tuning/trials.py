@@ -18,9 +18,10 @@ import msgspec
 
 from flake8_torchsync.runtime.reporting import report
 from flake8_torchsync.runtime.tracing import processes
+from flake8_torchsync.terminal import counted
 from flake8_torchsync.tuning import mirror
-from flake8_torchsync.tuning.inside import member
-from flake8_torchsync.tuning.records import Line, Measurement
+from flake8_torchsync.tuning.inside import confining, kin, member
+from flake8_torchsync.tuning.records import FEWEST_STEPS, Brief, Line, Measurement
 
 _POLL_SECONDS = 0.05
 _LAST_WORDS = 200  # characters
@@ -38,6 +39,7 @@ class Invocation(NamedTuple):
     is_module: bool
     project: Path
     line: Line | None  # that marks a step
+    is_confined: bool
 
 
 class Failed(Exception):
@@ -61,10 +63,20 @@ class Trial:
         options += [f"--output={self._folder / 'report.txt'}"]
         options += [f"--step={line[0]}:{line[1]}"] if (line := self._line()) else []
         self._start(["-c", _TRACE, *options], {}, 0, surveys=False)
+        deadline = time.monotonic() + seconds
         self._await(saved, seconds + 2 * processes.PATIENCE_SECONDS)
         traced = report.load(saved)
         if traced.crash:
-            raise Failed(traced.crash)
+            # Only an exception's text is in the report.
+            raise Failed(traced.crash + self._last_words() * ("exited" in traced.crash))
+        seen = traced.steps.seen if traced.steps else 0
+        if seen < FEWEST_STEPS:
+            made = f"{counted(seen, 'step')} on a GPU, of the {FEWEST_STEPS} that are needed"
+            if time.monotonic() < deadline:
+                raise Failed(f"it ended after {made}{self._last_words()}")
+            raise Failed(
+                f"in {seconds:.0f} s it made {made}. Raise --budget, or name a line with --step"
+            )
         return traced
 
     def start(self, contents: Mapping[Path, bytes], steps: int, surveys: bool = False) -> None:
@@ -86,19 +98,21 @@ class Trial:
     def _start(
         self, options: list[str], contents: Mapping[Path, bytes], steps: int, surveys: bool
     ) -> None:
-        words, is_module, project, _ = self._program
+        words, is_module, project, _, is_confined = self._program
         mirror.lay_out(project, self._tree, contents)
-        folders = map(str, (self._scratch, self._tree, project))
-        order = os.getpid(), *folders, steps, self._line(), surveys
+        writable = [str(self._scratch), *mirror.writable(project)]
+        folders = str(self._tree), str(project)
+        order = Brief(os.getpid(), writable, *folders, steps, self._line(), surveys)
         (self._folder / "order.json").write_text(json.dumps(order), encoding="utf-8")
         here, temporary = mirror.within(self._tree, Path.cwd()), self._scratch / "tmp"
         temporary.mkdir(exist_ok=True)  # for all trials, since torch.compile has its cache there
         environment = {"PYTHONHASHSEED": "0", **os.environ, **_OFFLINE, "PWD": str(here)}
+        environment[kin.VARIABLE] = str(self._folder)
         environment.update(TMPDIR=str(temporary), PYTHONPATH=processes.hook(self._folder, member))
         arguments = [*options, *["-m"] * is_module, *map(self._mirrored, words)]
         with open(self._folder / "output", "wb") as output:
             self._process = subprocess.Popen(
-                [sys.executable, *arguments],
+                [*confining.launcher(writable) * is_confined, sys.executable, *arguments],
                 cwd=here,
                 env=environment,
                 stdin=subprocess.DEVNULL,
@@ -124,7 +138,9 @@ class Trial:
                 raise Failed(f"it had not finished after {seconds:.0f} s")
             time.sleep(_POLL_SECONDS)
         if not result.exists():
-            how = "crashed" if self._process.returncode else "ended before its last step"
+            status = self._process.returncode
+            how = "crashed" if status else "ended before its last step"
+            how += f" ({signal.strsignal(-status)})" if status < 0 else ""
             raise Failed(f"it {how}{self._last_words()}")
 
     def _last_words(self) -> str:
@@ -134,21 +150,23 @@ class Trial:
             line for line in lines if line.partition(":")[0].endswith("Error") or "Error: " in line
         ]
         last = next(iter(errors[-1:] or lines[-1:]), "")
-        return f": {last.strip()[:_LAST_WORDS]}" if last else ""
+        why = " (a trial may not change your files)" * ("Permission denied" in last)
+        return f": {last.strip()[:_LAST_WORDS]}{why}" if last else ""
 
     def end(self) -> None:
         """And wait until all have gone, since they hold the GPU's memory and a launcher's port."""
         if (process := self._process) is None:
             return
         self._process = None
-        groups = {process.pid, *(int(file.stem) for file in self._folder.glob("*.group"))}
-        for group in groups:
-            with contextlib.suppress(OSError):
-                os.killpg(group, signal.SIGKILL)
-        process.wait()
-        deadline = time.monotonic() + processes.PATIENCE_SECONDS
-        while any(map(_is_alive, groups - {process.pid})) and time.monotonic() < deadline:
+        with contextlib.suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL)
+        killed, deadline = {process.pid}, time.monotonic() + processes.PATIENCE_SECONDS
+        while time.monotonic() < deadline:
+            killed.update(kin.kill_others(str(self._folder)))
+            if not any(map(_is_alive, killed)):
+                break
             time.sleep(_POLL_SECONDS)
+        process.poll()  # `wait` can hang on its lock after Ctrl-C
         shutil.rmtree(self._folder, ignore_errors=True)
 
 

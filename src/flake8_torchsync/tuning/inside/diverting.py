@@ -1,54 +1,57 @@
-"""Keeps a trial from changing any file outside its scratch folder.
+"""Lets a trial's Python code change files as it likes, in the trial's tree alone.
 
-The project's copy takes most writes. Those that would leave it, by a link or an absolute path, go
-to a stand-in, which later reads are given.
+A write to what the tree has only borrowed, or to an absolute path, makes a copy in the tree first.
+Later reads are given that.
 """
 
 import functools
 import importlib
 import os
 import shutil
+import stat
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from flake8_torchsync.runtime.watching.imports import AfterImport
+from flake8_torchsync.tuning.inside import links
 
-# "name": it acts on a link itself, where the others act on what that points to.
-Effect = Literal["read", "write", "update", "name", "move", "remove", "mode", "flags"]
+Effect = Literal["read", "write", "update", "look", "name", "take", "mode", "flags"]
+# These act on a link itself, where the others act on what that points to.
+_ON_LINKS = ("look", "name", "take")
 # By module, each function with what it does to each parameter that is a path.
 _FUNCTIONS: dict[str, dict[str, dict[tuple[int, str], Effect]]] = {
     "builtins": {"open": {(0, "file"): "mode"}},
     "io": {"open": {(0, "file"): "mode"}},
+    "bz2": {"_builtin_open": {(0, "file"): "mode"}},  # which `shutil` has imported already
     "os": {
         "open": {(0, "path"): "flags"},
-        **{name: {(0, "path"): "read"} for name in ("listdir", "scandir", "stat")},
-        **{name: {(0, "path"): "update"} for name in ("chmod", "truncate", "utime")},
-        **{name: {(0, "path"): "remove"} for name in ("remove", "rmdir", "unlink")},
-        **{name: {(0, "src"): "move", (1, "dst"): "name"} for name in ("rename", "replace")},
+        **{name: {(0, "path"): "read"} for name in "access chdir listdir scandir stat".split()},
+        **{name: {(0, "path"): "look"} for name in ("lstat", "readlink")},
+        **{name: {(0, "path"): "update"} for name in ("chmod", "setxattr", "truncate", "utime")},
+        **{name: {(0, "path"): "name"} for name in ("mkdir", "remove", "unlink")},
+        **{name: {(0, "src"): "take", (1, "dst"): "name"} for name in ("rename", "replace")},
+        "rmdir": {(0, "path"): "take"},
         "link": {(0, "src"): "update", (1, "dst"): "name"},
         "symlink": {(1, "dst"): "name"},
-        "mkdir": {(0, "path"): "name"},
     },
     # These write without Python's help.
     "cv2": {"imwrite": {(0, "filename"): "write"}},
     "h5py": {"File.__init__": {(1, "name"): "mode"}},
     "safetensors.torch": {"save_file": {(1, "filename"): "write"}},
     "sqlite3": {"connect": {(0, "database"): "update"}},
+    "torch.jit._script": {"RecursiveScriptModule.save": {(1, "f"): "write"}},
     "torch.serialization": {"_open_zipfile_writer": {(0, "name_or_buffer"): "write"}},
 }
-# Devices, and caches that it would take each trial long to fill again.
-_FREE = ("/dev", "/proc", "/sys", "~/.cache", "~/.nv", "~/.triton")
-_FREE_BY_VARIABLE = ("HF_HOME", "TORCH_HOME", "TORCHINDUCTOR_CACHE_DIR", "XDG_CACHE_HOME")
-_access, _mkdir = os.access, os.mkdir
+_MOST_LINKS = 40
+_access, _lstat, _open = os.access, os.lstat, os.open
 
 
 class Diverter:
-    def __init__(self, scratch: str, project: str, stand_ins: str) -> None:
-        named = filter(None, map(os.environ.get, _FREE_BY_VARIABLE))
-        free = (os.path.realpath(os.path.expanduser(each)) + os.sep for each in (*_FREE, *named))
-        self._free = scratch + os.sep, *(each for each in free if not project.startswith(each))
-        self._stand_ins = stand_ins
+    def __init__(self, tree: str, writable: Sequence[str]) -> None:
+        self._tree, self._writable = tree, tuple(each + os.sep for each in writable)
+        # Until it exists, each read can go straight to its file.
+        self._has_copied = f"{tree}.copied"
 
     def install(self) -> None:
         for name in ("builtins", "io", "os"):
@@ -68,26 +71,82 @@ class Diverter:
             call.__module__ = module  # where pickle looks for it
             setattr(owner, name, functools.partialmethod(call) if owners else call)
 
-    def place(self, path: str, effect: Effect) -> str | None:
-        """Where to do it instead. None: nowhere, for that is to remove one of the user's files."""
-        if effect == "read" and not _access(self._stand_ins, os.F_OK):
+    def place(self, path: str, effect: Effect) -> str:
+        """Where to do it instead."""
+        if effect in ("read", "look") and not _access(self._has_copied, os.F_OK):
+            return (effect == "look" and links.lender_of(path)) or path
+        try:
+            copy, real = self._follow(path, effect in _ON_LINKS)
+        except OSError:  # the tree has no such folder
+            return self._in_tree(path)
+        if not copy.startswith(self._tree) or (real is None and copy == os.path.abspath(path)):
             return path
-        folder, name = os.path.split(path.rstrip(os.sep) or path)
-        is_link = effect in ("name", "move", "remove")
-        real = os.path.join(os.path.realpath(folder), name) if is_link else os.path.realpath(path)
-        if real.startswith(self._free):
-            return path
-        stand_in = self._stand_ins + real
-        exists, has_stand_in = _access(real, os.F_OK), _access(stand_in, os.F_OK)
-        is_folder = _access(real + os.sep, os.F_OK)
-        if effect == "read":
-            return stand_in if has_stand_in and not is_folder else path
-        if effect == "remove":
-            return stand_in if has_stand_in and not is_folder else None if exists else path
-        _make_folders(stand_in if is_folder else os.path.dirname(stand_in))
-        if effect in ("update", "move") and exists and not (has_stand_in or is_folder):
-            shutil.copy(real, stand_in)
-        return stand_in
+        if effect in ("read", "look"):
+            return path if real and effect == "read" and _access(path, os.F_OK) else real or copy
+        os.close(_open(self._has_copied, os.O_CREAT))
+        links.open_up(self._tree, os.path.dirname(copy).removeprefix(self._tree))
+        if real and effect != "name" and links.lender_of(copy):
+            _make_own(copy, real, effect)
+        return copy
+
+    def _is_writable(self, path: str) -> bool:
+        return (path + os.sep).startswith(self._writable)
+
+    def _in_tree(self, path: str) -> str:
+        whole = os.path.join(os.getcwd(), path)
+        if self._is_writable(whole):
+            return whole
+        folder = os.path.dirname(whole)
+        while folder != os.sep and not _access(self._tree + folder, os.F_OK):
+            folder = os.path.dirname(folder)
+        if not _access(folder, os.R_OK) and _access(folder, os.X_OK):  # so it has no links yet
+            links.open_up(self._tree, os.path.join(folder, whole[len(folder) :].split(os.sep)[1]))
+        return self._tree + whole
+
+    def _follow(self, path: str, stops_at_link: bool) -> tuple[str, str | None]:
+        """Its place in the tree, and the user's file if the tree has only borrowed that."""
+        for _ in range(_MOST_LINKS):
+            path = self._in_tree(path)
+            folder, name = os.path.split(path.rstrip(os.sep))
+            if name in (os.curdir, os.pardir):
+                folder, name = os.path.split(_resolved(path))
+            # A link of the user's may lead back to a folder that the tree has.
+            folder = _resolved(self._in_tree(_resolved(folder)))
+            copy = os.path.join(folder, name)
+            is_own = self._is_writable(copy)
+            real = links.lender_of(copy) if is_own else copy
+            target = (
+                None
+                if stops_at_link or copy.startswith("/proc/")
+                else links.target_of(real or copy)
+            )
+            if target is None:
+                break
+            path = os.path.join(folder, target)
+        if real and self._is_writable(real):
+            return real, None
+        return copy if is_own else self._tree + copy, real
+
+
+def _resolved(folder: str) -> str:
+    """Unlike `realpath`, it calls nothing that is diverted."""
+    opened = _open(folder, os.O_PATH)
+    try:
+        return links.target_of(f"/proc/self/fd/{opened}") or folder
+    finally:
+        os.close(opened)
+
+
+def _make_own(copy: str, real: str, effect: Effect) -> None:
+    kind = _lstat(real).st_mode
+    if stat.S_ISDIR(kind):
+        links.unfold(copy)
+    elif stat.S_ISREG(kind) and effect != "take":
+        draft = f"{copy}.{os.getpid()}"
+        with open(_open(real, os.O_RDONLY), "rb") as old, open(draft, "wb") as new:
+            if effect == "update":
+                shutil.copyfileobj(old, new)
+        os.rename(draft, copy)
 
 
 class _Diverted:
@@ -111,12 +170,15 @@ class _Diverted:
             if effect in ("mode", "flags"):
                 how = given[position + 1] if position + 1 < len(given) else kwargs.get(effect)
                 effect = _effect_of(how)
-            placed = self._diverter.place(text, effect)
-            if placed is None:
-                return None
-            if placed != text and position < len(given):
+            if effect == "read" and kwargs.get("follow_symlinks") is False:
+                effect = "look"
+            placed: str | bytes = self._diverter.place(text, effect)
+            if placed == text:
+                continue
+            placed = os.fsencode(placed) if isinstance(path, bytes) else placed
+            if position < len(given):
                 given[position] = placed
-            elif placed != text:
+            else:
                 kwargs[name] = placed
         return self._original(*given, **kwargs)
 
@@ -130,12 +192,3 @@ def _effect_of(how: object) -> Effect:
         return "write" if how & os.O_TRUNC else "update" if writes else "read"
     letters = set(how) if isinstance(how, str) else set()
     return "write" if "w" in letters else "update" if letters & set("ax+") else "read"
-
-
-def _make_folders(folder: str) -> None:
-    if not _access(folder, os.F_OK):
-        _make_folders(os.path.dirname(folder))
-        try:
-            _mkdir(folder)
-        except FileExistsError:  # another process was quicker
-            return

@@ -12,6 +12,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
 from flake8_torchsync.runtime.watching.imports import AfterImport
+from flake8_torchsync.tuning.inside import kin
 from flake8_torchsync.tuning.inside.diverting import Diverter
 from flake8_torchsync.tuning.records import Brief
 
@@ -22,11 +23,8 @@ _SEEDERS = {"random": "seed", "numpy.random": "seed", "torch": "manual_seed"}
 def join(folder: str) -> None:
     with open(os.path.join(folder, "order.json"), encoding="utf-8") as file:
         order = Brief(*json.load(file))
-    # A launcher may put each worker in a group of its own, and each has to be ended.
-    with open(os.path.join(folder, f"{os.getpgrp()}.group"), "w"):
-        pass
-    threading.Thread(target=_end_with, args=(order.supervisor,), daemon=True).start()
-    Diverter(order.scratch, order.project, os.path.join(folder, "stand-ins")).install()
+    threading.Thread(target=_end_with, args=(order.supervisor, folder), daemon=True).start()
+    Diverter(order.tree, order.writable).install()
     sys.meta_path.insert(0, _Mirrored(order))
     for module in _SEEDERS:
         AfterImport(module, functools.partial(_seed, module)).install()
@@ -34,12 +32,13 @@ def join(folder: str) -> None:
         AfterImport("torch", functools.partial(_measure, folder, order)).install()
 
 
-def _end_with(supervisor: int) -> None:
+def _end_with(supervisor: int, folder: str) -> None:
     """So that no program trains on after `tune` was killed."""
     from flake8_torchsync.runtime.tracing.ending import is_running
 
     while is_running(supervisor):
         time.sleep(_WATCH_SECONDS)
+    kin.kill_others(folder)
     os.killpg(0, signal.SIGKILL)
 
 

@@ -1,6 +1,7 @@
 """Finds what a program trains with, and the lines on which it makes that."""
 
 import inspect
+import os
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Hashable
@@ -14,8 +15,10 @@ from torch.nn.modules.module import register_module_forward_hook
 from torch.utils.data import DataLoader, IterableDataset
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
+from flake8_torchsync.knowledge import facts
 from flake8_torchsync.runtime.watching import frames
 from flake8_torchsync.runtime.watching.patches import replace, wrapper_of
+from flake8_torchsync.tuning.inside import datasets
 from flake8_torchsync.tuning.records import Origin, SeenLoader, Survey
 
 # Of one convolution: a GAN's judge sees two, and an evaluation or an epoch's last batch add more.
@@ -31,6 +34,7 @@ class Surveyor:
         self._shapes = defaultdict[int, set[object]](set)
         self._is_plain = True  # float32, and neither compiled nor under autocast
         self._giving: set[int] = set()  # the loaders of the present step, by their ids
+        self._offsets: dict[tuple[int, int], int] = {}  # when each file was first seen
         for owner in (torch.nn.Module, DataLoader, torch.optim.Optimizer):
             _after(early, owner, "__init__", self._note_made)
         _after(undo, DataLoader, "_get_iterator", self._note_pass)
@@ -45,22 +49,27 @@ class Surveyor:
             is_torchs = type(made).__module__.startswith("torch.")
             if can_fuse and is_torchs and not made.defaults.get("fused"):
                 self._survey.unfused.append(origin)
+        elif isinstance(made, DataLoader):
+            data = made.dataset
+            self._loaders[made] = SeenLoader(origin, made.num_workers, *datasets.handles(data))
+            self._survey.loaders.append(self._loaders[made])
+            # The loaders may share their number of workers, so one speaks for all.
+            self._survey.workers_would_clash |= made.num_workers < 2 and (
+                isinstance(data, IterableDataset) or datasets.has_generator(data)
+            )
         elif isinstance(made, Hashable):
             self._origins[made] = origin
 
     def _note_pass(self, loader: Any, batches: object) -> None:
-        if loader not in self._loaders:
-            data = loader.dataset
-            is_stream, follows_epoch = isinstance(data, IterableDataset), hasattr(data, "set_epoch")
-            origin = self._origins.get(loader, [])
-            self._loaders[loader] = SeenLoader(origin, loader.num_workers, is_stream, follows_epoch)
-            self._survey.loaders.append(self._loaders[loader])
-        self._loaders[batches] = self._loaders[loader]
-        self._loaders[loader].passes += 1
+        if loader in self._loaders:
+            self._loaders[batches] = self._loaders[loader]
+            self._loaders[loader].passes += 1
 
     def _note_batch(self, batches: object, *_: object) -> None:
         if batches in self._loaders:
             self._giving.add(id(self._loaders[batches]))
+            for file, offset in datasets.offsets().items():
+                self._survey.workers_would_clash |= self._offsets.setdefault(file, offset) != offset
 
     def note_step(self) -> None:
         for loader in self._survey.loaders:
@@ -90,10 +99,18 @@ class Surveyor:
         self._survey.forward += (at for at in _origin(None) if at not in self._survey.forward)
 
     def note_backward(self) -> None:
+        is_blocking = os.environ.get(facts.LAUNCH_BLOCKING) == "1"
+        self._survey.is_debugging |= torch.is_anomaly_enabled() or is_blocking
         self._survey.backward += (at for at in _origin(None) if at not in self._survey.backward)
 
     def finish(self) -> Survey:
         survey, cudnn = self._survey, torch.backends.cudnn
+        files = (
+            (inspect.getattr_static(m, "__file__", None), n) for n, m in sys.modules.copy().items()
+        )
+        survey.files = [
+            file for file, name in files if isinstance(file, str) and frames.is_users(file, name)
+        ]
         is_fixed = all(len(shapes) <= _FEW_SHAPES for shapes in self._shapes.values())
         is_chosen = cudnn.benchmark or cudnn.deterministic
         survey.could_autotune = bool(self._shapes) and is_fixed and not is_chosen

@@ -1,0 +1,57 @@
+"""A trial's tree mirrors the file system's root. What it has not copied, it borrows by a link."""
+
+import contextlib
+import os
+import threading
+
+# As they are before a trial's process diverts them.
+from os import access, listdir, mkdir, readlink, rename, rmdir, symlink, unlink
+
+# A path means the same with it, and it tells these links from the user's own.
+_MARK = "//"
+
+
+def borrow(real: str, copy: str) -> None:
+    symlink(_MARK + real.lstrip("/"), copy)
+
+
+def target_of(path: str) -> str | None:
+    try:
+        return readlink(path)
+    except OSError:
+        return None
+
+
+def lender_of(copy: str) -> str | None:
+    target = target_of(copy)
+    return target[1:] if target and target.startswith(_MARK) else None
+
+
+def open_up(tree: str, folder: str) -> None:
+    """Give the tree a folder of its own in that place, and all above it."""
+    parent, copy = os.path.dirname(folder), (tree + folder).rstrip("/")
+    if parent != folder:
+        open_up(tree, parent)
+        if not access(parent, os.R_OK):  # then it has no links yet
+            with contextlib.suppress(FileExistsError):
+                borrow(folder, copy)
+    unfold(copy)
+
+
+def unfold(copy: str) -> None:
+    """Turn a borrowed folder into one of borrowed entries. Others may be doing the same."""
+    if (real := lender_of(copy)) is None:
+        return
+    names = listdir(real) if access(real, os.R_OK) else []
+    draft = f"{copy}.{os.getpid()}.{threading.get_ident()}"
+    mkdir(draft)
+    for name in names:
+        borrow(os.path.join(real, name), os.path.join(draft, name))
+    with contextlib.suppress(OSError):
+        unlink(copy)
+    try:
+        rename(draft, copy)
+    except OSError:
+        for name in names:
+            unlink(os.path.join(draft, name))
+        rmdir(draft)
