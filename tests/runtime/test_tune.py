@@ -56,11 +56,18 @@ def project(tmp_path):
 def starts(project, tmp_path, fake_gpu, monkeypatch):
     with contextlib.ExitStack() as undo:
 
-        def starts(above="", turn="pass", words=("train.py",), is_module=False, budget=200):
+        def starts(
+            above="",
+            turn="pass",
+            words=("train.py",),
+            is_module=False,
+            budget=200,
+            is_confined=True,
+        ):
             source = PROGRAM.format(above=textwrap.dedent(above), turn=turn)
             (project / "train.py").write_text(source)
             (tmp_path / "scratch").mkdir()
-            program = Invocation(words, is_module, project, None, can_confine())
+            program = Invocation(words, is_module, project, None, is_confined and can_confine())
             made = Starts(program, tmp_path / "scratch", time.monotonic(), budget, print)
             undo.callback(made.clear)
             return made
@@ -136,13 +143,14 @@ def test_no_trial_changes_a_file_or_sees_what_another_wrote(starts, project, tmp
     monkeypatch.setattr(mirror, "_MOST_IN_A_FOLDER", 2)
     names = "last.pt best.pt log.txt many/a many/b many/c runs/old.pt ../data/rows ../out/last.pt"
     (project / "empty").mkdir()
+    (project / "shelf").symlink_to("../shelf")
     monkeypatch.setenv("TORCH_HOME", str(project))
-    for name in (*names.split(), "big.pt", "scripted.pt", "../out/rows.bz2"):
+    for name in (*names.split(), "big.pt", "scripted.pt", "../out/rows.bz2", "../shelf/rows"):
         (project / name).parent.mkdir(exist_ok=True)
         (project / name).write_text("what the user has")
     runs = starts(
         f"""
-        import bz2, pathlib, shutil
+        import bz2, contextlib, pathlib, shutil
         assert open("../data/rows").read() == open("last.pt").read() == "what the user has"
         assert not os.path.exists("new")
         for name in ("last.pt", "many/a", "../out/last.pt", "{project}/best.pt", sys.argv[1]):
@@ -165,6 +173,9 @@ def test_no_trial_changes_a_file_or_sees_what_another_wrote(starts, project, tmp
             shutil.rmtree(folder)
             os.makedirs(folder)
             assert not os.listdir(folder)
+        shutil.rmtree("../shelf")
+        with contextlib.suppress(FileNotFoundError):
+            open("shelf/rows", "w")
         for name in ("copy", "last.pt"):
             if os.path.islink("../out/latest"):
                 os.unlink("../out/latest")
@@ -183,6 +194,7 @@ def test_no_trial_changes_a_file_or_sees_what_another_wrote(starts, project, tmp
         os.chdir("{tmp_path}/elsewhere/1")
         """,
         words=("train.py", f"{project}/runs/old.pt"),
+        is_confined=False,  # or the kernel would hide a write that was not diverted
     )
     before = contents(tmp_path)
     first, _ = runs.survey(40)

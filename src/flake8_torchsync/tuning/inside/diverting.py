@@ -27,6 +27,7 @@ _FUNCTIONS: dict[str, dict[str, dict[tuple[int, str], Effect]]] = {
     "os": {
         "open": {(0, "path"): "flags"},
         **{name: {(0, "path"): "read"} for name in "access chdir listdir scandir stat".split()},
+        **{name: {(0, "path"): "read"} for name in ("getxattr", "listxattr")},
         **{name: {(0, "path"): "look"} for name in ("lstat", "readlink")},
         **{name: {(0, "path"): "update"} for name in ("chmod", "setxattr", "truncate", "utime")},
         **{name: {(0, "path"): "name"} for name in ("mkdir", "remove", "unlink")},
@@ -77,12 +78,13 @@ class Diverter:
             return (effect == "look" and links.lender_of(path)) or path
         try:
             copy, real = self._follow(path, effect in _ON_LINKS)
-        except OSError:  # the tree has no such folder
-            return self._in_tree(path)
+        except OSError as error:  # the tree has no such folder, and the call is to say so
+            return os.path.join(error.filename or "", os.path.basename(path))
         if not copy.startswith(self._tree) or (real is None and copy == os.path.abspath(path)):
             return path
         if effect in ("read", "look"):
-            return path if real and effect == "read" and _access(path, os.F_OK) else real or copy
+            is_same = effect == "read" and _access(path, os.F_OK) and _resolved(path) == real
+            return path if is_same else real or copy
         os.close(_open(self._has_copied, os.O_CREAT))
         links.open_up(self._tree, os.path.dirname(copy).removeprefix(self._tree))
         if real and effect != "name" and links.lender_of(copy):
@@ -93,14 +95,10 @@ class Diverter:
         return (path + os.sep).startswith(self._writable)
 
     def _in_tree(self, path: str) -> str:
-        whole = os.path.join(os.getcwd(), path)
+        whole = path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
         if self._is_writable(whole):
             return whole
-        folder = os.path.dirname(whole)
-        while folder != os.sep and not _access(self._tree + folder, os.F_OK):
-            folder = os.path.dirname(folder)
-        if not _access(folder, os.R_OK) and _access(folder, os.X_OK):  # so it has no links yet
-            links.open_up(self._tree, os.path.join(folder, whole[len(folder) :].split(os.sep)[1]))
+        links.reach(self._tree, whole)
         return self._tree + whole
 
     def _follow(self, path: str, stops_at_link: bool) -> tuple[str, str | None]:
@@ -115,12 +113,8 @@ class Diverter:
             copy = os.path.join(folder, name)
             is_own = self._is_writable(copy)
             real = links.lender_of(copy) if is_own else copy
-            target = (
-                None
-                if stops_at_link or copy.startswith("/proc/")
-                else links.target_of(real or copy)
-            )
-            if target is None:
+            target = links.target_of(real or copy)
+            if target is None or stops_at_link or copy.startswith("/proc/"):
                 break
             path = os.path.join(folder, target)
         if real and self._is_writable(real):
@@ -128,11 +122,11 @@ class Diverter:
         return copy if is_own else self._tree + copy, real
 
 
-def _resolved(folder: str) -> str:
+def _resolved(path: str) -> str:
     """Unlike `realpath`, it calls nothing that is diverted."""
-    opened = _open(folder, os.O_PATH)
+    opened = _open(path, os.O_PATH)
     try:
-        return links.target_of(f"/proc/self/fd/{opened}") or folder
+        return links.target_of(f"/proc/self/fd/{opened}") or path
     finally:
         os.close(opened)
 

@@ -27,15 +27,22 @@ def lender_of(copy: str) -> str | None:
     return target[1:] if target and target.startswith(_MARK) else None
 
 
+def reach(tree: str, path: str) -> None:
+    """A folder that cannot be listed gets each link only when it is needed."""
+    parent = os.path.dirname(path)
+    if parent != path and not access(tree + path, os.F_OK):
+        reach(tree, parent)
+        if access(path, os.F_OK) and not access(parent, os.R_OK):
+            with contextlib.suppress(OSError):
+                borrow(path, tree + path)
+
+
 def open_up(tree: str, folder: str) -> None:
     """Give the tree a folder of its own in that place, and all above it."""
-    parent, copy = os.path.dirname(folder), (tree + folder).rstrip("/")
-    if parent != folder:
+    if (parent := os.path.dirname(folder)) != folder:
         open_up(tree, parent)
-        if not access(parent, os.R_OK):  # then it has no links yet
-            with contextlib.suppress(FileExistsError):
-                borrow(folder, copy)
-    unfold(copy)
+        reach(tree, folder)
+    unfold((tree + folder).rstrip("/"))
 
 
 def unfold(copy: str) -> None:
