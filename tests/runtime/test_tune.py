@@ -8,12 +8,14 @@ import sys
 import textwrap
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from flake8_torchsync.findings import Edit
 from flake8_torchsync.runtime.tracing.ending import is_running
 from flake8_torchsync.tuning import mirror
+from flake8_torchsync.tuning.candidates import Clues, candidates
 from flake8_torchsync.tuning.editing import Rewriter
 from flake8_torchsync.tuning.inside.confining import can_confine
 from flake8_torchsync.tuning.search import Option
@@ -428,8 +430,12 @@ def test_no_workers_for_a_data_set_that_they_would_spoil(
     (project / "train.py").write_text(f"{source}    {texts['later']}\n")
     survey = runs.survey(40)[1].survey
     editor = Rewriter(sources.text, sources.debug_lines, survey)
-    assert editor.may_add_workers() == may_add
-    assert editor.may_persist(survey.loaders[0]) == may_persist
+    cure = "give the `DataLoader` `num_workers=2` and `persistent_workers=True`"
+    cost = SimpleNamespace(cure=cure, seconds_per_step=0.5, saves_alone=0.5)
+    report = SimpleNamespace(steps=None, costs=[cost], syncs=[], prediction=None, account=None)
+    first = candidates(Clues(report, survey, editor))[0].idea
+    assert bool(first.obstacle) != may_add
+    assert ("persistent" in first.option.title) == (may_add and may_persist)
 
 
 def test_an_edit_changes_no_value_but_its_own(starts, project):

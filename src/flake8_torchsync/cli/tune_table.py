@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from flake8_torchsync.runtime.wording import duration
 from flake8_torchsync.terminal import counted
 from flake8_torchsync.tuning.evidence import Gain
-from flake8_torchsync.tuning.search import NO_EDIT, NO_TIME, Conclusion
+from flake8_torchsync.tuning.search import NOT_TRIED, Conclusion
 
 _NOTABLE_SECONDS = 5.0
 
@@ -15,7 +15,7 @@ def lines(outcome: Conclusion, promising: Sequence[str]) -> Iterator[str]:
     yield ""
     cells = [("Edit", "Time saved", "Verdict")]
     for title, gain, is_kept, words in outcome.rows:
-        verdict = "not tried" if words in (NO_EDIT, NO_TIME) else "kept" if is_kept else "dropped"
+        verdict = "not tried" if words in NOT_TRIED else "kept" if is_kept else "dropped"
         cells.append((title, _saved(gain) if gain else "", f"{verdict}: {words}"))
     widths = [max(len(row[column]) for row in cells) for column in (0, 1)]
     for title, saved, verdict in cells if outcome.rows else ():

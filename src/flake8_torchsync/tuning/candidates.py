@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from flake8_torchsync.runtime.reporting.report import Cost, TraceReport
 from flake8_torchsync.tuning.editing import Rewriter
 from flake8_torchsync.tuning.evidence import Fidelity
 from flake8_torchsync.tuning.records import SeenLoader, Survey
-from flake8_torchsync.tuning.search import Option
+from flake8_torchsync.tuning.search import NO_WORKERS, Option
 
 _WORTH_A_RUN = 0.015  # of a step
 _COMPILE_SECONDS = 90.0
@@ -48,6 +49,7 @@ class Idea(NamedTuple):
     hope: float  # the share of a step that it acts on, which orders the candidates
     edits: Callable[[], Sequence[tuple[Path, Edit]]]  # may raise CannotRewrite
     is_inexact: bool = False
+    obstacle: str = ""  # why it must not be tried
 
 
 class Candidate(NamedTuple):
@@ -60,16 +62,17 @@ def _loading(clues: Clues) -> Iterator[Idea]:
     for cost in clues.costs("`DataLoader`")[:1] if loader else ():
         assert loader
         wanted = dict(re.findall(r"`(\w+)=(\w+)`", cost.cure))
-        if not editor.may_add_workers():
-            wanted.pop("num_workers", None)
+        hope = clues.share(cost.seconds_per_step)
+        if not editor.may_add_workers() and wanted.pop("num_workers", None):
+            yield Idea(Option("DataLoader: more workers"), hope, list, obstacle=NO_WORKERS)
         has_workers = loader.workers or "num_workers" in wanted
         if not (has_workers and loader.passes > 1 and editor.may_persist(loader)):
             wanted.pop("persistent_workers", None)
         is_reshuffled = wanted.keys() != {"pin_memory"}
         title = "DataLoader: " + ", ".join(map("=".join, wanted.items()))
         option = Option(title, Fidelity.RESHUFFLED if is_reshuffled else Fidelity.SAME)
-        hope = clues.share(cost.seconds_per_step) * bool(wanted)
-        yield Idea(option, hope, lambda: editor.loader_options(loader, wanted))  # noqa: B023
+        if wanted:
+            yield Idea(option, hope, partial(editor.loader_options, loader, wanted))
 
 
 def _waits(clues: Clues) -> Iterator[Idea]:

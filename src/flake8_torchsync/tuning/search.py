@@ -18,6 +18,8 @@ _ALL = "All that was kept"
 _NOISE = "within the noise"
 NO_TIME = "the budget left no time for it"
 NO_EDIT = "no edit could be written for this code"
+NO_WORKERS = "each would use the same stream, open file or random generator"
+NOT_TRIED = NO_EDIT, NO_TIME, NO_WORKERS
 
 
 class Option(NamedTuple):

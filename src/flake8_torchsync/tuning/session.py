@@ -59,9 +59,10 @@ class Session:
                 self.promising += [option.title] * (option.replaces not in titles)
                 continue
             self._candidates[option.title] = candidate
-            if candidate.edits is None or not self.files((option,)):
+            obstacle = candidate.idea.obstacle
+            if obstacle or candidate.edits is None or not self.files((option,)):
                 del self._candidates[option.title]
-                rows.append(Row(option.title, None, False, NO_EDIT))
+                rows.append(Row(option.title, None, False, obstacle or NO_EDIT))
         return rows
 
     def _files(self, version: Version) -> dict[Path, bytes]:
