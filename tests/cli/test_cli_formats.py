@@ -224,7 +224,7 @@ HOSTILE = "<img src=x>|@someone\n\n# title `&.py"
 
 def test_annotations_go_by_severity_with_the_worst_first(torchsync):
     put("a.py", CONDITION)
-    put("b.py", CONDITION.replace("if loss > 0", "if any(loss)"))
+    put("b.py", CONDITION.replace("if loss > 0", "if any(loss.view(1))"))
     put("z.py", RACE)
     lines = torchsync("check", "--format=github").out.splitlines()
     assert [line.partition(",")[0] for line in lines] == [

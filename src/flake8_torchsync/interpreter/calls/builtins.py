@@ -69,8 +69,9 @@ def _reduce(frame: Frame, name: str, arguments: Arguments) -> Value:
         _use_up(frame, node, value)
         frame.doubt(value)
         read_on_host(frame, node, subject, value)
-    # To walk a scalar raises, so a path that has one here is never taken.
-    if value.kind is Kind.TENSOR and not several and value.rank != 0:
+    if value.kind is Kind.TENSOR and not several:
+        if value.rank == 0:
+            return UNKNOWN  # to walk it would raise, so this path is never taken
         # A key, a start or an order has no twin among the tensor's methods.
         use = Use.ELEMENT if len(arguments.all()) > 1 else Use.OTHER
         frame.record(Wait(node, Cause.WALK, subject, Traits.of(value), name, use=use))
