@@ -220,6 +220,13 @@ def test_nor_can_a_shell_command_change_one(starts, project, tmp_path, monkeypat
     assert contents(tmp_path) == before
 
 
+def test_a_trial_may_name_a_thread_as_cuda_does(starts, tmp_path):
+    name = "/proc/$$/task/$$/comm"
+    command = f"printf renamed > {name}; cat {name} > {tmp_path}/scratch/name"
+    starts(f"os.system({command!r})").survey(40)
+    assert (tmp_path / "scratch" / "name").read_text() == "renamed\n"
+
+
 def test_a_child_in_a_session_of_its_own_is_ended(starts, tmp_path):
     child = "subprocess.Popen(['sleep', '999'], start_new_session=True).pid"
     runs = starts(f'import subprocess\nos.system(f"echo {{{child}}} > {tmp_path}/scratch/pid")')

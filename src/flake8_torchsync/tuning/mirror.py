@@ -72,6 +72,7 @@ def writable(project: Path) -> list[str]:
     for folder in (each for each in folders if not each.is_relative_to(project)):
         with contextlib.suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
+    # CUDA names its threads through /proc, and fails to start if it may not.
     return ["/dev", "/proc", "/sys", *(str(each) for each in folders if each.is_dir())]
 
 
