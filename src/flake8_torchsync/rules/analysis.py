@@ -4,6 +4,7 @@ import copy
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from flake8_torchsync.cures.neighbours import Neighbours
@@ -170,6 +171,7 @@ class Analysis:
         """Of a wait that a rule was given. An upload has none: its cure is always local."""
         return self._lulls.get(node, "")
 
+    @cached_property
     def all_waits(self) -> list[tuple[Wait, Occurrence]]:
         """Whichever rule and mode they belong to, for a fix that has to mend them together."""
         pairs = (pair for listed in self._waits.values() for pair in listed)

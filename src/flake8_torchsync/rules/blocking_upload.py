@@ -95,8 +95,10 @@ def _fix(analysis: Analysis, wait: Wait, method: str) -> Fix | None:
     if (value.device is not Device.HOST and method != "cuda") or value.marks & Mark.STAGING:
         return None
     fix = analysis.fix(uploads.send_without_waiting, wait.node)
+    if fix is None:
+        return None
     # One helper may be given the batches of several loaders.
-    for other in (each for each, _ in analysis.all_waits() if each.node is wait.node):
+    for other in (each for each, _ in analysis.all_waits if each.node is wait.node):
         loader, value = _loader_of(other), other.value
         if loader and value.pinned is False:
             fix = fix and fix.along_with(analysis.fix(pinning.pin_batches, loader))

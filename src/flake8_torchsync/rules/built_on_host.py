@@ -98,7 +98,7 @@ def _fix_index(analysis: Analysis, wait: Wait) -> Fix | None:
         return analysis.fix(indices.write_in_place, wait.node)
     if wait.value.kind not in (Kind.ARRAY, Kind.TENSOR) or not wait.value.needs_no_pinning:
         return None
-    uploaded = [each.node for each, _ in analysis.all_waits() if each.what.startswith("index")]
+    uploaded = [each.node for each, _ in analysis.all_waits if each.what.startswith("index")]
     return analysis.fix(indices.upload_once, wait.node, uploaded, wait.value.kind is Kind.TENSOR)
 
 

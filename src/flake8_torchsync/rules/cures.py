@@ -71,7 +71,7 @@ def _moved_forward(analysis: Analysis, wait: Wait) -> Fix | None:
     if not analysis.with_fixes or wait.cause not in _READS:
         return None
     lull = analysis.lull_of(wait.node)
-    beside = [(w, seen) for w, seen in analysis.all_waits() if str(seen.lull) == lull]
+    beside = [(w, seen) for w, seen in analysis.all_waits if str(seen.lull) == lull]
     moved = {w.node: w.value for w, _ in beside if w.cause in _READS} | {wait.node: wait.value}
     if any(not (w.cause in _READS or w.is_upload or w.cause in _LOCAL) for w, _ in beside):
         return None
