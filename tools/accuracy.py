@@ -95,12 +95,17 @@ def score(found, labels):
             print("no longer reported, though worth it: {path}:{line}".format_map(row))
 
 
-def main():
-    parser = argparse.ArgumentParser(usage=__doc__)
+def round_parser(usage):
+    parser = argparse.ArgumentParser(usage=usage)
     parser.add_argument("task", choices=("draw", "score"))
     parser.add_argument("round")
     parser.add_argument("clones", type=Path)
     parser.add_argument("out", type=Path, nargs="?")
+    return parser
+
+
+def main():
+    parser = round_parser(__doc__)
     parser.add_argument("--data", type=Path, default=DATA, help="the folder with the two tables")
     parser.add_argument("--only", action="append", metavar="PATTERN")
     parser.add_argument("--by-code", action="store_true")

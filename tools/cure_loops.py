@@ -6,7 +6,6 @@ python tools/cure_loops.py score ROUND CLONES [OUT]    with the rewritten projec
 CLONES has a git clone of each of the round's projects, in a folder with the project's name.
 """
 
-import argparse
 import ast
 import difflib
 import random
@@ -17,7 +16,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from accuracy import DATA, clone_of, lay_out, table
+from accuracy import DATA, clone_of, lay_out, round_parser, table
 
 SAMPLE = 20
 MOST_OF_ONE_PROJECT = 2  # some hold thirty copies of one loop
@@ -82,11 +81,7 @@ def score(folders, loops):
 
 
 def main():
-    parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("task", choices=("draw", "score"))
-    parser.add_argument("round")
-    parser.add_argument("clones", type=Path)
-    parser.add_argument("out", type=Path, nargs="?")
+    parser = round_parser(__doc__)
     options = parser.parse_args()
     projects = table(DATA / "projects.tsv", options.round)
     if not projects:

@@ -74,9 +74,8 @@ def _ways(source: Source, row: int) -> Iterator[list[str]]:
     inner = indent + source.indent_level(indent)
 
     def span(node: ast.AST) -> tuple[int, int]:
-        offsets = getattr(node, "col_offset", 0), getattr(node, "end_col_offset", 0)
-        start, end = (len(line.encode()[:offset].decode(errors="ignore")) for offset in offsets)
-        return start, end
+        start, end = getattr(node, "col_offset", 0), getattr(node, "end_col_offset", 0)
+        return source.column(row, start), source.column(row, end)
 
     def is_here(node: ast.AST) -> bool:
         is_text = any(isinstance(outer, ast.JoinedStr) for outer in source.above(node))

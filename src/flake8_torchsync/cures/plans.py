@@ -22,6 +22,10 @@ class Checked(NamedTuple):
     wanted: Sequence[Finding]  # to be mended
     allowed: Sequence[Finding] = ()  # to be mended along with a loop that has a wanted one
 
+    @property
+    def mendable(self) -> list[Finding]:
+        return [*self.wanted, *self.allowed]
+
 
 class Located(NamedTuple):
     path: Path

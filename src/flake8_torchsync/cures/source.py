@@ -91,7 +91,11 @@ class Source:
         for field in self.above(node):
             if hasattr(field, "format_spec"):
                 self._require_plain(field.value)  # type: ignore[attr-defined]
-        return line, len(self.lines[line - 1].encode(errors="replace")[:offset].decode())
+        return line, self.column(line, offset)
+
+    def column(self, line: int, offset: int) -> int:
+        """Python's tree counts bytes."""
+        return len(self.lines[line - 1].encode(errors="replace")[:offset].decode())
 
     def _require_plain(self, field: ast.expr) -> None:
         """An f-string's field may show its own text, and older Pythons may misplace it."""

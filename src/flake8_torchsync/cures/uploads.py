@@ -39,7 +39,10 @@ def build_on_device(
         require(all(keyword.arg in ("device", "dtype") for keyword in call.keywords))
         if is_number:
             return _fill(at, call)
-        return _repeat(at, call) if _repeated(call) else _send_ahead(at, call)
+        match call.args:
+            case [ast.BinOp(ast.List([x]), ast.Mult(), n)] if not method_call(call, "new_tensor"):
+                return _repeat(at, call, x, n)
+        return _send_ahead(at, call)
     built = method_call(call, "cuda", "to")
     require(names_device if method_call(call, "to") else not call.args + call.keywords)
     if isinstance(built, ast.Call) and at.scopes.imported(built.func) in _PINNABLE_DRAWS:
@@ -110,19 +113,9 @@ def _factories_in(at: Workplace, node: ast.expr) -> list[ast.Call]:
     return [factory for part in parts for factory in _factories_in(at, part)]
 
 
-def _repeated(call: ast.Call) -> tuple[ast.expr, ast.expr] | None:
-    """The `x` and the `n` of `torch.tensor([x] * n)`."""
-    match call.args:
-        case [ast.BinOp(ast.List([element]), ast.Mult(), count)] if not method_call(
-            call, "new_tensor"
-        ):
-            return element, count
-    return None
-
-
-def _repeat(at: Workplace, call: ast.Call) -> Rewrite:
+def _repeat(at: Workplace, call: ast.Call, element: ast.expr, count: ast.expr) -> Rewrite:
     """`torch.tensor([i] * n, device=d)` to `torch.full((n,), i, device=d)`."""
-    source, (element, count) = at.source, _repeated(call) or (call, call)
+    source = at.source
     dtypes = [at.scopes.imported(k.value) for k in call.keywords if k.arg == "dtype"]
     if not operands.is_always_number(at, element) or set(dtypes) - _WIDE_DTYPES:
         return _send_ahead(at, call)

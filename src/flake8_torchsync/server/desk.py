@@ -115,8 +115,7 @@ class Desk:
     def mendable(self, file: OpenFile) -> list[Finding]:
         """Those with a fix that a plan for their loop would make, which takes in strict ones."""
         assert file.policy
-        _, *kinds = self._checked(file.policy, file.content)
-        return [finding for kind in kinds for finding in kind if finding.fix]
+        return [each for each in self._checked(file.policy, file.content).mendable if each.fix]
 
     def is_checked(self, path: Path) -> bool:
         if file := self.files.get(path):

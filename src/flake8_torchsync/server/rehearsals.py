@@ -32,9 +32,9 @@ class Rehearsal:
 
         def checked(texts: rounds.Texts) -> dict[Path, Checked]:
             found = {}
-            for path, (all_, *mendable) in self._desk.findings_if(self._paths, texts).items():
-                chosen = [f for each in mendable for f in each if not texts and is_chosen(path, f)]
-                found[path] = Checked(all_, chosen)
+            for path, each in self._desk.findings_if(self._paths, texts).items():
+                chosen = [f for f in each.mendable if not texts and is_chosen(path, f)]
+                found[path] = Checked(each.found, chosen)
             return found
 
         return rounds.fix(self._read, checked, unsafe=True)
@@ -45,7 +45,7 @@ class Rehearsal:
     def cure(self, loop: Loop) -> Fixed:
         def checked(texts: rounds.Texts) -> dict[Path, Checked]:
             found = self._desk.findings_if(self._paths, texts).items()
-            return {p: Checked(each.found, (), (*each.wanted, *each.allowed)) for p, each in found}
+            return {p: Checked(each.found, (), each.mendable) for p, each in found}
 
         return rounds.fix(self._read, checked, unsafe=True, loops=[loop])
 

@@ -58,21 +58,21 @@ class Candidate(NamedTuple):
 
 
 def _loading(clues: Clues) -> Iterator[Idea]:
-    loader, editor = clues.loader, clues.editor
-    for cost in clues.costs("`DataLoader`")[:1] if loader else ():
-        assert loader
-        wanted = dict(re.findall(r"`(\w+)=(\w+)`", cost.cure))
-        hope = clues.share(cost.seconds_per_step)
-        if not editor.may_add_workers() and wanted.pop("num_workers", None):
-            yield Idea(Option("DataLoader: more workers"), hope, list, obstacle=NO_WORKERS)
-        has_workers = loader.workers or "num_workers" in wanted
-        if not (has_workers and loader.passes > 1 and editor.may_persist(loader)):
-            wanted.pop("persistent_workers", None)
-        is_reshuffled = wanted.keys() != {"pin_memory"}
-        title = "DataLoader: " + ", ".join(map("=".join, wanted.items()))
-        option = Option(title, Fidelity.RESHUFFLED if is_reshuffled else Fidelity.SAME)
-        if wanted:
-            yield Idea(option, hope, partial(editor.loader_options, loader, wanted))
+    loader, editor, costs = clues.loader, clues.editor, clues.costs("`DataLoader`")
+    if not (loader and costs):
+        return
+    wanted = dict(re.findall(r"`(\w+)=(\w+)`", costs[0].cure))
+    hope = clues.share(costs[0].seconds_per_step)
+    if not editor.may_add_workers() and wanted.pop("num_workers", None):
+        yield Idea(Option("DataLoader: more workers"), hope, list, obstacle=NO_WORKERS)
+    has_workers = loader.workers or "num_workers" in wanted
+    if not (has_workers and loader.passes > 1 and editor.may_persist(loader)):
+        wanted.pop("persistent_workers", None)
+    is_reshuffled = wanted.keys() != {"pin_memory"}
+    title = "DataLoader: " + ", ".join(map("=".join, wanted.items()))
+    option = Option(title, Fidelity.RESHUFFLED if is_reshuffled else Fidelity.SAME)
+    if wanted:
+        yield Idea(option, hope, partial(editor.loader_options, loader, wanted))
 
 
 def _waits(clues: Clues) -> Iterator[Idea]:

@@ -45,7 +45,7 @@ class ProjectFiles:
 
     def debug_lines(self, paths: set[Path]) -> list[tuple[Path, int]]:
         checked = self._checked(paths, {}).items()
-        found = ((path, f) for path, each in checked for f in (*each.wanted, *each.allowed))
+        found = ((path, f) for path, each in checked for f in each.mendable)
         return [
             (path, f.line) for path, f in found if f.code == "TSY111" and "always on" in f.problem
         ]
@@ -80,9 +80,9 @@ class ProjectFiles:
 
         def check(texts: rounds.Texts) -> dict[Path, Checked]:
             found = {}
-            for path, (all_, *kinds) in self._checked(waits, {**edited, **texts}).items():
-                mendable = [f for kind in kinds for f in kind if (path, f.scope, f.snippet) in seen]
-                found[path] = Checked(all_, mendable)
+            for path, each in self._checked(waits, {**edited, **texts}).items():
+                chosen = [f for f in each.mendable if (path, f.scope, f.snippet) in seen]
+                found[path] = Checked(each.found, chosen)
             return found
 
         return rounds.fix(read, check, unsafe=True).texts

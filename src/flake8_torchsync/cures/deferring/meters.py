@@ -3,6 +3,7 @@
 import ast
 
 from flake8_torchsync.cures.deferring.formats import spec_of
+from flake8_torchsync.cures.deferring.holders import is_load
 from flake8_torchsync.cures.scopes import Scopes
 from flake8_torchsync.cures.source import method_call, number_in, require
 
@@ -83,10 +84,9 @@ class MeterClass:
         self.fed.setdefault(name, []).append(value)
         for method in self._methods.values() if is_new else ():
             for node in ast.walk(method):
-                is_load = isinstance(getattr(node, "ctx", None), ast.Load)
                 if (
                     isinstance(node, ast.Attribute)
-                    and is_load
+                    and is_load(node)
                     and _is_own(node)
                     and node.attr == name
                 ):
