@@ -257,6 +257,29 @@ def test_two_versions_take_turns_and_one_that_ends_starts_anew(starts, project):
     assert [runs.run(()).process == first.process for _ in range(2)] == [True, False]
 
 
+@pytest.mark.parametrize(
+    "pause",
+    ["model.eval()", "torch.save(step, 'last.pt')", "iter(torch.utils.data.DataLoader([1]))"],
+)
+def test_a_rare_pause_between_steps_is_not_timed(starts, pause):
+    clock = """
+        now = [0]
+        torch.cuda.Event.record = lambda event, stream=None: vars(event).update(at=now[0])
+        torch.cuda.Event.elapsed_time = lambda start, end: end.at - start.at
+        """
+    runs = starts(clock, f"now[0] += 1000\n    if step == 55: {pause}; now[0] += 99_000")
+    runs.survey(40)
+    assert [runs.run(()).seconds for _ in range(2)] == [1, 1]
+
+
+def test_a_program_with_no_steps_to_spare_is_measured_all_the_same(run, tmp_path, fake_gpu):
+    turn = "step == 30 and model.eval(); step < 40 or sys.exit()"
+    (tmp_path / "train.py").write_text(PROGRAM.format(above="", turn=turn))
+    done = run(*TUNE, "--steps=40", "train.py", **fake_gpu)
+    assert done.returncode == 0, done.stderr
+    assert "Nothing helped" in done.stderr
+
+
 def test_a_program_that_cannot_run_twice_at_once_runs_alone(starts, tmp_path):
     runs = starts(
         f"import socket\nport = socket.socket(socket.AF_UNIX)\nport.bind('\\0{tmp_path}')"

@@ -38,4 +38,5 @@ def lines(outcome: Conclusion, promising: Sequence[str]) -> Iterator[str]:
 
 
 def _saved(gain: Gain) -> str:
-    return f"{gain.share:.0%} ({gain.low:.0%} to {gain.high:.0%})"
+    # Not by the format for per cents, which writes "-0%".
+    return "{}% ({}% to {}%)".format(*(round(100 * each) for each in gain))

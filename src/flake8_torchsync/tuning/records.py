@@ -17,6 +17,7 @@ class Brief(NamedTuple):
     tree: str  # where the file system's root is mirrored
     project: str
     steps: int  # 0 in a trace, which counts its own
+    has_more: bool  # the program goes on after them
     line: Line | None  # that marks a step
     surveys: bool
 

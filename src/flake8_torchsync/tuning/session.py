@@ -1,5 +1,6 @@
 """One run of `tune`: a trace, the candidates that it suggests, and the search among them."""
 
+import contextlib
 from collections import defaultdict
 from functools import cache
 from pathlib import Path
@@ -8,8 +9,8 @@ from flake8_torchsync.runtime.reporting import speed
 from flake8_torchsync.tuning import candidates
 from flake8_torchsync.tuning.candidates import Candidate
 from flake8_torchsync.tuning.editing import Rewriter
-from flake8_torchsync.tuning.records import Survey
-from flake8_torchsync.tuning.search import NO_EDIT, Conclusion, Row, Search, Version
+from flake8_torchsync.tuning.records import Measurement, Survey
+from flake8_torchsync.tuning.search import NO_EDIT, Conclusion, Row, Search, Timing, Version
 from flake8_torchsync.tuning.sources import ProjectFiles
 from flake8_torchsync.tuning.starts import Starts
 from flake8_torchsync.tuning.trials import Failed, original
@@ -35,20 +36,22 @@ class Session:
         for wait in report.syncs:
             if wait.per_step:
                 self._waits[original(wait.file)].add(wait.line)
-        if not steps and traced.seen >= _TRACED_STEPS:
-            steps = min(max(round(STEP_SECONDS / (traced.mean or 1)), _TRACED_STEPS), _MOST_STEPS)
-        try:
-            first, measured = self._starts.survey(steps or traced.seen)
-        except Failed:
-            if not steps or steps <= traced.seen:
-                raise
-            first, measured = self._starts.survey(traced.seen)  # it may have no more
+        first, measured = self._survey(steps, traced.seen, traced.mean)
         survey = measured.survey or Survey()
         editor = Rewriter(self.sources.text, self.sources.debug_lines, survey)
         untried = self._choose(candidates.candidates(candidates.Clues(report, survey, editor)))
         search = Search(self._starts, first, speed.drift(report, first.seconds) / 2)
         outcome = search.find([each.idea.option for each in self._candidates.values()])
         return outcome._replace(rows=outcome.rows + untried)
+
+    def _survey(
+        self, asked: int | None, seen: int, mean: float | None
+    ) -> tuple[Timing, Measurement]:
+        if seen >= (asked or _TRACED_STEPS):
+            fitting = min(max(round(STEP_SECONDS / (mean or 1)), _TRACED_STEPS), _MOST_STEPS)
+            with contextlib.suppress(Failed):  # it may have no more steps than were seen
+                return self._starts.survey(asked or fitting)
+        return self._starts.survey(seen, has_more=False)
 
     def _choose(self, found: list[Candidate]) -> list[Row]:
         """Returns the rows of those that cannot be tried."""

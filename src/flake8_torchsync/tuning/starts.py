@@ -15,7 +15,7 @@ from flake8_torchsync.runtime.reporting.report import TraceReport
 from flake8_torchsync.runtime.wording import duration
 from flake8_torchsync.tuning.records import Measurement
 from flake8_torchsync.tuning.search import Timing, Version
-from flake8_torchsync.tuning.trials import Failed, Invocation, Trial
+from flake8_torchsync.tuning.trials import Extent, Failed, Invocation, Trial
 
 # A run that takes so many times the original's time, and so many seconds more, has hung.
 _PATIENCE, _GRACE = 3, 20.0
@@ -42,7 +42,7 @@ class Starts:
         self._resting: dict[Version, _Resting] = {}  # the latest last
         self._has_room = False
         self._numbers = itertools.count()
-        self._steps = 0
+        self._extent = Extent(0)
         self._stretch_seconds = 0.0  # of the original
         self._start_seconds: dict[Version, float] = {}
 
@@ -57,9 +57,9 @@ class Starts:
         finally:
             trial.end()
 
-    def survey(self, steps: int) -> tuple[Timing, Measurement]:
+    def survey(self, steps: int, has_more: bool = True) -> tuple[Timing, Measurement]:
         """The first run of the original, which fixes the steps of all others."""
-        self._steps = steps
+        self._extent = Extent(steps, has_more)
         run, measured = self._start((), self.seconds_left(), surveys=True)
         self._has_room = measured.has_room
         self._stretch_seconds = self._start_seconds[()] - run.start_up
@@ -125,7 +125,7 @@ class Starts:
             time.time(),
         )
         try:
-            trial.start(contents, self._steps, surveys)
+            trial.start(contents, self._extent, surveys)
             measured = trial.measure(seconds)
         except BaseException:
             trial.end()

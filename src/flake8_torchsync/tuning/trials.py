@@ -42,6 +42,11 @@ class Invocation(NamedTuple):
     is_confined: bool
 
 
+class Extent(NamedTuple):
+    steps: int
+    has_more: bool = True
+
+
 class Failed(Exception):
     """The text says how the run went, as in "it crashed"."""
 
@@ -62,7 +67,7 @@ class Trial:
         options = [f"--steps={steps}", f"--seconds={seconds}", f"--save={saved}"]
         options += [f"--output={self._folder / 'report.txt'}"]
         options += [f"--step={line[0]}:{line[1]}"] if (line := self._line()) else []
-        self._start(["-c", _TRACE, *options], {}, 0, surveys=False)
+        self._start(["-c", _TRACE, *options], {}, Extent(0), surveys=False)
         deadline = time.monotonic() + seconds
         self._await(saved, seconds + 2 * processes.PATIENCE_SECONDS)
         traced = report.load(saved)
@@ -79,9 +84,9 @@ class Trial:
             )
         return traced
 
-    def start(self, contents: Mapping[Path, bytes], steps: int, surveys: bool = False) -> None:
+    def start(self, contents: Mapping[Path, bytes], extent: Extent, surveys: bool) -> None:
         """With these files changed."""
-        self._start([], contents, steps, surveys)
+        self._start([], contents, extent, surveys)
 
     def measure(self, seconds: float) -> Measurement:
         """The next stretch of steps, after which the program rests."""
@@ -96,13 +101,13 @@ class Trial:
         return line and (str(mirror.within(self._tree, Path(line[0]))), line[1])
 
     def _start(
-        self, options: list[str], contents: Mapping[Path, bytes], steps: int, surveys: bool
+        self, options: list[str], contents: Mapping[Path, bytes], extent: Extent, surveys: bool
     ) -> None:
         words, is_module, project, _, is_confined = self._program
         mirror.lay_out(project, self._tree, contents)
         writable = [str(self._scratch), *mirror.writable(project)]
         folders = str(self._tree), str(project)
-        order = Brief(os.getpid(), writable, *folders, steps, self._line(), surveys)
+        order = Brief(os.getpid(), writable, *folders, *extent, self._line(), surveys)
         (self._folder / "order.json").write_text(json.dumps(order), encoding="utf-8")
         here, temporary = mirror.within(self._tree, Path.cwd()), self._scratch / "tmp"
         temporary.mkdir(exist_ok=True)  # for all trials, since torch.compile has its cache there

@@ -8,20 +8,23 @@ import os
 import resource
 import signal
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch.utils.data import DataLoader
 
 from flake8_torchsync.runtime.tracing import gpu, sources
 from flake8_torchsync.runtime.tracing.processes import rank_from_environment
 from flake8_torchsync.runtime.tracing.steps import Finder, StepSignal
 from flake8_torchsync.runtime.watching.patches import replace, wrapper_of
+from flake8_torchsync.tuning.inside.stretches import SETTLING, Stretches
 from flake8_torchsync.tuning.inside.surveying import Surveyor
 from flake8_torchsync.tuning.records import CHECKED_STEPS, Brief, Measurement
 
-_SETTLING = 5  # steps after a rest, in which the GPU's queue fills again
+_TURNS = (DataLoader, "__iter__"), (torch.nn.Module, "eval"), (torch, "save")
 _POLL_SECONDS = 0.02
 _RESERVE = 2  # an edit may need more memory
 _CONTEXT_BYTES = 2**30
@@ -29,9 +32,8 @@ _CONTEXT_BYTES = 2**30
 
 class Probe:
     def __init__(self, folder: str, order: Brief) -> None:
-        self._folder, self._stretch = folder, 0
-        self._first = max(CHECKED_STEPS, order.steps // 3)  # of the present stretch
-        self._length = order.steps - self._first
+        self._folder, self._order = folder, order
+        self._handed_in, self._has_turned = 0, False
         self._finder = Finder(order.steps)
         self._losses: list[torch.Tensor] = []
         self._trains = False
@@ -48,11 +50,21 @@ class Probe:
             return original(tensors, *args, **kwargs)
 
         replace(self._early, torch.autograd, "backward", wrapper_of(original, backward))
+        for owner, name in _TURNS:
+            replace(self._undo, owner, name, self._as_turn(getattr(owner, name)))
         if order.line:
             sources.line(*order.line, self._tick, self._undo)
         else:
             sources.optimizers(self._tick, self._note_optimizer, self._undo)
             sources.modules(self._tick, self._modules)
+
+    def _as_turn(self, original: Callable[..., Any]) -> Callable[..., Any]:
+        def turn(*args: Any, **kwargs: Any) -> Any:
+            if not torch.compiler.is_compiling():
+                self._has_turned = True
+            return original(*args, **kwargs)
+
+        return wrapper_of(original, turn)
 
     def _note_optimizer(self) -> None:
         self._trains = True
@@ -63,26 +75,38 @@ class Probe:
         if source.kind == "module" and self._trains:
             return  # such as an evaluation before the training
         number = self._finder.ticks
-        if number == 1 and source.kind == "optimizer":
-            self._modules.close()
+        if number == 1:
+            self._stretches = Stretches(self._order.steps, self._order.has_more)
+            if source.kind == "optimizer":
+                self._modules.close()
         if self._surveyor and number < CHECKED_STEPS:
             self._surveyor.note_step()
-        if number == CHECKED_STEPS - _SETTLING:
+        if number == CHECKED_STEPS - SETTLING:
             self._surveying.close()  # which may make torch compile again
         if number == CHECKED_STEPS:
             self._early.close()
-        if number == self._first:
+        self._time(number, source)
+
+    def _time(self, number: int, source: StepSignal) -> None:
+        stretches = self._stretches
+        if self._has_turned:
+            self._has_turned = False
+            stretches.note_turn(number)
+        if number == stretches.first:
             self._start, self._ready = self._now(source), time.time()
-        elif number == self._first + self._length:
-            self._hand_in(self._now(source))
-            self._first, self._stretch = number + _SETTLING, self._stretch + 1
+        elif number == stretches.last:
+            self._end = self._now(source)
+        elif number == stretches.end:
+            self._hand_in()
+            self._handed_in += 1
+            stretches.begin_next()
             self._rest()
 
     def _rest(self) -> None:
         """Until it is asked for another stretch, or killed before it can save anything."""
         workers = [each.pid for each in multiprocessing.active_children() if each.pid]
         _signal(workers, signal.SIGSTOP)  # or they would get ahead
-        while not os.access(os.path.join(self._folder, f"{self._stretch}.asked"), os.F_OK):
+        while not os.access(os.path.join(self._folder, f"{self._handed_in}.asked"), os.F_OK):
             time.sleep(_POLL_SECONDS)
         _signal(workers, signal.SIGCONT)
 
@@ -91,13 +115,13 @@ class Probe:
         event.record(torch.cuda.current_stream(source.device()))
         return event
 
-    def _hand_in(self, end: Any) -> None:
-        end.synchronize()
+    def _hand_in(self) -> None:
+        self._end.synchronize()
         rank = gpu.rank() if gpu.rank() is not None else rank_from_environment()
         if rank:
             return
         measurement = Measurement(
-            self._start.elapsed_time(end) / 1000 / self._length,
+            self._start.elapsed_time(self._end) / 1000 / self._stretches.length,
             [float(loss) for loss in self._losses],
             self._surveyor.finish() if self._surveyor else None,
             self._ready,
@@ -106,7 +130,7 @@ class Probe:
         draft = os.path.join(self._folder, f"{os.getpid()}.draft")
         with open(draft, "w", encoding="utf-8") as file:
             json.dump(dataclasses.asdict(measurement), file)
-        os.rename(draft, os.path.join(self._folder, f"{self._stretch}.measured"))
+        os.rename(draft, os.path.join(self._folder, f"{self._handed_in}.measured"))
 
 
 def _signal(pids: list[int], number: int) -> None:
