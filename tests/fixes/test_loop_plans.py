@@ -101,6 +101,11 @@ def changed(line):
     return script(f"for i, x in enumerate(loader):\n    {line}", "", "return y")
 
 
+def masked(mask, then="y = best"):
+    lines = f"z = model(x) * rows[:4, 0]\nbest = z.flip(0) * 2\n{mask}\nbest[m] = z[m]\n{then}"
+    return script("for x in loader:", lines, "return y")
+
+
 # Each program, with the lines that its plan writes.
 CURED = {
     "a bar with a counter": (
@@ -257,6 +262,12 @@ CURED = {
         changed("z = model(x).expand(2, 4)\n    y = z[:, [0, 1]] * 2"),
         "y = z[:, :2] * 2",
     ),
+    "a copy under a mask, which an alias and the gradient follow": (
+        masked(
+            "m = z < best\nalias = best", "y = alias.sum(), torch.autograd.grad(alias.sum(), z)"
+        ),
+        "best.copy_(torch.where(m, z, best))",
+    ),
     "a range as an index": (
         changed("y = rows[torch.arange(2), 0]"),
         "y = rows[torch.arange(2, device=rows.device), 0]",
@@ -279,6 +290,9 @@ CURED = {
 }
 SHOW = "bar.set_postfix(loss=loss.item())"
 LEFT_ALONE = {
+    "a mask of rows": masked("m = z.sum(1) < best.sum(1)"),
+    "a mask of what has since grown": masked("m = best > 9\nbest = z = best.expand(4, 4, 4) + 1"),
+    "a mask that was reduced": masked("m = z < best\nif len(x):\n    m = m.any(1)"),
     "a print": script("for i, x in enumerate(loader):", "print(i, len(loader), loss.item())"),
     "a bar beside a print": script(f"{BAR}for x in bar:", f"{SHOW}\nprint(loss.item())"),
     "a loop that may end early": script(f"{BAR}for x in bar:", f"{SHOW}\nif stop():\n    break"),

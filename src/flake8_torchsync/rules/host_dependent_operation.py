@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from flake8_torchsync.cures import options
+from flake8_torchsync.cures import masks, options
 from flake8_torchsync.model.events import Cause, Use
 from flake8_torchsync.rules import cures
 from flake8_torchsync.rules.analysis import Analysis
@@ -64,9 +64,9 @@ def check(analysis: Analysis) -> Iterator[Violation]:
                 "dimensions and filled with what the reduction ignores, and divide a mean by the "
                 f"number of elements kept, though {cures.NAN_LEAKS}"
             )
-        yield Violation(
-            wait.node, problem, evidence, Cure(advice), topic="mask" if wait.what in _MASKS else ""
-        )
+        fix = analysis.fix(masks.copy_at_full_shape, wait.node) if wait.what in _MASKS else None
+        topic = "mask" if wait.what in _MASKS else ""
+        yield Violation(wait.node, problem, evidence, Cure(advice, fix), topic)
     for wait, evidence in analysis.waits(Cause.CHECK):
         problem = f"{wait.what} waits for the GPU to check values on the host"
         yield Violation(
