@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import pytest
 
 from flake8_torchsync.findings import Edit
+from flake8_torchsync.knowledge import remedies
 from flake8_torchsync.runtime.tracing.ending import is_running
 from flake8_torchsync.tuning import mirror
 from flake8_torchsync.tuning.candidates import Clues, candidates
@@ -466,6 +467,22 @@ def test_no_workers_for_a_data_set_that_they_would_spoil(
     first = candidates(Clues(report, survey, editor))[0].idea
     assert bool(first.obstacle) != may_add
     assert ("persistent" in first.option.title) == (may_add and may_persist)
+
+
+@pytest.mark.parametrize(
+    ("given", "has_graphs"), [("x", True), ("x.repeat(random.randint(1, 99), 1, 1)", False)]
+)
+def test_no_cuda_graphs_for_shapes_that_vary(starts, project, given, has_graphs):
+    runs, sources = starts(), ProjectFiles(project)
+    source = SURVEYED.replace("model(x)", f"model({given})")
+    (project / "train.py").write_text(f"import random\n{source}")
+    survey = runs.survey(40)[1].survey
+    cost = SimpleNamespace(cure=remedies.GRAPH, seconds_per_step=0.5, saves_alone=0.5)
+    report = SimpleNamespace(steps=None, costs=[cost], syncs=[], prediction=None, account=None)
+    found = candidates(Clues(report, survey, Rewriter(sources.text, sources.debug_lines, survey)))
+    titles = [each.idea.option.title for each in found]
+    assert "torch.compile" in titles
+    assert ("torch.compile with CUDA graphs" in titles) == has_graphs
 
 
 def test_an_edit_changes_no_value_but_its_own(starts, project):

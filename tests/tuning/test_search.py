@@ -6,9 +6,10 @@ import statistics
 
 import pytest
 
+from flake8_torchsync.cli import tune_table
 from flake8_torchsync.tuning.evidence import Fidelity, Noise, agreement
 from flake8_torchsync.tuning.search import NO_TIME, Option, Search, Timing
-from flake8_torchsync.tuning.trials import Failed
+from flake8_torchsync.tuning.trials import Failed, Overdue
 
 LOSSES = [2.3 * 0.97**step + 0.1 * math.sin(7 * step) for step in range(20)]
 START_SECONDS, STRETCH_SECONDS = 12, 2
@@ -32,7 +33,7 @@ class Machine:
             min(self.seconds_left(), 56) if "it hung" in faults else self.cost([version], 1)
         )
         if faults:
-            raise Failed(faults[0])
+            raise (Overdue if "it hung" in faults else Failed)(faults[0])
         if not (self.has_room and version in self.loaded):
             self.loaded[version] = self.clock, self.random.gauss(0, self.noise / 3)
         process, lasting = self.loaded[version]
@@ -126,6 +127,21 @@ def test_a_second_choice_is_tried_only_if_the_first_fails():
     options = [Option("graphs"), Option("plain", replaces="graphs")]
     assert titles(Machine({"graphs": 0.5, "plain": 0.5}).tune(options)) == ["graphs"]
     assert titles(Machine({"graphs": "it crashed", "plain": 0.5}).tune(options)) == ["plain"]
+    assert len(Machine({"graphs": "it hung", "plain": 0.5}).tune(options).rows) == 1
+
+
+def test_the_last_runs_end_when_more_would_tell_little():
+    machine = Machine({"a": 0.6}, noise=0.01, has_room=True)
+    outcome = Search(machine, machine.run(()), expected_noise=0.05).find([Option("a")])
+    assert outcome.gain.high - outcome.gain.low > 0.05  # what a start brings with it stays
+    assert len(outcome.after) < 7
+
+
+def test_the_first_start_of_an_edit_counts_for_how_long_it_takes_to_get_going():
+    machine, start_ups = Machine({"a": 0.6}, noise=0), iter([1, 1, 50])
+    run = machine.run
+    machine.run = lambda version: run(version)._replace(start_up=next(start_ups, 1))
+    assert "It takes up to 49 s longer to get going." in tune_table.lines(machine.tune(), [])
 
 
 def test_an_interval_narrows_with_more_runs_and_widens_with_their_scatter():

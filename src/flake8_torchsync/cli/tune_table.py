@@ -28,9 +28,9 @@ def lines(outcome: Conclusion, promising: Sequence[str]) -> Iterator[str]:
             f"With the patch, a step takes {new} in place of {old}, which saves "
             f"{_saved(outcome.gain)}, by {counted(sum(map(len, runs)), 'run')}."
         )
-        sooner, later = (statistics.median(run.start_up for run in each) for each in runs)
-        if later - sooner > _NOTABLE_SECONDS:
-            yield f"It takes {later - sooner:.0f} s longer to get going."
+        delay = outcome.longest_start_up - statistics.median(r.start_up for r in outcome.before)
+        if delay > _NOTABLE_SECONDS:
+            yield f"It takes up to {delay:.0f} s longer to get going."
     else:
         yield "Nothing helped. `torchsync trace` says where the time goes."
     if promising:

@@ -125,7 +125,7 @@ def _compiling(clues: Clues) -> Iterator[Idea]:
     graphs = Option(_GRAPHS, Fidelity.RESHUFFLED, _COMPILE_SECONDS)
     plain = Option("torch.compile", Fidelity.RESHUFFLED, _COMPILE_SECONDS, replaces=_GRAPHS)
     # Last of all, since each run after it has to load what was compiled.
-    if launches > _WORTH_A_RUN:
+    if launches > _WORTH_A_RUN and not clues.survey.shapes_vary:  # each would get its own graph
         yield Idea(graphs, _WORTH_A_RUN, lambda: editor.compiled(origins, "reduce-overhead"), True)
     yield Idea(plain, _WORTH_A_RUN, lambda: editor.compiled(origins, ""), True)
 

@@ -59,6 +59,11 @@ class Noise(NamedTuple):
         ratio, spread = new / old, math.exp(student(self.freedom) * error)
         return Gain(1 - ratio, 1 - ratio * spread, 1 - ratio / spread)
 
+    def is_settled(self, before: Times, after: Times, margin: float) -> bool:
+        """As far as more runs of the same processes could narrow the interval."""
+        gain = self._replace(lasting=0.0).gain(before, after)
+        return gain.high - gain.low < 2 * margin
+
     def _variance(self, times: Times) -> float:
         """Of their mean. What a process brings with it does not cancel over its own runs."""
         processes = len({process for process, _ in times})

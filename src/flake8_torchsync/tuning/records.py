@@ -46,7 +46,8 @@ class Survey:
     models: list[Origin] = field(default_factory=list)
     forward: list[Line] = field(default_factory=list)  # the lines that lead to a model's call
     backward: list[Line] = field(default_factory=list)
-    could_autotune: bool = False  # it has convolutions, and their shapes stay the same
+    shapes_vary: bool = False  # those of its convolutions
+    could_autotune: bool = False
     could_tf32: bool = False
     could_autocast: bool = False
     could_compile: bool = False

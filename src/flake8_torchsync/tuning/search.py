@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from flake8_torchsync.tuning.evidence import Fidelity, Gain, Noise, Times, agreement
-from flake8_torchsync.tuning.trials import Failed
+from flake8_torchsync.tuning.trials import Failed, Overdue
 
 _MOST_PAIRS = 8  # of runs, for one candidate
 _PAIRS_SECONDS = 45.0  # after which a third is the last
@@ -28,7 +28,7 @@ class Option(NamedTuple):
     title: str
     fidelity: Fidelity = Fidelity.SAME
     start_up: float = 0.0  # seconds that its first run may take more
-    replaces: str = ""  # the title of one that it is only tried in place of
+    replaces: str = ""  # the title of one that it is tried in place of, unless that took too long
 
 
 Version = tuple[Option, ...]
@@ -67,6 +67,7 @@ class Conclusion(NamedTuple):
     gain: Gain | None = None
     before: Sequence[Timing] = ()
     after: Sequence[Timing] = ()
+    longest_start_up: float = 0.0  # with any of what was kept, as when it first compiles
 
 
 class Search:
@@ -76,6 +77,7 @@ class Search:
         self._runs = defaultdict[Version, list[Timing]](list, {(): [first]})
         self._kept: Version = ()
         self._tried = 0
+        self._overdue: list[Option] = []
 
     def find(self, options: Sequence[Option]) -> Conclusion:
         """Raises Failed if the original does."""
@@ -84,7 +86,7 @@ class Search:
             self._measure(())  # for how far the losses of two starts differ
         rows, close = [], []
         for option in options:
-            if all(option.replaces != kept.title for kept in self._kept):
+            if all(option.replaces != each.title for each in (*self._kept, *self._overdue)):
                 rows.append(row := self._try((option,), option.title))
                 close += [option] * bool(row.words == _NOISE and row.gain and row.gain.is_likely)
         # Gains that are each too small to show may add up, and one may need another.
@@ -111,6 +113,7 @@ class Search:
                 latest = self._measure(version)
             except Failed as failure:
                 row = Row(title, None, False, str(failure))
+                self._overdue += options * isinstance(failure, Overdue)
                 break
             if is_paired:
                 with contextlib.suppress(Failed):  # as at the end of the budget
@@ -151,15 +154,17 @@ class Search:
                     if bench.seconds_left() > 0:
                         return Conclusion([*rows, Row(_ALL, None, False, str(failure))], ())
                     break
-                gain = self._gain(before, after)
-                if len(after) >= _FEWEST_FINAL_PAIRS and gain.high - gain.low < 2 * _FINAL_MARGIN:
+                is_settled = self._noise().is_settled(_times(before), _times(after), _FINAL_MARGIN)
+                if len(after) >= _FEWEST_FINAL_PAIRS and is_settled:
                     break
         if min(len(before), len(after)) < _FEWEST_FINAL_PAIRS:
             before, after = self._runs[()], self._runs[kept]
         gain = self._gain(before, after)
         if not gain.is_real:
             return Conclusion([*rows, Row(_ALL, gain, False, "new runs did not bear it out")], ())
-        return Conclusion(rows, kept, gain, before, after)
+        parts = (kept[:count] for count in range(1, len(kept) + 1))
+        start_up = max(run.start_up for part in parts for run in self._runs[part])
+        return Conclusion(rows, kept, gain, before, after, start_up)
 
     def _measure(self, version: Version) -> Timing:
         run = self._bench.run(version)
@@ -167,8 +172,11 @@ class Search:
         return run
 
     def _gain(self, before: Sequence[Timing], after: Sequence[Timing]) -> Gain:
-        def times(runs: Sequence[Timing]) -> Times:
-            return [(run.process, run.seconds) for run in runs]
+        return self._noise().gain(_times(before), _times(after))
 
-        noise = Noise.of(map(times, self._runs.values()), self._expected_noise)
-        return noise.gain(times(before), times(after))
+    def _noise(self) -> Noise:
+        return Noise.of(map(_times, self._runs.values()), self._expected_noise)
+
+
+def _times(runs: Sequence[Timing]) -> Times:
+    return [(run.process, run.seconds) for run in runs]

@@ -51,6 +51,10 @@ class Failed(Exception):
     """The text says how the run went, as in "it crashed"."""
 
 
+class Overdue(Failed):
+    pass
+
+
 class Trial:
     """One start of the program. Each has a new copy, or it might resume from a checkpoint."""
 
@@ -140,7 +144,7 @@ class Trial:
         deadline = time.monotonic() + seconds
         while self._process.poll() is None and not result.exists():
             if time.monotonic() > deadline:
-                raise Failed(f"it had not finished after {seconds:.0f} s")
+                raise Overdue(f"it had not finished after {seconds:.0f} s")
             time.sleep(_POLL_SECONDS)
         if not result.exists():
             status = self._process.returncode

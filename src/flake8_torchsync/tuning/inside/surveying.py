@@ -111,9 +111,9 @@ class Surveyor:
         survey.files = [
             file for file, name in files if isinstance(file, str) and frames.is_users(file, name)
         ]
-        is_fixed = all(len(shapes) <= _FEW_SHAPES for shapes in self._shapes.values())
+        survey.shapes_vary = any(len(shapes) > _FEW_SHAPES for shapes in self._shapes.values())
         is_chosen = cudnn.benchmark or cudnn.deterministic
-        survey.could_autotune = bool(self._shapes) and is_fixed and not is_chosen
+        survey.could_autotune = bool(self._shapes) and not (survey.shapes_vary or is_chosen)
         with torch.no_grad():
             survey.could_tf32 = self._is_plain and _is_at_full_precision()
         survey.could_autocast = self._is_plain and bool(survey.backward)
