@@ -23,6 +23,7 @@ ALONE = [
     "tests/gpu/test_twins.py",
     "tests/gpu/test_guard_on_gpu.py",
     "tests/gpu/test_streams_on_gpu.py",
+    "tests/gpu/test_tune_on_gpu.py",
 ]
 SHARING = [
     "tests/gpu/test_trace_on_gpu.py",
