@@ -19,6 +19,7 @@ from flake8_torchsync.tuning import mirror
 from flake8_torchsync.tuning.candidates import Clues, candidates
 from flake8_torchsync.tuning.editing import Rewriter
 from flake8_torchsync.tuning.inside.confining import can_confine
+from flake8_torchsync.tuning.records import Survey
 from flake8_torchsync.tuning.search import Option
 from flake8_torchsync.tuning.sources import ProjectFiles
 from flake8_torchsync.tuning.starts import Starts
@@ -515,6 +516,35 @@ options ="""
         "    rows, 4, num_workers=options.workers, persistent_workers=options.workers > 0",
         ")",
     ]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("autograd.detect_anomaly()", "autograd.set_detect_anomaly(False)"),
+        ("detect_anomaly()", "torch.autograd.set_detect_anomaly(False)"),
+        ("autograd.set_detect_anomaly(True)", "autograd.set_detect_anomaly(False)"),
+        ("run(Trainer(detect_anomaly=True))", "run(Trainer(detect_anomaly=False))"),
+    ],
+)
+def test_each_way_to_detect_anomalies_is_turned_off(project, before, after):
+    source = """\
+import torch
+from lightning import Trainer
+from torch import autograd
+from torch.autograd import detect_anomaly
+
+model = torch.nn.Linear(1, 1).cuda()
+for x in torch.rand(99, 1).cuda():
+    with {}:
+        model(x).backward()
+        if options.debug:
+            autograd.set_detect_anomaly(True)
+"""
+    path, sources = project / "train.py", ProjectFiles(project)
+    path.write_text(source.format(before))
+    editor = Rewriter(sources.text, sources.debug_lines, Survey(files=[str(path)]))
+    assert sources.changed(editor.without_debug_modes(), {})[path].decode() == source.format(after)
 
 
 @pytest.mark.parametrize("wrap", ["model.compile({})", "model = torch.compile(model, {})"])

@@ -133,9 +133,15 @@ class Rewriter:
     def without_debug_modes(self) -> Edits:
         edits = []
         for path, line in self._debug_lines(self._spelling(f"anomaly|{facts.LAUNCH_BLOCKING}")):
-            source = self._scopes(path).source
-            statement = self._statement((str(path), line))[2]
-            lines = range(statement.lineno, (statement.end_lineno or 0) + 1)
+            _, scopes, statement = self._statement((str(path), line))
+            source, blocks = (
+                scopes.source,
+                [i.context_expr for i in getattr(statement, "items", ())],
+            )
+            edits += [
+                (path, edit) for block in blocks for edit in _without_anomalies(scopes, block)
+            ]
+            lines = range(statement.lineno, ([statement, *blocks][-1].end_lineno or 0) + 1)
             for name, node in _named_values(source):
                 if node.lineno in lines and name.endswith("detect_anomaly"):
                     edits.append((path, source.replace(node, "False")))
@@ -199,6 +205,17 @@ class Rewriter:
                     edits.append((path, scopes.source.insert_after(statement, call)))
         require(edits)
         return edits
+
+
+def _without_anomalies(scopes: Scopes, block: ast.expr) -> Iterator[Edit]:
+    """The block stays, so that one word turns it on again."""
+    match block:
+        case ast.Call(called) if scopes.imported(called) in facts.ANOMALY_BLOCKS:
+            if isinstance(called, ast.Attribute):
+                module = scopes.source.text(called.value)
+            else:
+                module = f"{scopes.spell('torch', block)}.autograd"
+            yield scopes.source.replace(block, f"{module}.set_detect_anomaly(False)")
 
 
 def _feeds(statement: ast.stmt, later: ast.stmt) -> bool:

@@ -9,7 +9,8 @@ from flake8_torchsync.cures import applying, layout, rounds
 from flake8_torchsync.cures.plans import Checked
 from flake8_torchsync.cures.source import CannotRewrite
 from flake8_torchsync.engine import Document, Engine
-from flake8_torchsync.findings import Edit
+from flake8_torchsync.findings import Edit, Finding
+from flake8_torchsync.knowledge.libraries.advice import Advice
 from flake8_torchsync.machine import cores
 from flake8_torchsync.selection.policy import Policies
 from flake8_torchsync.selection.sifting import to_mend
@@ -46,9 +47,7 @@ class ProjectFiles:
     def debug_lines(self, paths: set[Path]) -> list[tuple[Path, int]]:
         checked = self._checked(paths, {}).items()
         found = ((path, f) for path, each in checked for f in each.mendable)
-        return [
-            (path, f.line) for path, f in found if f.code == "TSY111" and "always on" in f.problem
-        ]
+        return [(path, finding.line) for path, finding in found if _is_debug_mode(finding)]
 
     def changed(self, edits: Iterable[tuple[Path, Edit]], waits: Waits) -> dict[Path, bytes]:
         """With the edits, and then with the plans for the loops that have these waits."""
@@ -97,3 +96,8 @@ class ProjectFiles:
         ]
         results = zip(policies, documents, self._engine.check(documents), strict=True)
         return {p.path: to_mend(p, document.content, found) for p, document, found in results}
+
+
+def _is_debug_mode(finding: Finding) -> bool:
+    is_setting = finding.code == "TSY111" and "always on" in finding.problem
+    return is_setting or finding.advice == Advice.NO_ANOMALY.value
