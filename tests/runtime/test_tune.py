@@ -274,6 +274,30 @@ def test_a_rare_pause_between_steps_is_not_timed(starts, pause):
     assert [runs.run(()).seconds for _ in range(2)] == [1, 1]
 
 
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_loaders_workers_run_without_the_hooks(starts, project, method):
+    runs = starts()
+    (project / "train.py").write_text(f"""\
+import inspect
+import torch
+
+def collate(rows):
+    assert inspect.isfunction(vars(torch.nn.Module)["_call_impl"])
+    assert not torch.nn.modules.module._global_forward_hooks
+    return rows
+
+if __name__ == "__main__":
+    torch.cuda.init()
+    model = torch.nn.Linear(4, 1)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    options = dict(num_workers=1, collate_fn=collate, multiprocessing_context="{method}")
+    for x in torch.utils.data.DataLoader([[1.0] * 4] * 99, **options):
+        model(torch.tensor(x)).sum().backward()
+        optimizer.step()
+""")
+    assert len(runs.survey(40)[0].losses) == 20
+
+
 def test_a_program_with_no_steps_to_spare_is_measured_all_the_same(run, tmp_path, fake_gpu):
     turn = "step == 30 and model.eval(); step < 40 or sys.exit()"
     (tmp_path / "train.py").write_text(PROGRAM.format(above="", turn=turn))
@@ -309,6 +333,14 @@ def is_alive(pid):
 def test_a_run_that_hangs_is_ended(starts):
     with pytest.raises(Failed, match="had not finished after 1 s"):
         starts(turn="time.sleep(999)", budget=1).survey(40)
+
+
+def test_a_run_that_hangs_after_a_threads_error_names_that(starts, project):
+    runs = starts(budget=4)
+    fail = "threading.Thread(target=int, args='x').start()"
+    (project / "train.py").write_text(f"import threading, time\n{fail}\ntime.sleep(999)")
+    with pytest.raises(Failed, match=r"had not finished after \d s: ValueError: invalid literal"):
+        runs.survey(40)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

@@ -25,6 +25,7 @@ from flake8_torchsync.tuning.records import FEWEST_STEPS, Brief, Line, Measureme
 
 _POLL_SECONDS = 0.05
 _LAST_WORDS = 200  # characters
+_ERROR = re.compile(r"^[^:]*Error(:|$)|Error: ")
 # `trace` without its look for a GPU, which has been had.
 _TRACE = (
     "import sys; from flake8_torchsync.runtime import command; "
@@ -83,9 +84,8 @@ class Trial:
             made = f"{counted(seen, 'step')} on a GPU, of the {FEWEST_STEPS} that are needed"
             if time.monotonic() < deadline:
                 raise Failed(f"it ended after {made}{self._last_words()}")
-            raise Failed(
-                f"in {seconds:.0f} s it made {made}. Raise --budget, or name a line with --step"
-            )
+            hint = self._last_error() or ". Raise --budget, or name a line with --step"
+            raise Failed(f"in {seconds:.0f} s it made {made}{hint}")
         return traced
 
     def start(self, contents: Mapping[Path, bytes], extent: Extent, surveys: bool) -> None:
@@ -144,7 +144,7 @@ class Trial:
         deadline = time.monotonic() + seconds
         while self._process.poll() is None and not result.exists():
             if time.monotonic() > deadline:
-                raise Overdue(f"it had not finished after {seconds:.0f} s")
+                raise Overdue(f"it had not finished after {seconds:.0f} s{self._last_error()}")
             time.sleep(_POLL_SECONDS)
         if not result.exists():
             status = self._process.returncode
@@ -153,14 +153,15 @@ class Trial:
             raise Failed(f"it {how}{self._last_words()}")
 
     def _last_words(self) -> str:
+        return self._last_error() or _last_of(self._output())
+
+    def _last_error(self) -> str:
+        """One in a thread or a worker can leave the program waiting for ever."""
+        return _last_of([line for line in self._output() if _ERROR.search(line)])
+
+    def _output(self) -> list[str]:
         text = (self._folder / "output").read_text(encoding="utf-8", errors="replace")
-        lines = text.replace(str(self._tree), "").strip().splitlines()
-        errors = [
-            line for line in lines if line.partition(":")[0].endswith("Error") or "Error: " in line
-        ]
-        last = next(iter(errors[-1:] or lines[-1:]), "")
-        why = " (a trial may not change your files)" * ("Permission denied" in last)
-        return f": {last.strip()[:_LAST_WORDS]}{why}" if last else ""
+        return text.replace(str(self._tree), "").strip().splitlines()
 
     def end(self) -> None:
         """And wait until all have gone, since they hold the GPU's memory and a launcher's port."""
@@ -182,6 +183,13 @@ class Trial:
 def original(file: str) -> Path:
     """The path that the user knows a trial's file by."""
     return Path(os.path.abspath(re.sub(r"^.*/trial-\w+/tree/", "/", file)))
+
+
+def _last_of(lines: list[str]) -> str:
+    if not lines:
+        return ""
+    why = " (a trial may not change your files)" * ("Permission denied" in lines[-1])
+    return f": {lines[-1].strip()[:_LAST_WORDS]}{why}"
 
 
 def _is_alive(pid: int) -> bool:

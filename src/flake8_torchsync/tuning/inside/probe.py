@@ -16,7 +16,7 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader
 
-from flake8_torchsync.runtime.tracing import gpu, sources
+from flake8_torchsync.runtime.tracing import gpu, loaders, sources
 from flake8_torchsync.runtime.tracing.processes import rank_from_environment
 from flake8_torchsync.runtime.tracing.steps import Finder, StepSignal
 from flake8_torchsync.runtime.watching.patches import replace, wrapper_of
@@ -52,11 +52,17 @@ class Probe:
         replace(self._early, torch.autograd, "backward", wrapper_of(original, backward))
         for owner, name in _TURNS:
             replace(self._undo, owner, name, self._as_turn(getattr(owner, name)))
+        loaders.before_workers(self._leave, self._undo)
         if order.line:
             sources.line(*order.line, self._tick, self._undo)
         else:
             sources.optimizers(self._tick, self._note_optimizer, self._undo)
             sources.modules(self._tick, self._modules)
+
+    def _leave(self) -> None:
+        """In a worker the hooks would slow each transform down, and so flatter more workers."""
+        for hooks in (self._modules, self._surveying, self._early, self._undo):
+            hooks.close()
 
     def _as_turn(self, original: Callable[..., Any]) -> Callable[..., Any]:
         def turn(*args: Any, **kwargs: Any) -> Any:
