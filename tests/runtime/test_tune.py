@@ -326,6 +326,21 @@ def test_a_launchers_workers_are_measured_and_ended(starts, tmp_path):
     assert not any(map(is_alive, (tmp_path / "scratch" / "workers").read_text().split()))
 
 
+def test_a_checkpoint_of_the_first_rank_alone_holds_no_other_up(starts):
+    launcher = str(Path(sys.executable).with_name("torchrun"))
+    join = "import pickle, torch.distributed as dist; dist.init_process_group('gloo')"
+    save = "pickle.loads(pickle.dumps(torch.save))(step, 'last.pt')"  # as a process pool does
+    turn = f"dist.barrier(); step == 30 and not dist.get_rank() and {save}"
+    words = launcher, "--standalone", "--nproc-per-node=2", "train.py"
+    assert len(starts(join, turn, words, budget=60).survey(40)[0].losses) == 20
+
+
+def test_a_ranks_error_is_named_and_not_the_launchers(starts):
+    launcher = str(Path(sys.executable).with_name("torchrun"))
+    with pytest.raises(Failed, match="it crashed: ValueError: invalid literal"):
+        starts(turn="int('x')", words=(launcher, "--standalone", "train.py")).survey(40)
+
+
 def is_alive(pid):
     return is_running(int(pid)) and " Z " not in Path(f"/proc/{pid}/stat").read_text()
 

@@ -134,13 +134,9 @@ class Rewriter:
         edits = []
         for path, line in self._debug_lines(self._spelling(f"anomaly|{facts.LAUNCH_BLOCKING}")):
             _, scopes, statement = self._statement((str(path), line))
-            source, blocks = (
-                scopes.source,
-                [i.context_expr for i in getattr(statement, "items", ())],
-            )
-            edits += [
-                (path, edit) for block in blocks for edit in _without_anomalies(scopes, block)
-            ]
+            source = scopes.source
+            blocks = [item.context_expr for item in getattr(statement, "items", ())]
+            edits += [(path, edit) for each in blocks for edit in _without_anomalies(scopes, each)]
             lines = range(statement.lineno, ([statement, *blocks][-1].end_lineno or 0) + 1)
             for name, node in _named_values(source):
                 if node.lineno in lines and name.endswith("detect_anomaly"):

@@ -26,6 +26,7 @@ from flake8_torchsync.tuning.records import FEWEST_STEPS, Brief, Line, Measureme
 _POLL_SECONDS = 0.05
 _LAST_WORDS = 200  # characters
 _ERROR = re.compile(r"^[^:]*Error(:|$)|Error: ")
+_LAUNCHERS_ERROR = "ChildFailedError"  # which follows the real one
 # `trace` without its look for a GPU, which has been had.
 _TRACE = (
     "import sys; from flake8_torchsync.runtime import command; "
@@ -157,7 +158,8 @@ class Trial:
 
     def _last_error(self) -> str:
         """One in a thread or a worker can leave the program waiting for ever."""
-        return _last_of([line for line in self._output() if _ERROR.search(line)])
+        errors = filter(_ERROR.search, self._output())
+        return _last_of([line for line in errors if _LAUNCHERS_ERROR not in line])
 
     def _output(self) -> list[str]:
         text = (self._folder / "output").read_text(encoding="utf-8", errors="replace")

@@ -24,7 +24,11 @@ from flake8_torchsync.tuning.inside.stretches import SETTLING, Stretches
 from flake8_torchsync.tuning.inside.surveying import Surveyor
 from flake8_torchsync.tuning.records import CHECKED_STEPS, Brief, Measurement
 
-_TURNS = (DataLoader, "__iter__"), (torch.nn.Module, "eval"), (torch, "save")
+_TURNS = (
+    (DataLoader, "__iter__"),
+    (torch.nn.Module, "eval"),
+    (torch.serialization, "_open_zipfile_writer"),
+)
 _POLL_SECONDS = 0.02
 _RESERVE = 2  # an edit may need more memory
 _CONTEXT_BYTES = 2**30
@@ -91,7 +95,9 @@ class Probe:
             self._surveying.close()  # which may make torch compile again
         if number == CHECKED_STEPS:
             self._early.close()
-        self._time(number, source)
+        # Other ranks would rest at other steps than the first, which alone saves checkpoints.
+        if not _rank():
+            self._time(number, source)
 
     def _time(self, number: int, source: StepSignal) -> None:
         stretches = self._stretches
@@ -123,20 +129,21 @@ class Probe:
 
     def _hand_in(self) -> None:
         self._end.synchronize()
-        rank = gpu.rank() if gpu.rank() is not None else rank_from_environment()
-        if rank:
-            return
         measurement = Measurement(
             self._start.elapsed_time(self._end) / 1000 / self._stretches.length,
             [float(loss) for loss in self._losses],
             self._surveyor.finish() if self._surveyor else None,
             self._ready,
-            rank is None and _has_room(),  # two launchers would want the same port
+            _rank() is None and _has_room(),  # two launchers would want the same port
         )
         draft = os.path.join(self._folder, f"{os.getpid()}.draft")
         with open(draft, "w", encoding="utf-8") as file:
             json.dump(dataclasses.asdict(measurement), file)
         os.rename(draft, os.path.join(self._folder, f"{self._handed_in}.measured"))
+
+
+def _rank() -> int | None:
+    return gpu.rank() if gpu.rank() is not None else rank_from_environment()
 
 
 def _signal(pids: list[int], number: int) -> None:
