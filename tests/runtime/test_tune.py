@@ -32,6 +32,7 @@ MAIN = "import sys, torch; from flake8_torchsync.cli.main import main; sys.exit(
 TUNE = sys.executable, "-c", MAIN, "tune"
 if sys.platform == "linux" and not can_confine():
     TUNE += ("--unconfined",)
+TORCHRUN = str(Path(sys.executable).with_name("torchrun"))
 PROGRAM = """\
 import os, sys, time
 import torch
@@ -316,10 +317,9 @@ def test_a_program_that_cannot_run_twice_at_once_runs_alone(starts, tmp_path):
 
 
 def test_a_launchers_workers_are_measured_and_ended(starts, tmp_path):
-    launcher = str(Path(sys.executable).with_name("torchrun"))
     note = f"os.system(f'echo {{os.getpid()}} >> {tmp_path}/scratch/workers')"
     runs = starts(
-        note, "time.sleep(0.01)", (launcher, "--standalone", "--nproc-per-node=2", "train.py")
+        note, "time.sleep(0.01)", (TORCHRUN, "--standalone", "--nproc-per-node=2", "train.py")
     )
     assert not runs.survey(40)[1].has_room
     runs.clear()
@@ -327,18 +327,16 @@ def test_a_launchers_workers_are_measured_and_ended(starts, tmp_path):
 
 
 def test_a_checkpoint_of_the_first_rank_alone_holds_no_other_up(starts):
-    launcher = str(Path(sys.executable).with_name("torchrun"))
     join = "import pickle, torch.distributed as dist; dist.init_process_group('gloo')"
     save = "pickle.loads(pickle.dumps(torch.save))(step, 'last.pt')"  # as a process pool does
     turn = f"dist.barrier(); step == 30 and not dist.get_rank() and {save}"
-    words = launcher, "--standalone", "--nproc-per-node=2", "train.py"
+    words = TORCHRUN, "--standalone", "--nproc-per-node=2", "train.py"
     assert len(starts(join, turn, words, budget=60).survey(40)[0].losses) == 20
 
 
 def test_a_ranks_error_is_named_and_not_the_launchers(starts):
-    launcher = str(Path(sys.executable).with_name("torchrun"))
     with pytest.raises(Failed, match="it crashed: ValueError: invalid literal"):
-        starts(turn="int('x')", words=(launcher, "--standalone", "train.py")).survey(40)
+        starts(turn="int('x')", words=(TORCHRUN, "--standalone", "train.py")).survey(40)
 
 
 def is_alive(pid):

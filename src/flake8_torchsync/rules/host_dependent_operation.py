@@ -43,7 +43,8 @@ _MASKS = ("mask indexing", "mask assignment")
 
 def check(analysis: Analysis) -> Iterator[Violation]:
     for wait, evidence in analysis.waits(Cause.SHAPE):
-        if wait.what in _MASKS:
+        is_mask = wait.what in _MASKS
+        if is_mask:
             problem = f"{wait.what} waits for the GPU to count `{analysis.quote(wait.subject)}`"
         else:
             problem = f"{wait.what} waits for the GPU to learn the size of its result"
@@ -58,14 +59,14 @@ def check(analysis: Analysis) -> Iterator[Violation]:
             advice = f"compute it at full shape, and set all of `{whole}` with `torch.where`"
             advice += f", though {cures.NAN_LEAKS}"
         elif wait.use is Use.MASKED:
-            mask = analysis.operand(wait.subject) if wait.what in _MASKS else "mask"
+            mask = analysis.operand(wait.subject) if is_mask else "mask"
             advice = (
                 f"keep the full shape with `torch.where({mask}, ...)`, lined up with the indexed "
                 "dimensions and filled with what the reduction ignores, and divide a mean by the "
                 f"number of elements kept, though {cures.NAN_LEAKS}"
             )
-        fix = analysis.fix(masks.copy_at_full_shape, wait.node) if wait.what in _MASKS else None
-        topic = "mask" if wait.what in _MASKS else ""
+        fix = analysis.fix(masks.copy_at_full_shape, wait.node) if is_mask else None
+        topic = "mask" if is_mask else ""
         yield Violation(wait.node, problem, evidence, Cure(advice, fix), topic)
     for wait, evidence in analysis.waits(Cause.CHECK):
         problem = f"{wait.what} waits for the GPU to check values on the host"

@@ -112,6 +112,19 @@ def wrapper_of(original: Callable[..., Any], wrapper: Callable[..., Any]) -> Cal
     return functools.wraps(original)(wrapper)
 
 
+def after_each_call(undo: ExitStack, owner: object, name: str, note: Callable[..., None]) -> None:
+    """Tell `note` of each call of a function, with its first argument and its result."""
+    original = getattr(owner, name)
+
+    def noted(instance: object, *args: Any, **kwargs: Any) -> Any:
+        result = original(instance, *args, **kwargs)
+        if not torch.compiler.is_compiling():
+            note(instance, result)
+        return result
+
+    replace(undo, owner, name, wrapper_of(original, noted))
+
+
 def hide_from_compiler(*codes: CodeType) -> None:
     """Around a graph break, torch.compile would compile every Python function that runs."""
     # `torch.compiler.disable` would add a frame, and take seconds to import the compiler.

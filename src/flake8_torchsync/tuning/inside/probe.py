@@ -8,7 +8,6 @@ import os
 import resource
 import signal
 import time
-from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,7 @@ from torch.utils.data import DataLoader
 from flake8_torchsync.runtime.tracing import gpu, loaders, sources
 from flake8_torchsync.runtime.tracing.processes import rank_from_environment
 from flake8_torchsync.runtime.tracing.steps import Finder, StepSignal
-from flake8_torchsync.runtime.watching.patches import replace, wrapper_of
+from flake8_torchsync.runtime.watching.patches import after_each_call, replace, wrapper_of
 from flake8_torchsync.tuning.inside.stretches import SETTLING, Stretches
 from flake8_torchsync.tuning.inside.surveying import Surveyor
 from flake8_torchsync.tuning.records import CHECKED_STEPS, Brief, Measurement
@@ -55,7 +54,7 @@ class Probe:
 
         replace(self._early, torch.autograd, "backward", wrapper_of(original, backward))
         for owner, name in _TURNS:
-            replace(self._undo, owner, name, self._as_turn(getattr(owner, name)))
+            after_each_call(self._undo, owner, name, self._note_turn)
         loaders.before_workers(self._leave, self._undo)
         if order.line:
             sources.line(*order.line, self._tick, self._undo)
@@ -68,13 +67,8 @@ class Probe:
         for hooks in (self._modules, self._surveying, self._early, self._undo):
             hooks.close()
 
-    def _as_turn(self, original: Callable[..., Any]) -> Callable[..., Any]:
-        def turn(*args: Any, **kwargs: Any) -> Any:
-            if not torch.compiler.is_compiling():
-                self._has_turned = True
-            return original(*args, **kwargs)
-
-        return wrapper_of(original, turn)
+    def _note_turn(self, *_: object) -> None:
+        self._has_turned = True
 
     def _note_optimizer(self) -> None:
         self._trains = True
@@ -143,7 +137,8 @@ class Probe:
 
 
 def _rank() -> int | None:
-    return gpu.rank() if gpu.rank() is not None else rank_from_environment()
+    rank = gpu.rank()
+    return rank_from_environment() if rank is None else rank
 
 
 def _signal(pids: list[int], number: int) -> None:

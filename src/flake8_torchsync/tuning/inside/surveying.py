@@ -4,7 +4,7 @@ import inspect
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from contextlib import ExitStack
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -17,7 +17,7 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from flake8_torchsync.knowledge import facts
 from flake8_torchsync.runtime.watching import frames
-from flake8_torchsync.runtime.watching.patches import replace, wrapper_of
+from flake8_torchsync.runtime.watching.patches import after_each_call
 from flake8_torchsync.tuning.inside import datasets
 from flake8_torchsync.tuning.records import Origin, SeenLoader, Survey
 
@@ -36,9 +36,9 @@ class Surveyor:
         self._giving: set[int] = set()  # the loaders of the present step, by their ids
         self._offsets: dict[tuple[int, int], int] = {}  # when each file was first seen
         for owner in (torch.nn.Module, DataLoader, torch.optim.Optimizer):
-            _after(early, owner, "__init__", self._note_made)
-        _after(undo, DataLoader, "_get_iterator", self._note_pass)
-        _after(early, _BaseDataLoaderIter, "__next__", self._note_batch)
+            after_each_call(early, owner, "__init__", self._note_made)
+        after_each_call(undo, DataLoader, "_get_iterator", self._note_pass)
+        after_each_call(early, _BaseDataLoaderIter, "__next__", self._note_batch)
         # `Module.__call__` is taken: it may have to count the steps.
         early.callback(register_module_forward_hook(self._note_call).remove)
 
@@ -145,16 +145,3 @@ def _origin(made: object) -> Origin:
         if frames.is_users(frame.f_code.co_filename, frames.module_of(frame))
         if frame.f_code.co_name != "__init__" or frame.f_locals.get("self") is not made
     ]
-
-
-def _after(undo: ExitStack, owner: type, name: str, note: Callable[..., None]) -> None:
-    """Tell `note` of each call of a method, with its result."""
-    original = getattr(owner, name)
-
-    def noted(instance: object, *args: Any, **kwargs: Any) -> Any:
-        result = original(instance, *args, **kwargs)
-        if not torch.compiler.is_compiling():
-            note(instance, result)
-        return result
-
-    replace(undo, owner, name, wrapper_of(original, noted))
