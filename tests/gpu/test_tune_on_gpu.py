@@ -1,5 +1,6 @@
 """`torchsync tune` on a real GPU, for each way to start a program."""
 
+import re
 import subprocess
 import sys
 
@@ -67,6 +68,44 @@ STARTS = {
     "torchrun": (PLAIN.format(wrap=DISTRIBUTED), "torchrun --standalone train.py"),
     "lightning": (LIGHTNING, "train.py"),
 }
+# Launches take all of its time, so CUDA graphs gain. But each overwrites its last result.
+KEEPS_RESULTS = """\
+import torch
+
+
+class Net(torch.nn.ModuleList):
+    def forward(self, x):
+        for layer in self:
+            x = x + layer(x).tanh()
+        return x
+
+
+model = Net(torch.nn.Linear(64, 64) for _ in range(24)).cuda()
+optimizer = torch.optim.SGD(model.parameters(), lr=1e-4, fused=True)
+loader = torch.utils.data.DataLoader(torch.rand(40_000, 64).cuda(), batch_size=4)
+for epoch in range(9):
+    for x in loader:
+        optimizer.zero_grad()
+        model(x).square().mean().backward()
+        optimizer.step()
+    with torch.no_grad():
+        print(torch.cat([model(x) for x in loader]).mean())
+"""
+
+
+def tune(folder, *words):
+    options = ["--steps=40", *["--unconfined"] * (not can_confine())]
+    command = [sys.executable, "-m", "flake8_torchsync", "tune", *options, *words]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def test_cuda_graphs_are_dropped_if_the_evaluation_keeps_their_results(tmp_path):
+    (tmp_path / "train.py").write_text(KEEPS_RESULTS)
+    done = tune(tmp_path, "--inexact", "train.py")
+    assert re.search("CUDA graphs .* dropped: at the end of an epoch .*overwritten", done.stderr)
+    assert "reduce-overhead" not in done.stdout
 
 
 @pytest.mark.parametrize("start", STARTS)
@@ -77,10 +116,7 @@ def test_it_gives_a_slow_loader_workers_and_changes_no_file(start, tmp_path):
     files = {"train.py": DATA + rest, "last.pt": "what the user has", "pyproject.toml": ""}
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    options = ["--budget=100", "--steps=40", *["--unconfined"] * (not can_confine())]
-    command = [sys.executable, "-m", "flake8_torchsync", "tune", *options, *words.split()]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    done = tune(tmp_path, "--budget=100", *words.split())
     assert "num_workers=" in done.stdout, done.stderr
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == files
     subprocess.run(["git", "apply"], input=done.stdout, cwd=tmp_path, text=True, check=True)

@@ -531,6 +531,41 @@ def test_no_cuda_graphs_for_shapes_that_vary(starts, project, given, has_graphs)
     assert ("torch.compile with CUDA graphs" in titles) == has_graphs
 
 
+def test_a_model_is_compiled_only_where_dataparallel_makes_no_copies(starts, project):
+    runs, sources = starts(), ProjectFiles(project)
+    wrap = "if torch.cuda.device_count() > 1:\n    model = nn.DataParallel(model)\n"
+    source = SURVEYED.replace("optimizer = ", f"{wrap}optimizer = ")
+    (project / "train.py").write_text(source)
+    survey = runs.survey(40)[1].survey
+    report = SimpleNamespace(steps=None, costs=[], syncs=[], prediction=None, account=None)
+    clues = Clues(report, survey, Rewriter(sources.text, sources.debug_lines, survey))
+    guarded = "if torch.cuda.device_count() == 1:  # not with DataParallel\n    model.compile()\n"
+    patched = sources.changed(candidates(clues)[-1].edits, {})[project / "train.py"]
+    assert patched.decode() == source.replace(wrap, guarded + wrap)
+    survey.has_several_gpus = True
+    assert "DataParallel" in candidates(clues)[-1].idea.obstacle
+
+
+@pytest.mark.parametrize(
+    ("between", "crash"),
+    [
+        ("assert number + 1 == len(loader) == sum(1 for _ in loader)", ""),
+        ("sys.exit()", ""),
+        ("y.detach().bfloat16().numpy()", "it crashed: TypeError: Got unsupported ScalarType"),
+        ("assert not epoch, 'the second'", "it crashed: AssertionError: the second"),
+    ],
+)
+def test_short_epochs_show_a_crash_that_the_first_steps_do_not(starts, project, between, crash):
+    runs = starts()
+    source = SURVEYED.replace("rand(60,", "rand(6000,")
+    source = source.replace("for x in loader", "for number, x in enumerate(loader)")
+    (project / "train.py").write_text(f"import sys\n{source}    {between}\n")
+    runs.survey(40)
+    said = runs.crash_between_epochs(())
+    assert said.startswith(crash)
+    assert bool(said) == bool(crash)
+
+
 def test_an_edit_changes_no_value_but_its_own(starts, project):
     runs, sources = starts(), ProjectFiles(project)
     others = """

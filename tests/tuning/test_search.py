@@ -22,6 +22,7 @@ class Machine:
     def __init__(self, edits, noise=0.03, seed=0, budget=280, has_room=False, **more):
         self.edits, self.noise, self.budget, self.has_room = edits, noise, budget, has_room
         self.drift, self.losses = more.get("drift", 0.0), more.get("losses", {})
+        self.late = more.get("late", {})  # how an edit, or "" for none, crashes after an epoch
         self.random, self.clock, self.loaded = random.Random(seed), 0.0, {}
 
     def factor(self, version):
@@ -42,6 +43,13 @@ class Machine:
         return Timing(
             self.factor(version) * math.exp(chance), [scale * x for x in LOSSES], 1, process
         )
+
+    def crash_between_epochs(self, version):
+        if (seconds := self.cost([version], 1, anew=True)) > self.seconds_left():
+            return ""
+        self.clock += seconds
+        names = [*(option.title for option in version), ""]
+        return next((self.late[name] for name in names if name in self.late), "")
 
     def clear(self):
         self.loaded.clear()
@@ -128,6 +136,15 @@ def test_a_second_choice_is_tried_only_if_the_first_fails():
     assert titles(Machine({"graphs": 0.5, "plain": 0.5}).tune(options)) == ["graphs"]
     assert titles(Machine({"graphs": "it crashed", "plain": 0.5}).tune(options)) == ["plain"]
     assert len(Machine({"graphs": "it hung", "plain": 0.5}).tune(options).rows) == 1
+
+
+@pytest.mark.parametrize("own", [{}, {"": "it crashed: too few rows"}])
+def test_an_edit_that_crashes_after_an_epoch_is_dropped(own):
+    late = {"graphs": "it crashed: overwritten", **own}
+    machine = Machine({"graphs": 0.4, "plain": 0.5}, noise=0, late=late)
+    outcome = machine.tune([Option("graphs"), Option("plain", replaces="graphs")])
+    assert titles(outcome) == ["plain"]
+    assert outcome.rows[0].words == "at the end of an epoch it crashed: overwritten"
 
 
 def test_the_last_runs_end_when_more_would_tell_little():

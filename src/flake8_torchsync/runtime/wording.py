@@ -55,7 +55,7 @@ def duration(seconds: float) -> str:
         return f"{seconds:.2f} s"
     if 0 < seconds < 1e-4:
         return f"{seconds * 1e6:.0f} us"
-    return f"{seconds * 1000:.{1 if seconds >= 0.01 else 2}f} ms"
+    return f"{seconds * 1000:.{1 if round(seconds, 5) >= 0.01 else 2}f} ms"
 
 
 def short(file: str) -> str:

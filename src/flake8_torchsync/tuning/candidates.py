@@ -13,7 +13,7 @@ from flake8_torchsync.runtime.reporting.report import Cost, TraceReport
 from flake8_torchsync.tuning.editing import Rewriter
 from flake8_torchsync.tuning.evidence import Fidelity
 from flake8_torchsync.tuning.records import SeenLoader, Survey
-from flake8_torchsync.tuning.search import NO_WORKERS, Option
+from flake8_torchsync.tuning.search import NO_COMPILING, NO_WORKERS, Option
 
 _WORTH_A_RUN = 0.015  # of a step
 _COMPILE_SECONDS = 90.0
@@ -121,6 +121,9 @@ def _compiling(clues: Clues) -> Iterator[Idea]:
     if not clues.survey.could_compile:
         return
     editor, origins = clues.editor, clues.survey.models
+    if clues.survey.has_several_gpus and editor.may_replicate():
+        yield Idea(Option("torch.compile"), _WORTH_A_RUN, list, True, NO_COMPILING)
+        return
     launches = sum(clues.share(cost.saves_alone) for cost in clues.costs(remedies.GRAPH))
     graphs = Option(_GRAPHS, Fidelity.RESHUFFLED, _COMPILE_SECONDS)
     plain = Option("torch.compile", Fidelity.RESHUFFLED, _COMPILE_SECONDS, replaces=_GRAPHS)

@@ -76,6 +76,10 @@ class Rewriter:
         """A stream that is only loaded later, as for a validation, shows in the text."""
         return not (self._survey.workers_would_clash or self._spelling(_STREAM))
 
+    def may_replicate(self) -> bool:
+        """By the text, since many a program wraps its model only if it finds several GPUs."""
+        return bool(self._spelling(r"\bDataParallel\("))
+
     def may_persist(self, loader: SeenLoader) -> bool:
         """No other code changes the data set, nor that of a loader from the same line."""
         same = [each for each in self._survey.loaders if each.origin[:1] == loader.origin[:1]]
@@ -197,8 +201,11 @@ class Rewriter:
                     [ast.Name() | ast.Attribute() as target]
                 ) as statement:
                     option = f"mode={scopes.source.quoted(mode)}" * bool(mode)
-                    call = f"{scopes.source.text(target)}.compile({option})"
-                    edits.append((path, scopes.source.insert_after(statement, call)))
+                    lines = [f"{scopes.source.text(target)}.compile({option})"]
+                    if self.may_replicate():  # each copy would call the first GPU's model
+                        count = f"{scopes.spell('torch', statement)}.cuda.device_count()"
+                        lines = [f"if {count} == 1:  # not with DataParallel", f"\t{lines[0]}"]
+                    edits.append((path, scopes.source.insert_after(statement, *lines)))
         require(edits)
         return edits
 

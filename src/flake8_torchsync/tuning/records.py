@@ -16,10 +16,11 @@ class Brief(NamedTuple):
     writable: list[str]  # folders
     tree: str  # where the file system's root is mirrored
     project: str
-    steps: int  # 0 in a trace, which counts its own
-    has_more: bool  # the program goes on after them
     line: Line | None  # that marks a step
     surveys: bool
+    steps: int  # 0 in a trace, which counts its own
+    has_more: bool  # the program goes on after them
+    has_short_epochs: bool
 
 
 @dataclass
@@ -51,6 +52,7 @@ class Survey:
     could_tf32: bool = False
     could_autocast: bool = False
     could_compile: bool = False
+    has_several_gpus: bool = False
 
 
 @dataclass

@@ -19,7 +19,8 @@ _NOISE = "within the noise"
 NO_TIME = "the budget left no time for it"
 NO_EDIT = "no edit could be written for this code"
 NO_WORKERS = "each would use the same stream, open file or random generator"
-NOT_TRIED = NO_EDIT, NO_TIME, NO_WORKERS
+NO_COMPILING = "it does not work with DataParallel on several GPUs"
+NOT_TRIED = NO_EDIT, NO_TIME, NO_WORKERS, NO_COMPILING
 
 
 class Option(NamedTuple):
@@ -44,6 +45,9 @@ class Timing(NamedTuple):
 class Bench(Protocol):
     def run(self, version: Version) -> Timing:
         """It may go on where the version's last run stopped. Raises Failed."""
+
+    def crash_between_epochs(self, version: Version) -> str:
+        """How it crashes if its epochs are cut short, or "" if it was not seen to."""
 
     def clear(self) -> None:
         """Each version's next run starts the program anew."""
@@ -103,10 +107,10 @@ class Search:
         for pairs in range(1, _MOST_PAIRS + 1):
             # Where a run is dear, the first of the candidate's may settle it.
             is_paired = pairs > 1 or bench.cost([base], 1) < bench.cost([base], 1, anew=True)
+            final = bench.cost([(), base], _FEWEST_FINAL_PAIRS, anew=True) * _SLACK
+            final += bench.cost([version], 1, anew=True)  # through the end of an epoch
             # On a budget that has room for no more, the first candidate gets it all.
-            final = (
-                bench.cost([(), base], _FEWEST_FINAL_PAIRS, anew=True) * _SLACK * bool(self._tried)
-            )
+            final *= bool(self._tried)
             if bench.cost([version, *[base] * is_paired], 1) + final > bench.seconds_left():
                 break
             try:
@@ -131,8 +135,13 @@ class Search:
             if is_sure or is_spent or is_hopeless or not losses.holds:
                 break
         self._tried += 1
-        if row.is_kept:
-            self._kept = version
+        if not row.is_kept:
+            return row
+        # Short epochs may be too much for the program itself.
+        crash = bench.crash_between_epochs(version)
+        if crash and crash != bench.crash_between_epochs(base):
+            return row._replace(is_kept=False, words=f"at the end of an epoch {crash}")
+        self._kept = version
         return row
 
     def _confirmed(self, rows: list[Row]) -> Conclusion:

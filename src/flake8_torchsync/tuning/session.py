@@ -59,7 +59,8 @@ class Session:
         for candidate in found:
             option = candidate.idea.option
             if candidate.idea.is_inexact and not self._inexact:
-                self.promising += [option.title] * (option.replaces not in titles)
+                is_named = option.replaces not in titles and not candidate.idea.obstacle
+                self.promising += [option.title] * is_named
                 continue
             self._candidates[option.title] = candidate
             obstacle = candidate.idea.obstacle

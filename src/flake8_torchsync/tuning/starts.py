@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 from flake8_torchsync.runtime.reporting.report import TraceReport
 from flake8_torchsync.runtime.wording import duration
-from flake8_torchsync.tuning.records import Measurement
+from flake8_torchsync.tuning.records import FEWEST_STEPS, Measurement
 from flake8_torchsync.tuning.search import Timing, Version
-from flake8_torchsync.tuning.trials import Extent, Failed, Invocation, Trial
+from flake8_torchsync.tuning.trials import Crashed, Extent, Failed, Invocation, Trial
 
 # A run that takes so many times the original's time, and so many seconds more, has hung.
 _PATIENCE, _GRACE = 3, 20.0
@@ -40,7 +40,7 @@ class Starts:
         self._program, self._scratch = program, scratch
         self._began, self._budget, self._say = began, budget, say
         self._resting: dict[Version, _Resting] = {}  # the latest last
-        self._has_room = False
+        self._has_room = self._has_loaders = False
         self._numbers = itertools.count()
         self._extent = Extent(0)
         self._stretch_seconds = 0.0  # of the original
@@ -62,12 +62,13 @@ class Starts:
         self._extent = Extent(steps, has_more)
         run, measured = self._start((), self.seconds_left(), surveys=True)
         self._has_room = measured.has_room
+        self._has_loaders = bool(measured.survey and measured.survey.loaders)
         self._stretch_seconds = self._start_seconds[()] - run.start_up
         self._report(f"the original: {duration(run.seconds)} a step")
         return run, measured
 
     def run(self, version: Version) -> Timing:
-        name = " + ".join(option.title for option in version) or "the original"
+        name = _name(version)
         try:
             run = self._go_on(version) or self._start_anew(version)
         except Failed as failure:
@@ -75,6 +76,25 @@ class Starts:
             raise
         self._report(f"{name}: {duration(run.seconds)} a step")
         return run
+
+    def crash_between_epochs(self, version: Version) -> str:
+        seconds = self.cost([version], 1, anew=True)
+        if not self._has_loaders or seconds > self.seconds_left():
+            return ""
+        self._report(f"{_name(version)}: through the end of an epoch")
+        self._make_room(version)
+        trial = Trial(self._program, self._scratch)
+        # An evaluation compiles the model once more.
+        seconds += sum(option.start_up for option in version) + _GRACE
+        try:
+            extent = Extent(FEWEST_STEPS, has_more=False, has_short_epochs=True)
+            trial.start(self.files(version), extent, surveys=False)
+            trial.measure(min(self.seconds_left(), seconds))
+        except Failed as failure:  # to end, or to evaluate at length, is no fault
+            return str(failure) * isinstance(failure, Crashed)
+        finally:
+            trial.end()
+        return ""
 
     def clear(self) -> None:
         while self._resting:
@@ -98,15 +118,18 @@ class Starts:
             return resting.first._replace(seconds=resting.trial.measure(limit).seconds)
         except Failed as failure:
             self._resting.pop(version).trial.end()
-            if version and "crashed" in str(failure):
+            if version and isinstance(failure, Crashed):
                 raise
             return None  # it has come to its end, or to a long evaluation
 
-    def _start_anew(self, version: Version) -> Timing:
+    def _make_room(self, version: Version) -> None:
         while len(self._resting) > self._has_room:
             # What was kept is needed again, where the last candidate is not.
             spare = max(self._resting, key=lambda each: (each != version[: len(each)], -len(each)))
             self._resting.pop(spare).trial.end()
+
+    def _start_anew(self, version: Version) -> Timing:
+        self._make_room(version)
         patience = _PATIENCE * self.cost([version], 1, anew=True) + _GRACE
         try:
             return self._start(version, min(self.seconds_left(), patience))[0]
@@ -137,3 +160,7 @@ class Starts:
 
     def _report(self, text: str) -> None:
         self._say(f"[{time.monotonic() - self._began:3.0f} of {self._budget:.0f} s] {text}")
+
+
+def _name(version: Version) -> str:
+    return " + ".join(option.title for option in version) or "the original"

@@ -47,6 +47,7 @@ class Invocation(NamedTuple):
 class Extent(NamedTuple):
     steps: int
     has_more: bool = True
+    has_short_epochs: bool = False
 
 
 class Failed(Exception):
@@ -54,6 +55,10 @@ class Failed(Exception):
 
 
 class Overdue(Failed):
+    pass
+
+
+class Crashed(Failed):
     pass
 
 
@@ -112,7 +117,7 @@ class Trial:
         mirror.lay_out(project, self._tree, contents)
         writable = [str(self._scratch), *mirror.writable(project)]
         folders = str(self._tree), str(project)
-        order = Brief(os.getpid(), writable, *folders, *extent, self._line(), surveys)
+        order = Brief(os.getpid(), writable, *folders, self._line(), surveys, **extent._asdict())
         (self._folder / "order.json").write_text(json.dumps(order), encoding="utf-8")
         here, temporary = mirror.within(self._tree, Path.cwd()), self._scratch / "tmp"
         temporary.mkdir(exist_ok=True)  # for all trials, since torch.compile has its cache there
@@ -148,10 +153,10 @@ class Trial:
                 raise Overdue(f"it had not finished after {seconds:.0f} s{self._last_error()}")
             time.sleep(_POLL_SECONDS)
         if not result.exists():
-            status = self._process.returncode
-            how = "crashed" if status else "ended before its last step"
-            how += f" ({signal.strsignal(-status)})" if status < 0 else ""
-            raise Failed(f"it {how}{self._last_words()}")
+            if not (status := self._process.returncode):
+                raise Failed(f"it ended before its last step{self._last_words()}")
+            how = f" ({signal.strsignal(-status)})" if status < 0 else ""
+            raise Crashed(f"it crashed{how}{self._last_words()}")
 
     def _last_words(self) -> str:
         return self._last_error() or _last_of(self._output())

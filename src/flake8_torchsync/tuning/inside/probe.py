@@ -19,6 +19,7 @@ from flake8_torchsync.runtime.tracing import gpu, loaders, sources
 from flake8_torchsync.runtime.tracing.processes import rank_from_environment
 from flake8_torchsync.runtime.tracing.steps import Finder, StepSignal
 from flake8_torchsync.runtime.watching.patches import after_each_call, replace, wrapper_of
+from flake8_torchsync.tuning.inside import epochs
 from flake8_torchsync.tuning.inside.stretches import SETTLING, Stretches
 from flake8_torchsync.tuning.inside.surveying import Surveyor
 from flake8_torchsync.tuning.records import CHECKED_STEPS, Brief, Measurement
@@ -55,6 +56,8 @@ class Probe:
         replace(self._early, torch.autograd, "backward", wrapper_of(original, backward))
         for owner, name in _TURNS:
             after_each_call(self._undo, owner, name, self._note_turn)
+        if order.has_short_epochs:
+            epochs.cut_short(self._undo)
         loaders.before_workers(self._leave, self._undo)
         if order.line:
             sources.line(*order.line, self._tick, self._undo)

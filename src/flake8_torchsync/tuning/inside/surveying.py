@@ -118,6 +118,7 @@ class Surveyor:
             survey.could_tf32 = self._is_plain and _is_at_full_precision()
         survey.could_autocast = self._is_plain and bool(survey.backward)
         survey.could_compile = bool(survey.models) and not any(map(_is_compiled, self._origins))
+        survey.has_several_gpus = torch.cuda.device_count() > 1
         return survey
 
 
