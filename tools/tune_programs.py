@@ -29,13 +29,15 @@ def tune(program, root, options):
     """Applies the patch. Returns what `tune` said."""
     command = [sys.executable, "-m", "flake8_torchsync", "tune", "--apply", *options]
     (root / "pyproject.toml").touch()
-    done = subprocess.run(
-        [*command, *program.command], cwd=root / program.folder, capture_output=True, text=True
-    )
-    root.with_name("tune.txt").write_text(done.stderr + done.stdout)
+    said, patch = root.with_name("tune.txt"), root.with_name("tune.patch")
+    # Straight into files, so that a run that is cut off leaves its progress.
+    with said.open("wb") as errors, patch.open("wb") as output:
+        done = subprocess.run(
+            [*command, *program.command], cwd=root / program.folder, stdout=output, stderr=errors
+        )
     if done.returncode:
-        raise RuntimeError(f"{program.name}: {done.stderr[-2000:]}")
-    return done.stderr
+        raise RuntimeError(f"{program.name}: {said.read_text()[-2000:]}")
+    return said.read_text()
 
 
 def check(program, roots, rounds):
