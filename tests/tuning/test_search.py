@@ -147,6 +147,15 @@ def test_an_edit_that_crashes_after_an_epoch_is_dropped(own):
     assert outcome.rows[0].words == "at the end of an epoch it crashed: overwritten"
 
 
+def test_a_crash_that_the_program_has_by_itself_costs_only_one_more_start():
+    machines = [
+        Machine({"a": 0.5, "b": 0.5, "c": 0.5}, noise=0, budget=999, late=late)
+        for late in ({}, {"": "it crashed: too few rows"})
+    ]
+    assert [titles(machine.tune()) for machine in machines] == [["a", "b", "c"]] * 2
+    assert machines[1].clock - machines[0].clock == START_SECONDS + STRETCH_SECONDS
+
+
 def test_the_last_runs_end_when_more_would_tell_little():
     machine = Machine({"a": 0.6}, noise=0.01, has_room=True)
     outcome = Search(machine, machine.run(()), expected_noise=0.05).find([Option("a")])

@@ -3,6 +3,7 @@
 import contextlib
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple, Protocol
 
 from flake8_torchsync.tuning.evidence import Fidelity, Gain, Noise, Times, agreement
@@ -82,6 +83,7 @@ class Search:
         self._kept: Version = ()
         self._tried = 0
         self._overdue: list[Option] = []
+        self._late_crash = cache(bench.crash_between_epochs)
 
     def find(self, options: Sequence[Option]) -> Conclusion:
         """Raises Failed if the original does."""
@@ -138,8 +140,8 @@ class Search:
         if not row.is_kept:
             return row
         # Short epochs may be too much for the program itself.
-        crash = bench.crash_between_epochs(version)
-        if crash and crash != bench.crash_between_epochs(base):
+        crash = self._late_crash(version)
+        if crash and crash != self._late_crash(base):
             return row._replace(is_kept=False, words=f"at the end of an epoch {crash}")
         self._kept = version
         return row
