@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -249,6 +250,18 @@ def test_an_edit_reaches_a_package_that_is_installed_in_place(starts, project, m
     assert runs.run((Option("0.01"),)).seconds >= 0.01
     with pytest.raises(Failed, match="it crashed: ZeroDivisionError"):
         runs.run((Option("1 / 0"),))
+
+
+def test_a_first_compilation_is_announced_and_gets_a_share_of_a_large_budget(starts, capsys):
+    runs = starts(budget=6000)
+    runs.survey(40)
+    for title, start_up in [("quick", 0), ("compiled", 90), ("compiled", 90)]:
+        runs.run((Option(title, start_up=start_up),))
+        runs.clear()
+    said = capsys.readouterr().out
+    [(title, seconds)] = re.findall(r"(\w+): its first start may take up to (\d+) s", said)
+    assert title == "compiled"
+    assert 1500 < int(seconds) <= 2000
 
 
 def test_two_versions_take_turns_and_one_that_ends_starts_anew(starts, project):

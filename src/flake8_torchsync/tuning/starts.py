@@ -131,8 +131,14 @@ class Starts:
     def _start_anew(self, version: Version) -> Timing:
         self._make_room(version)
         patience = _PATIENCE * self.cost([version], 1, anew=True) + _GRACE
+        left = self.seconds_left()
+        patience = min(patience, left)
+        if version not in self._start_seconds and version[-1].start_up:
+            # How long it compiles is only a guess, so a larger budget waits longer.
+            patience = max(patience, left / _PATIENCE)
+            self._report(f"{_name(version)}: its first start may take up to {patience:.0f} s")
         try:
-            return self._start(version, min(self.seconds_left(), patience))[0]
+            return self._start(version, patience)[0]
         except Failed as failure:
             if not (self._resting and _CROWDED.search(str(failure))):
                 raise
