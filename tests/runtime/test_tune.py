@@ -264,6 +264,14 @@ def test_a_first_compilation_is_announced_and_gets_a_share_of_a_large_budget(sta
     assert 1500 < int(seconds) <= 2000
 
 
+def test_a_run_that_meets_the_end_of_the_budget_says_so(starts):
+    runs = starts()
+    runs.survey(40)
+    runs.seconds_left = lambda: -0.01
+    with pytest.raises(Failed, match="the budget left no time"):
+        runs.run(())
+
+
 def test_two_versions_take_turns_and_one_that_ends_starts_anew(starts, project):
     runs = starts(turn="step < 70 or sys.exit()")
     first, _ = runs.survey(40)

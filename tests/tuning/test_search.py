@@ -131,6 +131,16 @@ def test_it_keeps_to_its_budget(budget, has_room):
     assert bool(outcome.kept) == (budget > 25)
 
 
+def test_it_says_that_nothing_helped_only_if_it_tried_everything():
+    edits = {"a": 1.0, "b": 1.0, "c": 1.0}
+    ample, short = (Machine(edits, noise=0, budget=budget).tune() for budget in (900, 100))
+    assert list(tune_table.lines(ample, []))[-1].startswith("Nothing helped.")
+    assert list(tune_table.lines(short, []))[-2:] == [
+        "The budget ran out before a gain was found.",
+        "A larger --budget would also try: b; c.",
+    ]
+
+
 def test_a_second_choice_is_tried_only_if_the_first_fails():
     options = [Option("graphs"), Option("plain", replaces="graphs")]
     assert titles(Machine({"graphs": 0.5, "plain": 0.5}).tune(options)) == ["graphs"]

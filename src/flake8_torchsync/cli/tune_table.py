@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from flake8_torchsync.runtime.wording import duration
 from flake8_torchsync.terminal import counted
 from flake8_torchsync.tuning.evidence import Gain
-from flake8_torchsync.tuning.search import NOT_TRIED, Conclusion
+from flake8_torchsync.tuning.search import NO_TIME, NOT_TRIED, Conclusion
 
 _NOTABLE_SECONDS = 5.0
 
@@ -21,6 +21,7 @@ def lines(outcome: Conclusion, promising: Sequence[str]) -> Iterator[str]:
     for title, saved, verdict in cells if outcome.rows else ():
         yield f"{title:{widths[0]}}  {saved:{widths[1]}}  {verdict}"
     yield from [""] * bool(outcome.rows)
+    unreached = [row.title for row in outcome.rows if row.words == NO_TIME]
     if outcome.gain:
         runs = outcome.before, outcome.after
         old, new = (duration(statistics.geometric_mean(r.seconds for r in each)) for each in runs)
@@ -31,8 +32,12 @@ def lines(outcome: Conclusion, promising: Sequence[str]) -> Iterator[str]:
         delay = outcome.longest_start_up - statistics.median(r.start_up for r in outcome.before)
         if delay > _NOTABLE_SECONDS:
             yield f"It takes up to {delay:.0f} s longer to get going."
+    elif unreached:
+        yield "The budget ran out before a gain was found."
     else:
         yield "Nothing helped. `torchsync trace` says where the time goes."
+    if unreached:
+        yield f"A larger --budget would also try: {'; '.join(unreached)}."
     if promising:
         yield f"--inexact would also try: {'; '.join(promising)}."
 

@@ -14,8 +14,8 @@ from typing import NamedTuple
 from flake8_torchsync.runtime.reporting.report import TraceReport
 from flake8_torchsync.runtime.wording import duration
 from flake8_torchsync.tuning.records import FEWEST_STEPS, Measurement
-from flake8_torchsync.tuning.search import Timing, Version
-from flake8_torchsync.tuning.trials import Crashed, Extent, Failed, Invocation, Trial
+from flake8_torchsync.tuning.search import NO_TIME, Timing, Version
+from flake8_torchsync.tuning.trials import Crashed, Extent, Failed, Invocation, Overdue, Trial
 
 # A run that takes so many times the original's time, and so many seconds more, has hung.
 _PATIENCE, _GRACE = 3, 20.0
@@ -130,9 +130,9 @@ class Starts:
 
     def _start_anew(self, version: Version) -> Timing:
         self._make_room(version)
-        patience = _PATIENCE * self.cost([version], 1, anew=True) + _GRACE
-        left = self.seconds_left()
-        patience = min(patience, left)
+        if (left := self.seconds_left()) <= 0:
+            raise Overdue(NO_TIME)
+        patience = min(_PATIENCE * self.cost([version], 1, anew=True) + _GRACE, left)
         if version not in self._start_seconds and version[-1].start_up:
             # How long it compiles is only a guess, so a larger budget waits longer.
             patience = max(patience, left / _PATIENCE)
