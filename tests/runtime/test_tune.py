@@ -24,7 +24,7 @@ from flake8_torchsync.tuning.records import Survey
 from flake8_torchsync.tuning.search import Option
 from flake8_torchsync.tuning.sources import ProjectFiles
 from flake8_torchsync.tuning.starts import Starts
-from flake8_torchsync.tuning.trials import Failed, Invocation
+from flake8_torchsync.tuning.trials import Failed, Invocation, Overdue
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="tuning works only on Linux")
 
@@ -255,13 +255,22 @@ def test_an_edit_reaches_a_package_that_is_installed_in_place(starts, project, m
 def test_a_first_compilation_is_announced_and_gets_a_share_of_a_large_budget(starts, capsys):
     runs = starts(budget=6000)
     runs.survey(40)
-    for title, start_up in [("quick", 0), ("compiled", 90), ("compiled", 90)]:
+    for title, start_up in [("quick", 0), ("autotuned", 5), ("compiled", 90), ("compiled", 90)]:
         runs.run((Option(title, start_up=start_up),))
         runs.clear()
     said = capsys.readouterr().out
     [(title, seconds)] = re.findall(r"(\w+): its first start may take up to (\d+) s", said)
     assert title == "compiled"
     assert 1500 < int(seconds) <= 2000
+
+
+@pytest.mark.parametrize(("start_up", "ending"), [(90, "waits longer"), (5, r"after \d+ s")])
+def test_only_an_unfinished_compilation_is_put_down_to_the_budget(starts, start_up, ending):
+    runs = starts()
+    runs.survey(40)
+    runs.seconds_left = lambda: 0.01
+    with pytest.raises(Overdue, match=f"{ending}$"):
+        runs.run((Option("slow to start", start_up=start_up),))
 
 
 def test_a_run_that_meets_the_end_of_the_budget_says_so(starts):

@@ -133,13 +133,16 @@ class Starts:
         if (left := self.seconds_left()) <= 0:
             raise Overdue(NO_TIME)
         patience = min(_PATIENCE * self.cost([version], 1, anew=True) + _GRACE, left)
-        if version not in self._start_seconds and version[-1].start_up:
+        compiles = version not in self._start_seconds and version[-1].start_up > _GRACE
+        if compiles:
             # How long it compiles is only a guess, so a larger budget waits longer.
             patience = max(patience, left / _PATIENCE)
             self._report(f"{_name(version)}: its first start may take up to {patience:.0f} s")
         try:
             return self._start(version, patience)[0]
         except Failed as failure:
+            if compiles and isinstance(failure, Overdue):
+                raise Overdue(f"{failure}; a larger --budget waits longer") from failure
             if not (self._resting and _CROWDED.search(str(failure))):
                 raise
             self._has_room = False
