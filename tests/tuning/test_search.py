@@ -173,6 +173,19 @@ def test_the_last_runs_end_when_more_would_tell_little():
     assert len(outcome.after) < 7
 
 
+@pytest.mark.parametrize(
+    ("factor", "budget", "starts"), [(0.8, 280, 1), (0.96, 280, 2), (0.96, 120, 0), (1.0, 280, 0)]
+)
+def test_a_gain_that_is_likely_but_not_sure_gets_more_starts(factor, budget, starts):
+    machine = Machine({"a": 0.8}, noise=0, budget=budget, has_room=True)
+    # This comes between the runs that choose an edit and the last ones.
+    machine.crash_between_epochs = lambda _: machine.edits.update(a=factor) or ""
+    outcome = Search(machine, machine.run(()), expected_noise=0.03).find([Option("a")])
+    assert len({run.process for run in outcome.after}) == starts
+    assert outcome.rows[0].is_kept
+    assert machine.clock <= budget
+
+
 def test_the_first_start_of_an_edit_counts_for_how_long_it_takes_to_get_going():
     machine, start_ups = Machine({"a": 0.6}, noise=0), iter([1, 1, 50])
     run = machine.run

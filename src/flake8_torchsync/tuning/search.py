@@ -14,6 +14,7 @@ _PAIRS_SECONDS = 45.0  # after which a third is the last
 _LEAST_GAIN = 0.01  # that is worth a change
 _FEWEST_FINAL_PAIRS, _MOST_FINAL_PAIRS = 2, 12
 _FINAL_MARGIN = 0.025
+_MOST_FINAL_STARTS = 3  # of each version, for a gain that is likely but not yet sure
 _SLACK = 1.2  # on the time that is set aside for them
 _ALL = "All that was kept"
 _NOISE = "within the noise"
@@ -152,23 +153,20 @@ class Search:
         if not kept:
             return Conclusion(rows, ())
         before, after = list[Timing](), list[Timing]()
-        if bench.cost([(), kept], _FEWEST_FINAL_PAIRS, anew=True) < bench.seconds_left():
-            bench.clear()
-            while (
-                len(after) < _MOST_FINAL_PAIRS and bench.cost([(), kept], 1) < bench.seconds_left()
-            ):
-                turns = [((), before), (kept, after)]
-                try:
-                    for version, runs in reversed(turns) if len(after) % 2 else turns:
-                        runs.append(self._measure(version))
-                except Failed as failure:
-                    if bench.seconds_left() > 0:
-                        return Conclusion([*rows, Row(_ALL, None, False, str(failure))], ())
-                    break
-                is_settled = self._noise().is_settled(_times(before), _times(after), _FINAL_MARGIN)
-                if len(after) >= _FEWEST_FINAL_PAIRS and is_settled:
-                    break
-        if min(len(before), len(after)) < _FEWEST_FINAL_PAIRS:
+        # What a start brings with it is not averaged out by its own runs, but by another start.
+        for _ in range(_MOST_FINAL_STARTS):
+            if bench.cost([(), kept], _FEWEST_FINAL_PAIRS, anew=True) >= bench.seconds_left():
+                break
+            try:
+                old, new = self._final_runs()
+            except Failed as failure:
+                return Conclusion([*rows, Row(_ALL, None, False, str(failure))], ())
+            if min(len(old), len(new)) < _FEWEST_FINAL_PAIRS:
+                break
+            before, after = before + old, after + new
+            if (gain := self._gain(before, after)).is_real or not gain.is_likely:
+                break
+        if not after:
             before, after = self._runs[()], self._runs[kept]
         gain = self._gain(before, after)
         if not gain.is_real:
@@ -176,6 +174,25 @@ class Search:
         parts = (kept[:count] for count in range(1, len(kept) + 1))
         start_up = max(run.start_up for part in parts for run in self._runs[part])
         return Conclusion(rows, kept, gain, before, after, start_up)
+
+    def _final_runs(self) -> tuple[list[Timing], list[Timing]]:
+        """Of the original and of what was kept, from new starts. Raises Failed."""
+        kept, bench = self._kept, self._bench
+        before, after = list[Timing](), list[Timing]()
+        bench.clear()
+        while len(after) < _MOST_FINAL_PAIRS and bench.cost([(), kept], 1) < bench.seconds_left():
+            turns = [((), before), (kept, after)]
+            try:
+                for version, runs in reversed(turns) if len(after) % 2 else turns:
+                    runs.append(self._measure(version))
+            except Failed:
+                if bench.seconds_left() > 0:
+                    raise
+                break
+            is_settled = self._noise().is_settled(_times(before), _times(after), _FINAL_MARGIN)
+            if len(after) >= _FEWEST_FINAL_PAIRS and is_settled:
+                break
+        return before, after
 
     def _measure(self, version: Version) -> Timing:
         run = self._bench.run(version)
