@@ -472,7 +472,7 @@ def test_each_edit_lands_where_the_run_made_its_object(starts, project):
         )
         .replace("parameters())", "parameters(), fused=True)")
         .replace("import nn\n", "import nn\n\ntorch.backends.cudnn.benchmark = True\n")
-        .replace("= build()\n", '= build()\nmodel.compile(mode="reduce-overhead")\n')
+        .replace("for epoch", 'model.compile(mode="reduce-overhead")\nfor epoch')
         .replace(
             "y = model(x)\n",
             'with torch.autocast("cuda", torch.bfloat16):\n            y = model(x)\n    ',
@@ -546,19 +546,39 @@ def test_no_workers_for_a_data_set_that_they_would_spoil(
 
 
 @pytest.mark.parametrize(
-    ("given", "has_graphs"), [("x", True), ("x.repeat(random.randint(1, 99), 1, 1)", False)]
+    ("given", "saves_alone", "group", "has_graphs"),
+    [
+        ("x", 0.5, None, True),
+        ("x", 0.0, 0, True),  # the model has waits
+        ("x", 0.0, None, False),  # its kernels differ from step to step
+        ("x.repeat(random.randint(1, 99), 1, 1)", 0.5, 0, False),
+    ],
 )
-def test_no_cuda_graphs_for_shapes_that_vary(starts, project, given, has_graphs):
+def test_cuda_graphs_are_tried_for_fixed_shapes_where_they_may_gain(
+    starts, project, given, saves_alone, group, has_graphs
+):
     runs, sources = starts(), ProjectFiles(project)
     source = SURVEYED.replace("model(x)", f"model({given})")
     (project / "train.py").write_text(f"import random\n{source}")
     survey = runs.survey(40)[1].survey
-    cost = SimpleNamespace(cure=remedies.GRAPH, seconds_per_step=0.5, saves_alone=0.5)
+    cost = SimpleNamespace(cure=remedies.GRAPH, saves_alone=saves_alone, group=group)
     report = SimpleNamespace(steps=None, costs=[cost], syncs=[], prediction=None, account=None)
     found = candidates(Clues(report, survey, Rewriter(sources.text, sources.debug_lines, survey)))
     titles = [each.idea.option.title for each in found]
     assert "torch.compile" in titles
     assert ("torch.compile with CUDA graphs" in titles) == has_graphs
+
+
+def test_a_model_is_compiled_after_it_has_been_traced(starts, project):
+    runs, sources = starts(), ProjectFiles(project)
+    set_up, loop = SURVEYED.split("for epoch")
+    set_up += 'model = model.to("cpu")\ntorch.jit.trace(model, rows)\n'
+    rest = f"def train():\n{textwrap.indent(f'for epoch{loop}', '    ')}train()\nprint(model)\n"
+    (project / "train.py").write_text(set_up + rest)
+    survey = runs.survey(40)[1].survey
+    edits = Rewriter(sources.text, sources.debug_lines, survey).compiled(survey.models, "")
+    patched = sources.changed(edits, {})[project / "train.py"]
+    assert patched.decode() == f"{set_up}model.compile()\n{rest}"
 
 
 def test_a_model_is_compiled_only_where_dataparallel_makes_no_copies(starts, project):

@@ -124,11 +124,15 @@ def _compiling(clues: Clues) -> Iterator[Idea]:
     if clues.survey.has_several_gpus and editor.may_replicate():
         yield Idea(Option("torch.compile"), _WORTH_A_RUN, list, True, NO_COMPILING)
         return
-    launches = sum(clues.share(cost.saves_alone) for cost in clues.costs(remedies.GRAPH))
+    # One that is ranked may gain only with the waits in the model, around which graphs are cut.
+    would_gain = any(
+        cost.group is not None or clues.share(cost.saves_alone) > _WORTH_A_RUN
+        for cost in clues.costs(remedies.GRAPH)
+    )
     graphs = Option(_GRAPHS, Fidelity.RESHUFFLED, _COMPILE_SECONDS)
     plain = Option("torch.compile", Fidelity.RESHUFFLED, _COMPILE_SECONDS, replaces=_GRAPHS)
     # Last of all, since each run after it has to load what was compiled.
-    if launches > _WORTH_A_RUN and not clues.survey.shapes_vary:  # each would get its own graph
+    if would_gain and not clues.survey.shapes_vary:  # each would get its own graph
         yield Idea(graphs, _WORTH_A_RUN, lambda: editor.compiled(origins, "reduce-overhead"), True)
     yield Idea(plain, _WORTH_A_RUN, lambda: editor.compiled(origins, ""), True)
 

@@ -205,9 +205,24 @@ class Rewriter:
                     if self.may_replicate():  # each copy would call the first GPU's model
                         count = f"{scopes.spell('torch', statement)}.cuda.device_count()"
                         lines = [f"if {count} == 1:  # not with DataParallel", f"\t{lines[0]}"]
-                    edits.append((path, scopes.source.insert_after(statement, *lines)))
+                    last = self._end_of_set_up(path, statement, ast.unparse(target))
+                    edits.append((path, scopes.source.insert_after(last, *lines)))
         require(edits)
         return edits
+
+    def _end_of_set_up(self, path: Path, made: ast.stmt, model: str) -> ast.stmt:
+        """Its last use before it trains. Once compiled it cannot be traced, as by TensorBoard."""
+        training = {line for file, line in self._survey.backward if original(file) == path}
+        block, last = self._scopes(path).source.block_of(made), made
+        for statement in block[block.index(made) + 1 :]:
+            if isinstance(statement, (ast.FunctionDef, ast.ClassDef)):
+                continue
+            lines = range(statement.lineno, (statement.end_lineno or 0) + 1)
+            if training.intersection(lines) or _wraps(statement, model):
+                return last
+            if model in map(ast.unparse, ast.walk(statement)):
+                last = statement
+        return made  # it trains elsewhere
 
 
 def _without_anomalies(scopes: Scopes, block: ast.expr) -> Iterator[Edit]:
@@ -219,6 +234,16 @@ def _without_anomalies(scopes: Scopes, block: ast.expr) -> Iterator[Edit]:
             else:
                 module = f"{scopes.spell('torch', block)}.autograd"
             yield scopes.source.replace(block, f"{module}.set_detect_anomaly(False)")
+
+
+def _wraps(statement: ast.stmt, model: str) -> bool:
+    """It gives the name another object, which `model = model.to(device)` does not."""
+    return any(
+        model in map(ast.unparse, node.targets)
+        and not ast.unparse(node.value).startswith(f"{model}.")
+        for node in ast.walk(statement)
+        if isinstance(node, ast.Assign)
+    )
 
 
 def _feeds(statement: ast.stmt, later: ast.stmt) -> bool:
