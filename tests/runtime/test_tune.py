@@ -569,9 +569,28 @@ def test_cuda_graphs_are_tried_for_fixed_shapes_where_they_may_gain(
     assert ("torch.compile with CUDA graphs" in titles) == has_graphs
 
 
-def test_a_model_is_compiled_after_it_has_been_traced(starts, project):
+FACTORY = """\
+def pick():
+    if options.workers:
+        net = nn.Identity()
+    else:
+        net = build()
+    net = net.to("cpu")
+    return net
+"""
+
+
+@pytest.mark.parametrize(
+    "making",
+    [
+        "model = build()\n",
+        "if options.workers:\n    model = nn.Identity()\nelse:\n    model = build()\n",
+        f"{FACTORY}model = pick()\n",
+    ],
+)
+def test_a_model_is_compiled_after_it_has_been_traced(starts, project, making):
     runs, sources = starts(), ProjectFiles(project)
-    set_up, loop = SURVEYED.split("for epoch")
+    set_up, loop = SURVEYED.replace("model = build()\n", making).split("for epoch")
     set_up += 'model = model.to("cpu")\ntorch.jit.trace(model, rows)\n'
     rest = f"def train():\n{textwrap.indent(f'for epoch{loop}', '    ')}train()\nprint(model)\n"
     (project / "train.py").write_text(set_up + rest)
@@ -579,6 +598,18 @@ def test_a_model_is_compiled_after_it_has_been_traced(starts, project):
     edits = Rewriter(sources.text, sources.debug_lines, survey).compiled(survey.models, "")
     patched = sources.changed(edits, {})[project / "train.py"]
     assert patched.decode() == f"{set_up}model.compile()\n{rest}"
+
+
+def test_a_model_that_an_option_makes_is_compiled_under_that_option(starts, project):
+    runs, sources = starts(), ProjectFiles(project)
+    making = "teacher = None\nif not options.workers:\n    teacher = build()\n"
+    source = SURVEYED.replace("for epoch", f"{making}print(teacher)\nfor epoch")
+    source = source.replace("y.square()", "y.square() + (teacher(x) if teacher else 0)")
+    (project / "train.py").write_text(source)
+    survey = runs.survey(40)[1].survey
+    edits = Rewriter(sources.text, sources.debug_lines, survey).compiled(survey.models, "")
+    patched = sources.changed(edits, {})[project / "train.py"].decode()
+    assert f"{making}    teacher.compile()\n" in patched
 
 
 def test_a_model_is_compiled_only_where_dataparallel_makes_no_copies(starts, project):

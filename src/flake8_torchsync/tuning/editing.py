@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 from flake8_torchsync.cures.scopes import Scopes
 from flake8_torchsync.cures.source import CannotRewrite, Source, number_in, require
@@ -22,6 +23,20 @@ _LOADER_POSITIONS = {"num_workers": 5, "pin_memory": 7, "persistent_workers": No
 _COUNT = re.compile(r"\w*(workers?|n_cpus?)|nw", re.IGNORECASE)
 _STREAM = r"class .*IterableDataset|streaming *= *True"
 _CHANGING = r"(add|append|clear|extend|insert|pop|remove|sort|update)\("
+
+
+class _Place(NamedTuple):
+    """A statement after which the expression `model` gives a model."""
+
+    path: Path
+    scopes: Scopes
+    statement: ast.stmt
+    model: str
+
+    def following(self) -> list[ast.stmt]:
+        block = self.scopes.source.block_of(self.statement)
+        later = block[block.index(self.statement) + 1 :]
+        return [each for each in later if not isinstance(each, (ast.FunctionDef, ast.ClassDef))]
 
 
 class Rewriter:
@@ -193,36 +208,58 @@ class Rewriter:
         """In place, so that the names in a checkpoint stay."""
         edits = []
         for origin in origins:
-            assigned = (
-                each for each in map(self._statement, origin) if not isinstance(each[2], ast.Return)
-            )
-            match next(assigned, None):
-                case path, scopes, ast.Assign(
-                    [ast.Name() | ast.Attribute() as target]
-                ) as statement:
-                    option = f"mode={scopes.source.quoted(mode)}" * bool(mode)
-                    lines = [f"{scopes.source.text(target)}.compile({option})"]
-                    if self.may_replicate():  # each copy would call the first GPU's model
-                        count = f"{scopes.spell('torch', statement)}.cuda.device_count()"
-                        lines = [f"if {count} == 1:  # not with DataParallel", f"\t{lines[0]}"]
-                    last = self._end_of_set_up(path, statement, ast.unparse(target))
-                    edits.append((path, scopes.source.insert_after(last, *lines)))
+            if not (places := list(self._places(origin))):
+                continue
+            sure = [places[0], *filter(_holds_a_module, places[1:])]
+            path, scopes, last, model = next(filter(None, map(self._end_of_set_up, sure)), sure[0])
+            option = f"mode={scopes.source.quoted(mode)}" * bool(mode)
+            lines = [f"{model}.compile({option})"]
+            if self.may_replicate():  # each copy would call the first GPU's model
+                count = f"{scopes.spell('torch', last)}.cuda.device_count()"
+                lines = [f"if {count} == 1:  # not with DataParallel", f"\t{lines[0]}"]
+            edits.append((path, scopes.source.insert_after(last, *lines)))
         require(edits)
         return edits
 
-    def _end_of_set_up(self, path: Path, made: ast.stmt, model: str) -> ast.stmt:
+    def _places(self, origin: Origin) -> Iterator[_Place]:
+        """Where a model gets its name, then outwards through branches and `return`s."""
+        for file, line in origin:
+            try:
+                path, scopes, statement = self._statement((file, line))
+            except CannotRewrite:
+                return
+            match statement:
+                case ast.Assign([ast.Name() | ast.Attribute() as target]):
+                    model, above = ast.unparse(target), scopes.source.above(statement)
+                    yield _Place(path, scopes, statement, model)
+                    for outer in above:
+                        if not isinstance(outer, (ast.If, ast.With)):
+                            break
+                        yield _Place(path, scopes, outer, model)
+                    if f"return {model}" not in map(ast.unparse, getattr(outer, "body", ())):
+                        return
+                case ast.Return():
+                    continue
+                case _:
+                    return
+
+    def _end_of_set_up(self, place: _Place) -> _Place | None:
         """Its last use before it trains. Once compiled it cannot be traced, as by TensorBoard."""
-        training = {line for file, line in self._survey.backward if original(file) == path}
-        block, last = self._scopes(path).source.block_of(made), made
-        for statement in block[block.index(made) + 1 :]:
-            if isinstance(statement, (ast.FunctionDef, ast.ClassDef)):
-                continue
+        training = {line for file, line in self._survey.backward if original(file) == place.path}
+        for statement in place.following():
             lines = range(statement.lineno, (statement.end_lineno or 0) + 1)
-            if training.intersection(lines) or _wraps(statement, model):
-                return last
-            if model in map(ast.unparse, ast.walk(statement)):
-                last = statement
-        return made  # it trains elsewhere
+            if training.intersection(lines) or _wraps(statement, place.model):
+                return place
+            if place.model in map(ast.unparse, ast.walk(statement)):
+                place = place._replace(statement=statement)
+        return None  # it trains elsewhere
+
+
+def _holds_a_module(place: _Place) -> bool:
+    """Whatever the options. A branch that this run did not take may leave None, or nothing."""
+    always = (each for each in place.following() if not hasattr(each, "body"))
+    parts = (part for statement in always for part in ast.walk(statement))
+    return f"{place.model}.parameters()" in map(ast.unparse, parts)
 
 
 def _without_anomalies(scopes: Scopes, block: ast.expr) -> Iterator[Edit]:
