@@ -223,25 +223,24 @@ class Rewriter:
 
     def _places(self, origin: Origin) -> Iterator[_Place]:
         """Where a model gets its name, then outwards through branches and `return`s."""
-        for file, line in origin:
+        for line in origin:
             try:
-                path, scopes, statement = self._statement((file, line))
+                path, scopes, statement = self._statement(line)
             except CannotRewrite:
                 return
             match statement:
-                case ast.Assign([ast.Name() | ast.Attribute() as target]):
-                    model, above = ast.unparse(target), scopes.source.above(statement)
-                    yield _Place(path, scopes, statement, model)
-                    for outer in above:
-                        if not isinstance(outer, (ast.If, ast.With)):
-                            break
-                        yield _Place(path, scopes, outer, model)
-                    if f"return {model}" not in map(ast.unparse, getattr(outer, "body", ())):
-                        return
                 case ast.Return():
                     continue
+                case ast.Assign([ast.Name() | ast.Attribute() as target]):
+                    place = _Place(path, scopes, statement, ast.unparse(target))
                 case _:
                     return
+            yield place
+            while isinstance(outer := scopes.source.parents[place.statement], (ast.If, ast.With)):
+                place = place._replace(statement=outer)
+                yield place
+            if f"return {place.model}" not in map(ast.unparse, place.following()):
+                return
 
     def _end_of_set_up(self, place: _Place) -> _Place | None:
         """Its last use before it trains. Once compiled it cannot be traced, as by TensorBoard."""
